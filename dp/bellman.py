@@ -1,0 +1,112 @@
+"""The Bellman route: backward sweeps over the unrolled augmented MDP."""
+
+from fractions import Fraction
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dp.arrays import Floats, Ints
+from dp.jit import kernel
+from dp.model import Transitions
+from dp.policy import Policy, Table, TablePolicy
+from dp.search import Mixture, Sweep, weights
+from dp.unroll import Unrolled
+
+
+class BellmanRoute:
+    """Totals are measured from `reference`, exactly. For a chance goal the reference is the threshold."""
+
+    name = "bellman"
+
+    def __init__(self, graph: Unrolled, reference: Fraction, *, chance: bool) -> None:
+        self.graph, self.reference, self.chance = graph, reference, chance
+        self.totals = graph.totals.minus(reference)
+        self.nus = np.zeros(1) if chance else self.totals.floats
+        self._nodes = len(graph.state)
+        self._values = np.zeros((self._nodes + len(graph.totals), 2))
+        self._choice = np.empty(self._nodes, np.int64)
+
+    def nu(self, candidate: int) -> Fraction:
+        return self.graph.totals.fraction(candidate)
+
+    def penalty(self, candidate: int) -> Floats:
+        """What each total adds to the excess."""
+        if self.chance:
+            return (self.totals.numerators >= 0).astype(float)
+        return np.maximum(self.nus - self.nus[candidate], 0)
+
+    def sweep(self, candidate: int, lam: float) -> Sweep:
+        graph = self.graph
+        self._values[self._nodes :, 1] = self.penalty(candidate)
+        _backward(
+            graph.model.transitions, graph.state, graph.weight, graph.first_edge, graph.target,
+            *weights(lam), self._values, self._choice,
+        )  # fmt: skip
+        start = graph.model.start_probabilities @ self._values[graph.start]
+        return Sweep(lam, candidate, start[:1], start[1:])
+
+    def greedy(self, candidate: int, lam: float) -> Ints:
+        """The pair that each node plays in the sweep's policy."""
+        self.sweep(candidate, lam)
+        return self._choice.copy()
+
+    def policy(self, mixture: Mixture) -> Policy:
+        """The Markov policy with the mixture's occupation measure. Where it never goes, it plays the safe line."""
+        graph, model = self.graph, self.graph.model
+        nodes = np.arange(self._nodes)
+        flow = np.zeros((self._nodes, len(model.actions)))
+        for line, share in ((mixture.risky, mixture.share), (mixture.safe, 1 - mixture.share)):
+            if share > 0 or line is mixture.safe:
+                choice = self.greedy(mixture.candidate, line.lam)
+                mass = np.zeros(len(self._values))
+                np.add.at(mass, graph.start, share * model.start_probabilities)
+                _forward(model.transitions, graph.state, graph.first_edge, graph.target, choice, mass)
+                flow[nodes, model.transitions.action[choice]] += mass[: self._nodes]
+        return policy_from_flow(graph, flow, choice)
+
+
+def policy_from_flow(graph: Unrolled, flow: Floats, default_pair: Ints) -> TablePolicy:
+    """Normalise an occupation measure `flow[node, action]`. Nodes without flow play their `default_pair`."""
+    unreached = np.flatnonzero(~flow.any(axis=1))
+    flow[unreached, graph.model.transitions.action[default_pair[unreached]]] = 1
+    flow /= flow.sum(axis=1, keepdims=True)
+    rows = np.split(flow, graph.first_node[1:-1])
+    return TablePolicy([Table(*layer) for layer in zip(graph.layers, rows, strict=True)], flow.shape[1])
+
+
+@kernel
+def _backward(
+    t: Transitions, state: Ints, weight: Floats, first_edge: Ints, target: NDArray[np.int32],
+    on_mean: float, on_excess: float, values: Floats, choice: Ints,
+) -> None:  # fmt: skip
+    """Apply the optimal Bellman operator from the last node to the first.
+
+    `values[node]` is the (mean, excess) to go, discounted to step 0; the rows of the ends come filled in.
+    """
+    for node in range(len(state) - 1, -1, -1):
+        first = t.first_pair[state[node]]
+        edge = first_edge[node]
+        best, best_mean, best_excess = first, 0.0, 0.0
+        for pair in range(first, t.first_pair[state[node] + 1]):
+            mean, excess = weight[node] * t.mean_cost[pair], 0.0
+            for outcome in range(t.first_outcome[pair], t.first_outcome[pair + 1]):
+                arrival = np.uint32(target[edge])
+                mean += t.probability[np.uint64(outcome)] * values[arrival, 0]
+                excess += t.probability[np.uint64(outcome)] * values[arrival, 1]
+                edge += 1
+            # Comparing differences lets the mean decide between equal excesses, however large their price.
+            if pair == first or on_mean * (mean - best_mean) + on_excess * (excess - best_excess) < 0:
+                best, best_mean, best_excess = pair, mean, excess
+        choice[node], values[node, 0], values[node, 1] = best, best_mean, best_excess
+
+
+@kernel
+def _forward(
+    t: Transitions, state: Ints, first_edge: Ints, target: NDArray[np.int32], choice: Ints, mass: Floats
+) -> None:
+    """Push the starting `mass` through a deterministic policy."""
+    for node in range(len(state)):
+        if mass[node] > 0:
+            shift = first_edge[node] - t.first_outcome[t.first_pair[state[node]]]
+            for outcome in range(t.first_outcome[choice[node]], t.first_outcome[choice[node] + 1]):
+                mass[target[outcome + shift]] += mass[node] * t.probability[outcome]

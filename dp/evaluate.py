@@ -1,0 +1,174 @@
+"""Exact evaluation of a policy: probability mass is pushed forwards, with no sampling."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from dp.arrays import Floats, Ints, expand
+from dp.errors import InputError
+from dp.exact import Multiples, joined
+from dp.jit import kernel
+from dp.law import SUM_TOLERANCE, Law
+from dp.model import Model
+from dp.policy import MemoryPolicy, Policy, Situations
+from dp.unroll import MAX_TRANSITIONS, Arrivals, advance, check_size, first_arrivals
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """The mean and standard deviation of the objective, and the law of the constraint total, in the user's units."""
+
+    mean: float
+    std: float
+    law: Law
+
+
+class Moments(NamedTuple):
+    """For each group of paths: its probability, and the mean and variance of its objective so far."""
+
+    mass: Floats
+    mean: Floats
+    variance: Floats
+
+    def take(self, index: Ints | slice) -> "Moments":
+        return Moments(self.mass[index], self.mean[index], self.variance[index])
+
+    def pooled(self, group: Ints, groups: int) -> "Moments":
+        """Merge paths by `group`. Centring before squaring keeps a small variance beside a large mean."""
+        mass = np.bincount(group, self.mass, groups).astype(float)
+        share = np.divide(self.mass, mass[group], out=np.zeros(len(group)), where=self.mass > 0)
+        mean = np.bincount(group, share * self.mean, groups).astype(float)
+        variance = np.bincount(group, share * (self.variance + (self.mean - mean[group]) ** 2), groups)
+        return Moments(mass, mean, variance.astype(float))
+
+
+class Visit(NamedTuple):
+    """One step of a policy's episodes: where they are, with what probability, and what the policy does there."""
+
+    step: int
+    situations: Situations
+    mass: Floats
+    probabilities: Floats
+
+
+def evaluate(model: Model, policy: Policy, *, limit: int = MAX_TRANSITIONS) -> Evaluation:
+    """The policy is called once a step, on the situations that it reaches."""
+    walk = Walk(model, policy, limit=limit)
+    totals, moments = walk.to_the_end()
+    return Evaluation(*overall(model, moments), Law(totals, moments.mass, model.constraint_sign))
+
+
+def mean_and_std(model: Model, policy: Policy, *, limit: int = MAX_TRANSITIONS) -> tuple[float, float]:
+    """The objective alone, which is cheap for a policy that does not read `spent`."""
+    return overall(model, Walk(model, policy, spend=policy.reads_spent, limit=limit).to_the_end()[1])
+
+
+def overall(model: Model, moments: Moments) -> tuple[float, float]:
+    total = moments.pooled(np.zeros(len(moments.mass), np.int64), 1)
+    return model.objective_sign * float(total.mean[0]) + 0.0, math.sqrt(total.variance[0])
+
+
+class Walk:
+    """Iterates over a policy's visits, step by step, and collects the episodes that end."""
+
+    def __init__(self, model: Model, policy: Policy, *, spend: bool = True, limit: int = MAX_TRANSITIONS) -> None:
+        if model.endless:
+            raise InputError("an endless model has no exact law; give a --horizon")
+        self.model, self.policy, self.spend, self.limit = model, policy, spend, limit
+        self._totals: list[Multiples] = []
+        self._ended: list[Moments] = []
+
+    def to_the_end(self) -> tuple[Multiples, Moments]:
+        for _ in self:
+            pass
+        return joined(self._totals), Moments(*map(np.concatenate, zip(*self._ended, strict=True)))
+
+    def __iter__(self) -> Iterator[Visit]:
+        model, policy, t = self.model, self.policy, self.model.transitions
+        zeros = np.zeros(len(model.start))
+        memory = zeros + policy.first_memory if isinstance(policy, MemoryPolicy) else None
+        here, moments, memory = self._arrive(
+            first_arrivals(model), Moments(model.start_probabilities, zeros, zeros), memory
+        )
+        step = 0
+        while len(here):
+            given = policy.at(step, here) if memory is None else policy(step, here.state, memory)
+            probabilities = checked(model, step, here.state, here.spent if memory is None else memory, given)
+            yield Visit(step, here, moments.mass, probabilities)
+
+            node, pair = expand(t.first_pair, here.state)
+            played = probabilities[node, t.action[pair]]
+            node, pair, played = node[played > 0], pair[played > 0], played[played > 0]
+            if self.spend or memory is not None:  # Otherwise a step is no larger than the model.
+                check_size(4 * int((t.first_outcome[pair + 1] - t.first_outcome[pair]).sum()), self.limit, step)
+            choice, outcome = expand(t.first_outcome, pair)
+            source = node[choice]
+            paths = Moments(
+                moments.mass[source] * played[choice] * t.probability[outcome],
+                moments.mean[source] + float(model.discount) ** step * t.cost[outcome],
+                moments.variance[source],
+            )
+            if isinstance(policy, MemoryPolicy) and memory is not None:
+                paid = model.constraint_sign * model.constraint_cost.floats[outcome]
+                memory = np.asarray(policy.remember(step, memory[source], paid), float)
+            arrivals = advance(model, step, here, source, outcome, spend=self.spend)
+            here, moments, memory = self._arrive(arrivals, paths, memory)
+            step += 1
+
+    def _arrive(
+        self, arrivals: Arrivals, paths: Moments, memory: Floats | None
+    ) -> tuple[Situations, Moments, Floats | None]:
+        going, totals, index = arrivals
+        pooled = paths.pooled(index, len(going) + len(totals))
+        self._totals.append(totals)
+        self._ended.append(Moments(*(column[len(going) :].copy() for column in pooled)))
+        if memory is None:
+            return going, pooled.take(slice(len(going))), None
+        on = np.flatnonzero(index < len(going))
+        values, code = np.unique(memory[on], return_inverse=True)
+        keys, group = np.unique(index[on] * len(values) + code, return_inverse=True)
+        node, code = np.divmod(keys, max(len(values), 1))
+        split = Situations(going.state[node], going.level[node], going.levels)
+        return split, paths.take(on).pooled(group, len(keys)), values[code]
+
+
+def checked(model: Model, step: int, state: Ints, spent: Floats, given: Floats) -> Floats:
+    """A policy's answer, normalised, or an error that names the first situation where it is no distribution."""
+    if np.shape(given) != (len(state), len(model.actions)):
+        raise InputError(
+            f"at step {step} the policy returned shape {np.shape(given)}; return {(len(state), len(model.actions))}: "
+            "a row for each state of the batch and a column for each of model.actions"
+        )
+    probabilities = np.array(given, float, order="C")
+    row = _normalise(probabilities, model.legal, state)
+    if row < 0:
+        return probabilities
+    answer, where = probabilities[row], f"step {step}, state {str(model.states[state[row]])!r}, spent {spent[row]:.12g}"
+    illegal = np.flatnonzero((answer > 0) & ~model.legal[state[row]])
+    if len(illegal):
+        action = str(model.actions[illegal[0]])
+        raise InputError(f"at {where} the policy plays {action!r}, which that state lacks; give it probability 0")
+    if not answer.any():
+        raise InputError(f"the policy reaches {where} but has no action there; add one")
+    raise InputError(f"at {where} the policy's probabilities are {answer.tolist()}; make them >= 0 with a sum of 1")
+
+
+@kernel
+def _normalise(probabilities: Floats, legal: np.ndarray, state: Ints) -> int:
+    """Scale rows to a sum of 1 in place, and return the first that is no distribution over legal actions, or -1."""
+    for row in range(len(state)):
+        total = 0.0
+        for action in range(probabilities.shape[1]):
+            p = probabilities[row, action]
+            if p < 0 or (p > 0 and not legal[state[row], action]):
+                return row
+            total += p
+        if not abs(total - 1) <= SUM_TOLERANCE * (1 + 1e-6):
+            return row
+        if total != 1:
+            for action in range(probabilities.shape[1]):
+                probabilities[row, action] /= total
+    return -1

@@ -1,0 +1,144 @@
+"""Policies: anything that maps `(step, state, spent)` to action probabilities, a batch at a time."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from dp.arrays import Floats, Ints
+from dp.exact import Multiples, joined
+
+
+@dataclass(frozen=True, eq=False)
+class Situations:
+    """A batch at one step: entry `i` is in `state[i]` and has spent exactly `levels[level[i]]`."""
+
+    state: Ints
+    level: Ints
+    levels: Multiples
+
+    def __len__(self) -> int:
+        return len(self.state)
+
+    @property
+    def spent(self) -> Floats:
+        return self.levels.floats[self.level]
+
+
+class Policy(ABC):
+    """`state` indexes `model.states`, and the columns of the result follow `model.actions`.
+
+    `spent` is the discounted constraint total so far, in the user's units and sign.
+    """
+
+    reads_step: bool = True
+    reads_spent: bool = True
+
+    @abstractmethod
+    def __call__(self, step: int, state: Ints, spent: Floats) -> Floats:
+        """Probabilities of shape `(len(state), actions)`. A row of zeros means that the policy has no answer."""
+
+    def at(self, step: int, situations: Situations) -> Floats:
+        """The same for exact totals, which a table can tell apart even where their floats are equal."""
+        return self(step, situations.state, situations.spent)
+
+
+class MemoryPolicy(Policy):
+    """A policy that is called with a number of its own, such as a rounded budget, in place of `spent`."""
+
+    reads_spent = False
+    first_memory: float = 0.0
+
+    @abstractmethod
+    def remember(self, step: int, memory: Floats, constraint: Floats) -> Floats:
+        """The memory after a step whose undiscounted constraint cost, in the user's sign, was `constraint`."""
+
+
+class FunctionPolicy(Policy):
+    """A user's batched function. Saying that it ignores `spent` makes evaluation cheaper."""
+
+    def __init__(self, function: Callable[..., Any], *, reads_step: bool = True, reads_spent: bool = True) -> None:
+        self.function, self.reads_step, self.reads_spent = function, reads_step, reads_spent
+
+    def __call__(self, step: int, state: Ints, spent: Floats) -> Floats:
+        return np.asarray(self.function(step, state, spent), float)
+
+
+class StatePolicy(Policy):
+    """A table `probabilities[state, action]` or `probabilities[step, state, action]`. Its last step repeats."""
+
+    reads_spent = False
+
+    def __init__(self, probabilities: Any) -> None:
+        table = np.asarray(probabilities, float)
+        self.probabilities = table[None] if table.ndim == 2 else table
+        self.reads_step = len(self.probabilities) > 1
+
+    def __call__(self, step: int, state: Ints, spent: Floats) -> Floats:
+        return self.probabilities[min(step, len(self.probabilities) - 1), state]
+
+
+class ChoicePolicy(Policy):
+    """The deterministic policy that plays `action[step, state]`. Its last step repeats."""
+
+    reads_spent = False
+
+    def __init__(self, action: Ints, actions: int) -> None:
+        self.action, self.actions = action, actions
+        self.reads_step = len(action) > 1
+
+    def __call__(self, step: int, state: Ints, spent: Floats) -> Floats:
+        chosen = self.action[min(step, len(self.action) - 1), state]
+        return (np.asarray(chosen)[..., None] == np.arange(self.actions)).astype(float)
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Action probabilities for distinct situations, sorted by state and then by level, with levels increasing."""
+
+    situations: Situations
+    probabilities: Floats
+
+    @cached_property
+    def _keys(self) -> Ints:
+        return self.situations.state * len(self.situations.levels) + self.situations.level
+
+    def exactly(self, asked: Situations) -> Floats:
+        own = self.situations
+        levels, rank = joined([own.levels, asked.levels]).distinct()
+        own_level = np.full(len(levels), -1)
+        own_level[rank[: len(own.levels)]] = np.arange(len(own.levels))
+        level = own_level[rank[len(own.levels) :]][asked.level]
+        key = asked.state * len(own.levels) + level
+        row = np.searchsorted(self._keys, key).clip(max=len(own) - 1)
+        return self.probabilities[row] * ((level >= 0) & (self._keys[row] == key))[:, None]
+
+    def nearest(self, state: Ints, spent: Floats) -> Floats:
+        own = self.situations
+        key = state * len(own.levels) + np.searchsorted(own.levels.floats, spent)
+        rows = (np.searchsorted(self._keys, key) + np.array([[-1], [0]])).clip(0, len(own) - 1)
+        distance = np.where(own.state[rows] == state, np.abs(own.levels.floats[own.level[rows]] - spent), np.inf)
+        row = np.where(distance[0] <= distance[1], rows[0], rows[1])
+        return self.probabilities[row] * (own.state[row] == state)[:, None]
+
+
+class TablePolicy(Policy):
+    """One table for each step, or one for all. Called with floats, it takes the state's nearest `spent`."""
+
+    def __init__(self, tables: Sequence[Table | None], actions: int, *, reads_step: bool = True) -> None:
+        self.tables, self.actions, self.reads_step = tables, actions, reads_step
+
+    def _table(self, step: int) -> Table | None:
+        index = step if self.reads_step else 0
+        return self.tables[index] if index < len(self.tables) else None
+
+    def __call__(self, step: int, state: Ints, spent: Floats) -> Floats:
+        table, state = self._table(step), np.atleast_1d(state)
+        return table.nearest(state, np.asarray(spent, float)) if table else np.zeros((len(state), self.actions))
+
+    def at(self, step: int, situations: Situations) -> Floats:
+        table = self._table(step)
+        return table.exactly(situations) if table else np.zeros((len(situations), self.actions))

@@ -1,0 +1,199 @@
+"""The search over `nu` and `lam`, for any route that can sweep the augmented MDP.
+
+For one `nu`, the constraint is `excess <= allowance`, where the excess is `E[(J - nu)+]` or `P(J >= t)`. A sweep at
+`lam` finds the deterministic policy with the least `mean + lam * excess`: one line under the concave dual. Intersecting
+the last line on each side of the allowance gives the next `lam`, and mixing those two policies gives the optimum.
+Each sweep also bounds the dual of every other `nu`, so most are never visited.
+
+`lam` here prices the excess. The paper's multiplier is `lam * (1 - alpha)` for CVaR.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from dp.arrays import Floats
+from dp.law import TIE
+
+SAFEST = math.inf  # As `lam`: minimise the excess alone.
+
+
+class Sweep(NamedTuple):
+    """The mean and excess of the best policy at `lam`, for the candidates from `first` on."""
+
+    lam: float
+    first: int
+    mean: Floats
+    excess: Floats
+
+
+class Route(Protocol):
+    """`nus` are the candidates, increasing, as costs less a reference. A chance goal has one."""
+
+    @property
+    def nus(self) -> Floats: ...
+
+    def sweep(self, candidate: int, lam: float) -> Sweep:
+        """A sweep that covers this candidate, and others where they come free."""
+
+
+class Line(NamedTuple):
+    lam: float
+    mean: float
+    excess: float
+
+
+@dataclass(frozen=True)
+class Mixture:
+    """Follow the `risky` line's policy with probability `share`, else the `safe` one's. `lam` is the dual optimum."""
+
+    candidate: int
+    safe: Line
+    risky: Line
+    share: float
+    lam: float
+
+    @property
+    def mean(self) -> float:
+        return self.safe.mean + self.share * (self.risky.mean - self.safe.mean)
+
+
+def weights(lam: float) -> tuple[float, float]:
+    """The weights of the mean and of the excess."""
+    return (0.0, 1.0) if lam == SAFEST else (1.0, lam)
+
+
+def value_bounds(nus: Floats, sweep: Sweep) -> Floats:
+    """Lower bounds on the swept minimum at every candidate: the excess falls with `nu`, at a slope of 1 at most."""
+    on_mean, on_excess = weights(sweep.lam)
+    value = on_mean * sweep.mean + on_excess * sweep.excess
+    last = sweep.first + len(value) - 1
+    falls = on_excess * (nus[last + 1 :] - nus[last])
+    # The margin covers the rounding of a difference between nearly equal numbers.
+    beyond = value[-1] - falls - TIE * (abs(value[-1]) + falls)
+    return np.concatenate([np.full(sweep.first, value[0]), value, beyond])
+
+
+def least_risk(route: Route, tail: float) -> tuple[float, int]:
+    """The least `nu + excess / tail` of any policy, and its candidate."""
+    nus = route.nus
+    lower, best, at = nus.copy(), math.inf, 0
+    while (lower < best).any():
+        sweep = route.sweep(_most_promising(lower, best), SAFEST)
+        lower = np.maximum(lower, nus + value_bounds(nus, sweep) / tail)
+        swept = slice(sweep.first, sweep.first + len(sweep.excess))
+        risks = nus[swept] + sweep.excess / tail
+        best, at = min((best, at), (float(risks.min()), sweep.first + int(risks.argmin())))
+        lower[swept] = math.inf
+    return best, at
+
+
+def _most_promising(lower: Floats, best: float) -> int:
+    """The middle of the run of open candidates that holds the least bound."""
+    least = int(lower.argmin())
+    closed = np.concatenate([[-1], np.flatnonzero(lower >= best), [len(lower)]])
+    after = int(np.searchsorted(closed, least))
+    return int(closed[after - 1] + closed[after] + 1) // 2
+
+
+class Search:
+    """Minimise the mean subject to `excess <= allowance[i]` for some candidate `i`.
+
+    `slack` is added to the allowance when feasibility is judged. The search stops once no candidate can gain more
+    than `gap`, or than rounding.
+    """
+
+    def __init__(self, route: Route, allowance: Floats, *, slack: float = 0.0, gap: float = 0.0) -> None:
+        self.route, self.allowance, self.gap = route, allowance, gap
+        self.limit = allowance * (1 + TIE) + slack
+        self.lower = np.where(self.limit < 0, math.inf, -math.inf)
+        self.settled = np.zeros(len(allowance), np.bool_)
+        self.best: Mixture | None = None
+        # For each candidate, the nearest line on each side of its allowance, as rows (lam, mean, excess).
+        self._safe = np.full((3, len(allowance)), math.nan)
+        self._risky = np.full((3, len(allowance)), math.nan)
+        self._last_lam = 0.0
+
+    def run(self) -> "Search":
+        while True:
+            open_bounds = np.where(self.settled, math.inf, self.lower)
+            if not (open_bounds < self._cutoff).any():
+                return self
+            self._refine(self._next_candidate(open_bounds))
+
+    @property
+    def lower_bound(self) -> float:
+        return min(float(self.lower.min()), self.best.mean if self.best else math.inf)
+
+    @property
+    def _cutoff(self) -> float:
+        if self.best is None:
+            return math.inf
+        return self.best.mean - max(self.gap, TIE * abs(self.best.mean))
+
+    def _next_candidate(self, open_bounds: Floats) -> int:
+        least = int(open_bounds.argmin())
+        swept = not (math.isnan(self._safe[0, least]) and math.isnan(self._risky[0, least]))
+        return least if swept else _most_promising(open_bounds, self._cutoff)
+
+    def absorb(self, sweep: Sweep) -> None:
+        """Learn from a sweep, which may have been made for another allowance."""
+        value = value_bounds(self.route.nus, sweep) if len(self.limit) > 1 else None
+        swept = slice(sweep.first, sweep.first + len(sweep.excess))
+        if sweep.lam == SAFEST:
+            self.lower[(sweep.excess if value is None else value) > self.limit] = math.inf
+        else:
+            value = sweep.mean + sweep.lam * sweep.excess if value is None else value
+            np.maximum(self.lower, value - sweep.lam * self.limit, out=self.lower)
+        feasible = sweep.excess <= self.limit[swept]
+        safe, risky = self._safe[:, swept], self._risky[:, swept]
+        for side, nearer in ((safe, feasible & ~(safe[0] <= sweep.lam)), (risky, ~feasible & ~(risky[0] >= sweep.lam))):
+            np.copyto(side[0], sweep.lam, where=nearer)
+            np.copyto(side[1], sweep.mean, where=nearer)
+            np.copyto(side[2], sweep.excess, where=nearer)
+
+    def _lines(self, candidate: int) -> tuple[Line, Line]:
+        return Line(*self._safe[:, candidate].tolist()), Line(*self._risky[:, candidate].tolist())
+
+    def _refine(self, candidate: int) -> None:
+        """One more sweep for this candidate, or the finding that it needs none."""
+        safe, risky = self._lines(candidate)
+        if safe.lam == 0:
+            self._settle(Mixture(candidate, safe, safe, 0.0, 0.0))
+        elif math.isnan(safe.lam) or math.isnan(risky.lam):
+            # The multiplier of a neighbour often rules a candidate out at once.
+            lam = (self._last_lam if math.isnan(risky.lam) else SAFEST) if math.isnan(safe.lam) else 0.0
+            self.absorb(self.route.sweep(candidate, lam))
+        else:
+            self._cut(self._mixture(candidate, safe, risky))
+
+    def _mixture(self, candidate: int, safe: Line, risky: Line) -> Mixture:
+        spread = risky.excess - safe.excess
+        lam = max(0.0, (safe.mean - risky.mean) / spread)
+        room = float(self.allowance[candidate]) - safe.excess
+        worth_mixing = lam > 0 and room > TIE * safe.excess
+        return Mixture(candidate, safe, risky, room / spread if worth_mixing else 0.0, lam)
+
+    def _cut(self, mixture: Mixture) -> None:
+        safe, risky, lam = mixture.safe, mixture.risky, mixture.lam
+        self._offer(mixture)
+        if not risky.lam < lam < safe.lam:  # One of the two lines is already optimal where they cross.
+            self._settle(mixture)
+            return
+        sweep = self.route.sweep(mixture.candidate, lam)
+        self.absorb(sweep)
+        self._last_lam = lam
+        mean, excess = (float(column[mixture.candidate - sweep.first]) for column in (sweep.mean, sweep.excess))
+        gain = (safe.mean - mean) + lam * (safe.excess - excess)
+        if gain <= TIE * 1e-2 * (abs(mean) + lam * excess):
+            self._settle(mixture)
+
+    def _offer(self, mixture: Mixture) -> None:
+        if self.best is None or mixture.mean <= self.best.mean:
+            self.best = mixture
+
+    def _settle(self, mixture: Mixture) -> None:
+        self._offer(mixture)
+        self.settled[mixture.candidate] = True

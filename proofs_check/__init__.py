@@ -1,0 +1,1 @@
+"""The independent side: derivations and checks in exact arithmetic that share no code with the solver."""

@@ -1,0 +1,32 @@
+"""The correctness oracle for CVaR- and chance-constrained reinforcement learning."""
+
+import importlib
+from typing import Any
+
+from refcvar.version import __version__ as __version__
+
+# Names load on first use, so that the command line starts without numpy or numba.
+_HOMES = {
+    "dp.build": ("from_outcomes",),
+    "dp.errors": ("InputError", "TooLargeError"),
+    "dp.evaluate": ("Evaluation", "evaluate"),
+    "dp.goals": ("BestCVaR", "CVaR", "Chance", "Neutral"),
+    "dp.law": ("Law",),
+    "dp.model": ("Model",),
+    "dp.policy": ("FunctionPolicy", "MemoryPolicy", "Policy", "StatePolicy"),
+    "dp.solution": ("Solution",),
+    "dp.solve": ("solve",),
+    "refcvar.loading": ("load",),
+}
+_HOME_OF = {name: module for module, names in _HOMES.items() for name in names}
+__all__ = sorted(_HOME_OF)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOME_OF:
+        raise AttributeError(f"module 'refcvar' has no attribute {name!r}")
+    return getattr(importlib.import_module(_HOME_OF[name]), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

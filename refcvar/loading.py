@@ -1,0 +1,33 @@
+"""One door for every kind of model."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from dp.errors import InputError
+from dp.exact import Number
+from dp.model import Model, Start
+from refcvar import problems
+from refcvar.readers.model_csv import read_model
+
+
+def load(
+    source: str | os.PathLike[str],
+    *,
+    start: Start | None = None,
+    horizon: int | None = None,
+    discount: Number | None = None,
+    **parameters: Any,
+) -> Model:
+    """A built-in problem by name, or a model file. `parameters` change a built-in.
+
+    For a file, the start defaults to the first row's state and the discount to 1.
+    """
+    if isinstance(source, str) and source in problems.PROBLEMS:
+        return problems.build(source, horizon, **parameters).with_options(start=start, discount=discount)
+    path = Path(source)
+    if not path.exists():
+        raise InputError(f"{str(source)!r} is neither a file nor a built-in ({', '.join(problems.PROBLEMS)})")
+    if parameters:
+        raise InputError(f"a file has no parameter {next(iter(parameters))!r}; only built-ins take parameters")
+    return read_model(path).with_options(start=start, horizon=horizon, discount=discount)

@@ -1,0 +1,45 @@
+"""The built-in problems."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from dp.errors import InputError
+from dp.goals import Chance
+from dp.model import Model
+from refcvar.problems.small import betting, two_arm
+from refcvar.problems.stopping import stopping, stopping_capped, stopping_printed
+
+
+class Problem(NamedTuple):
+    """`chance` is the goal that the chance-constrained learners get in a comparison."""
+
+    build: Callable[..., Model]
+    summary: str
+    chance: Chance
+
+
+PROBLEMS = {
+    "stopping": Problem(
+        stopping, "The paper's stopping problem, with a trade-off: p = 0.35", Chance(threshold=1.5, bound=0.02)
+    ),
+    "stopping-printed": Problem(
+        stopping_printed, "As printed, with max(5, price): infeasible", Chance(threshold=3, bound=0.05)
+    ),
+    "stopping-capped": Problem(
+        stopping_capped, "With min(5, price): buy at once, at no risk", Chance(threshold=3, bound=0.05)
+    ),
+    "two-arm": Problem(two_arm, "One decision, whose optimum must randomise", Chance(threshold=10, bound=0.05)),
+    "betting": Problem(betting, "Ten rounds of bets (Rigter et al. 2022)", Chance(threshold=96, bound=0.05)),
+}
+
+
+def build(name: str, horizon: int | None = None, **parameters: Any) -> Model:
+    """A built-in. `horizon` goes to the builder where that has its own meaning for it, such as a deadline."""
+    builder = PROBLEMS[name].build
+    known = inspect.signature(stopping if name.startswith("stopping") else builder).parameters
+    for parameter in parameters.keys() - known.keys():
+        raise InputError(f"{name} has no parameter {parameter!r}; it has {', '.join(known) or 'none'}")
+    if horizon is not None and "horizon" in known:
+        return builder(horizon=horizon, **parameters)
+    return builder(**parameters).with_options(horizon=horizon)

@@ -1,0 +1,1 @@
+"""Turning files and other people's structures into models."""

@@ -1,0 +1,163 @@
+"""Delimited text as spreadsheets save it and people type it."""
+
+import csv
+import io
+import re
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+
+from dp.arrays import Ints
+from dp.build import encode
+from dp.errors import InputError, TooLargeError
+from dp.exact import LARGEST, Column, Number, exact
+
+MAX_BYTES = 1_000_000_000
+_HEADER_WITHIN = 50
+_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+
+
+def read_text(path: Path) -> str:
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise TooLargeError(f"{path.name} is past the size limit of {MAX_BYTES:,} bytes; build it from arrays")
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise InputError(f"{path.name} is not UTF-8 text; save it as 'CSV UTF-8'") from None
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+
+
+def column_key(heading: object) -> str:
+    """'Next State', 'next_state' and 'next-state' name the same column."""
+    return re.sub(r"[\W_]", "", str(heading)).casefold()
+
+
+def find_columns(headings: Sequence[object], names: Mapping[str, str]) -> dict[str, int]:
+    """The position of each column that `names` maps a heading's key to."""
+    found: dict[str, int] = {}
+    for position, heading in enumerate(headings):
+        name = names.get(column_key(heading))
+        if name is not None and found.setdefault(name, position) != position:
+            raise InputError(f"the columns {headings[found[name]]!r} and {heading!r} both give {name}; remove one")
+    return found
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """The cells of the known columns, and the line that each row ends on."""
+
+    name: str
+    cells: Mapping[str, Sequence[str]]
+    lines: Sequence[int]
+    delimiter: str = ","
+
+    def error(self, row: int, message: str) -> InputError:
+        return InputError(f"{self.name}, row {self.lines[row]}: {message}")
+
+    def labels(self, *columns: str) -> tuple[tuple[str, ...], list[Ints]]:
+        """The labels that these columns share, and each column's indices into them."""
+        written, index = encode([cell for column in columns for cell in self.cells[column]])
+        labels, merged = encode([cell.strip() for cell in written])
+        index = merged[index]
+        if "" in labels:
+            column, row = divmod(int((index == labels.index("")).argmax()), len(self.lines))
+            raise self.error(row, f"{columns[column]} is empty; fill it in")
+        return labels, np.split(index, len(columns))
+
+    def numbers(self, *columns: str) -> list[Column]:
+        """These columns as numbers. They are read together because they must agree on the decimal mark."""
+        plain = [_plain_numbers(self.cells[column]) for column in columns]
+        if all(plain):
+            return [column for column in plain if column]
+        encoded = [encode(self.cells[column]) for column in columns]
+        marks = {mark for cells, _ in encoded for cell in cells for mark in _decimal_marks(cell)}
+        return [self._typed_numbers(column, *cells, marks) for column, cells in zip(columns, encoded, strict=True)]
+
+    def _typed_numbers(self, column: str, cells: Sequence[str], index: Ints, marks: Collection[str]) -> Column:
+        values: list[Number] = []
+        for code, cell in enumerate(cells):
+            try:
+                values.append(_typed_number(cell, column, marks))
+            except InputError as error:
+                raise self.error(int((index == code).argmax()), str(error)) from None
+        return Column(values, index, np.array(values, float)[index])
+
+
+def _plain_numbers(cells: Sequence[str]) -> Column | None:
+    """The fast path, for a column of ordinary finite decimals."""
+    written, index = encode(cells)
+    try:
+        floats = np.fromiter(map(float, written), float, len(written))
+    except ValueError:
+        return None
+    return Column(written, index, floats[index]) if (np.abs(floats) <= LARGEST).all() else None
+
+
+def _decimal_marks(cell: str) -> list[str]:
+    """The mark that this cell shows to be the decimal one. '1,234' shows nothing, and '1.234,5' shows the comma."""
+    text = cell.strip().rstrip("% ")
+    last = re.findall(r"[.,]", text)[-1:]
+    return [] if _GROUPED.fullmatch(text) or (last and text.count(last[0]) > 1) else last
+
+
+def _typed_number(cell: str, column: str, marks: Collection[str]) -> Number:
+    text = cell.strip().replace("\N{MINUS SIGN}", "-")
+    if not text:
+        raise InputError(f"{column} is empty; write a number, 0 included")
+    digits = text.removesuffix("%").strip()
+    if _GROUPED.fullmatch(digits) and ("," in digits) != ("," in marks and "." not in marks):
+        raise InputError(
+            f"{column} is {cell!r}, which may be a decimal or thousands; use one decimal mark, no grouping"
+        )
+    if _decimal_marks(digits) == [","] or _GROUPED.fullmatch(digits):
+        digits = digits.replace(",", ".")
+    try:
+        return exact(digits) * (Fraction(1, 100) if text.endswith("%") else 1)
+    except InputError:
+        raise InputError(f"{column} is {cell!r}; write a finite number such as 1250.5, 1/3 or 25%") from None
+
+
+def read_sheet(path: Path, names: Mapping[str, str], required: Sequence[str]) -> Sheet:
+    """Read the columns in `names`. The header is the first row that has the `required` ones, under any delimiter."""
+    text = read_text(path)
+    try:
+        delimiter, header_row, headings = _find_header(path.name, text, names, required)
+        reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+        found = find_columns(headings, names)
+        width, cells, lines = len(headings), [], []
+        for row in islice(reader, header_row + 1, None):
+            if len(row) != width or not row[0].strip():
+                if not "".join(row).strip():
+                    continue
+                if "".join(row[width:]).strip():
+                    raise InputError(
+                        f"{path.name}, row {reader.line_num}: {len(row)} cells under {width} headings; "
+                        f"put quotes around any cell that contains {delimiter!r}"
+                    )
+                row = (row + [""] * width)[:width]
+            # One flat list spares the garbage collector a million small ones.
+            cells += row
+            lines.append(reader.line_num)
+    except csv.Error as error:
+        raise InputError(f"{path.name} is not valid CSV ({error}); look for an unclosed quote") from None
+    if not lines:
+        raise InputError(f"{path.name} has a header but no rows; add some")
+    return Sheet(path.name, {name: cells[position::width] for name, position in found.items()}, lines, delimiter)
+
+
+def _find_header(name: str, text: str, names: Mapping[str, str], required: Sequence[str]) -> tuple[str, int, list[str]]:
+    fewest_missing = list(required)
+    for delimiter in ",;\t|":
+        rows = csv.reader(io.StringIO(text[:100_000]), delimiter=delimiter, skipinitialspace=True)
+        for number, row in enumerate(islice(rows, _HEADER_WITHIN)):
+            present = {names.get(column_key(cell)) for cell in row}
+            missing = [column for column in required if column not in present]
+            if not missing:
+                return delimiter, number, row
+            fewest_missing = min(fewest_missing, missing, key=len)
+    raise InputError(f"{name} has no column {', '.join(fewest_missing)}; its header needs {', '.join(required)}")
