@@ -1,0 +1,76 @@
+"""The command line. Each command is a module with `add_options(parser)` and `run(options) -> exit status`.
+
+Those modules import the solver inside `run`, so that `--help` and a mistyped option answer at once.
+"""
+
+import argparse
+import io
+import os
+import re
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from dp.errors import InputError
+from refcvar.cli import compare, learn, problems, solve
+from refcvar.version import __version__
+
+COMMANDS = {"solve": solve, "learn": learn, "compare": compare, "problems": problems}
+BAD_INPUT, INTERRUPTED, BROKEN_PIPE = 2, 130, 141
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message}; see `{self.prog} --help`")
+
+
+def build_parser() -> Parser:
+    parser = Parser(
+        prog="refcvar",
+        description="Exact optima of CVaR- and chance-constrained MDPs, and learners graded against them.",
+        epilog="Start with: refcvar compare stopping",
+        allow_abbrev=False,
+    )
+    parser.add_argument("--version", action="version", version=f"refcvar {__version__}")
+    commands = parser.add_subparsers(title="commands", dest="command", required=True)
+    for name, module in COMMANDS.items():
+        module.add_options(
+            commands.add_parser(name, help=module.__doc__, description=module.__doc__, allow_abbrev=False)
+        )
+    return parser
+
+
+def attach_negative_values(arguments: Sequence[str]) -> list[str]:
+    """`--cvar -1e3` becomes `--cvar=-1e3`, since argparse takes most negative numbers for options."""
+    attached: list[str] = []
+    for argument in arguments:
+        if attached and re.match(r"-[\d.]", argument) and re.fullmatch(r"--[\w-]+", attached[-1]):
+            attached[-1] += f"={argument}"
+        else:
+            attached.append(argument)
+    return attached
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A label may not fit the terminal's encoding.
+    try:
+        options = build_parser().parse_args(attach_negative_values(sys.argv[1:] if arguments is None else arguments))
+        status: int = COMMANDS[options.command].run(options)
+        sys.stdout.flush()
+        return status
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes once more as it exits.
+        return BROKEN_PIPE
+    except (InputError, OSError, ArithmeticError) as error:
+        return _fail(str(error))
+    except MemoryError:
+        return _fail("out of memory; try a shorter --horizon")
+    except KeyboardInterrupt:
+        print("refcvar: interrupted", file=sys.stderr)
+        return INTERRUPTED
+
+
+def _fail(message: str) -> int:
+    print("refcvar: error:", *message.splitlines(), file=sys.stderr)
+    return BAD_INPUT

@@ -1,0 +1,5 @@
+import sys
+
+from refcvar.cli import main
+
+sys.exit(main())

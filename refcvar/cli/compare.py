@@ -1,0 +1,47 @@
+"""Grade every learner beside the exact optima, with a table and figures."""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from refcvar.cli.options import add_problem, read_goals, read_model
+from refcvar.cli.output import exit_status, print_json, progress_bar
+
+
+def add_options(parser: ArgumentParser) -> None:
+    add_problem(parser)
+    parser.add_argument(
+        "--algorithms",
+        "--algorithm",
+        metavar="A,B",
+        action="append",
+        help="the learners to run (default: all that fit)",
+    )
+    parser.add_argument("--seeds", metavar="N", default="1", help="run each learner with N seeds (default: 1)")
+    parser.add_argument("--steps", metavar="N", help="the budget of each run in simulator steps, such as 2e7")
+    parser.add_argument("--out", metavar="DIR", type=Path, help="where the files go (default: results/<model name>)")
+
+
+def run(options: Namespace) -> int:
+    from refcvar.comparison import compare
+    from refcvar.files import check_writable
+    from refcvar.report.folder import write_report
+    from refcvar.report.records import comparison_record
+
+    goals, model = read_goals(options), read_model(options)
+    folder = options.out or Path("results", model.name)
+    check_writable(folder)
+    names = options.algorithms and [name.strip() for name in ",".join(options.algorithms).split(",")]
+    with progress_bar("Comparing") as progress:
+        comparison = compare(
+            model, goals, algorithms=names, seeds=options.seeds, steps=options.steps, progress=progress
+        )
+    try:
+        if not options.json:
+            print(comparison, flush=True)  # The table comes first, in case the disk is full.
+    finally:
+        files = write_report(comparison, folder)  # And the files are written even if the pipe has closed.
+    if options.json:
+        print_json(comparison_record(comparison) | {"files": [str(file) for file in files]})
+    else:
+        print(f"\nWrote to {folder}:\n  {' '.join(file.name for file in files)}")
+    return exit_status(*(group.optimum for group in comparison.groups))

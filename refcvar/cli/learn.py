@@ -1,0 +1,52 @@
+"""Train one learner and grade its policy exactly."""
+
+from argparse import ArgumentParser, Namespace
+from typing import TYPE_CHECKING
+
+import refcvar
+from refcvar.cli.options import add_problem, read_goal, read_model
+from refcvar.cli.output import exit_status, print_facts, print_json, progress_bar
+
+if TYPE_CHECKING:
+    from dp.goals import Goal
+    from dp.model import Model
+
+
+def add_options(parser: ArgumentParser) -> None:
+    add_problem(parser)
+    parser.add_argument("--algorithm", metavar="NAME", help="from `refcvar problems` (default: one that fits the goal)")
+    parser.add_argument("--steps", metavar="N", help="the budget in simulator steps, such as 2e7")
+    parser.add_argument("--seed", metavar="N", default="0", help="default: 0")
+
+
+def run(options: Namespace) -> int:
+    from dp.exact import whole
+    from refcvar.grading import grade
+    from refcvar.learning import learn
+    from refcvar.report.records import run_record
+    from refcvar.report.text import run_facts
+
+    seed = whole(options.seed, "--seed", least=0)
+    steps = None if options.steps is None else whole(options.steps, "--steps")
+    given, model = read_goal(options), read_model(options)
+    goal = given or _own_goal(model, options.algorithm)
+    with progress_bar("Learning") as progress:
+        best = refcvar.solve(model, goal)  # First, so that a model too large to grade is refused before the long work.
+        learned = learn(model, goal, algorithm=options.algorithm, steps=steps, seed=seed, progress=progress)
+        marks = grade(model, goal, learned.policy, optimum=best)
+    if options.json:
+        print_json(run_record(best, learned, marks))
+    else:
+        print_facts(run_facts(best, learned, marks))
+    return exit_status(best)
+
+
+def _own_goal(model: "Model", algorithm: str | None) -> "Goal":
+    """The model's default goal, unless the learner was named and pursues another of the model's own."""
+    from refcvar.learners import ALGORITHMS
+    from refcvar.lineup import own_goals
+
+    kinds = ALGORITHMS[algorithm].goals if algorithm in ALGORITHMS else ()
+    return next(
+        (goal for goal in (refcvar.Neutral(), *own_goals(model)) if isinstance(goal, kinds)), model.default_goal
+    )

@@ -1,0 +1,81 @@
+"""The options that commands share. Numbers stay strings, so that they mean exactly what was typed."""
+
+from argparse import ArgumentParser, Namespace
+from typing import TYPE_CHECKING
+
+import refcvar
+from dp.errors import InputError
+
+if TYPE_CHECKING:
+    from dp.goals import Goal
+    from dp.model import Model
+
+
+def add_json(parser: ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
+
+
+def add_problem(parser: ArgumentParser) -> None:
+    """The model, the goal and `--json`."""
+    add_json(parser)
+    model = parser.add_argument_group("model")
+    model.add_argument("model", metavar="MODEL", help="a CSV file, or a built-in from `refcvar problems`")
+    model.add_argument("--start", metavar="S", help="the start state (default: that of the first row)")
+    model.add_argument("--horizon", metavar="T", help="the most decisions in an episode")
+    model.add_argument("--discount", metavar="G", help="above 0 and at most 1 (default for a file: 1)")
+    goal = parser.add_argument_group(
+        "goal", "A bound means 'no worse than'. With no goal, a file is risk-neutral and a built-in has its own."
+    )
+    goal.add_argument("--cvar", metavar="BOUND", help="bound the CVaR; needs --confidence")
+    goal.add_argument("--confidence", metavar="A", help="0.95 averages the worst 5%% of episodes")
+    goal.add_argument("--chance", metavar="BOUND", help="bound the probability of a bad total; needs --threshold")
+    goal.add_argument("--threshold", metavar="T", help="a total is bad if it is this or worse")
+    goal.add_argument("--best-cvar", action="store_true", help="optimise the CVaR itself; needs --confidence")
+    goal.add_argument("--neutral", action="store_true", help="optimise the mean with no constraint")
+
+
+def read_model(options: Namespace) -> "Model":
+    model: Model = refcvar.load(options.model, start=options.start, horizon=options.horizon, discount=options.discount)
+    return model
+
+
+def read_goal(options: Namespace) -> "Goal | None":
+    """The goal, if one was given."""
+    goals = _goals_by_option(options)
+    if len(goals) > 1:
+        raise InputError(f"{' and '.join(goals)} are different goals; give one")
+    return next(iter(goals.values()), None)
+
+
+def read_goals(options: Namespace) -> "list[Goal] | None":
+    """The same, but a chance goal may stand beside a CVaR goal."""
+    goals = _goals_by_option(options)
+    if len(goals) > 1 and ("--neutral" in goals or len(goals.keys() - {"--chance"}) > 1):
+        raise InputError(f"{' and '.join(goals)} do not go together; give a CVaR goal, a chance goal or one of each")
+    return list(goals.values()) or None
+
+
+def _goals_by_option(options: Namespace) -> "dict[str, Goal]":
+    _check_pairs(options)
+    goals = {}
+    if options.cvar is not None:
+        goals["--cvar"] = refcvar.CVaR(confidence=options.confidence, bound=options.cvar)
+    if options.chance is not None:
+        goals["--chance"] = refcvar.Chance(threshold=options.threshold, bound=options.chance)
+    if options.best_cvar:
+        goals["--best-cvar"] = refcvar.BestCVaR(confidence=options.confidence)
+    if options.neutral:
+        goals["--neutral"] = refcvar.Neutral()
+    return goals
+
+
+def _check_pairs(options: Namespace) -> None:
+    about_cvar = options.cvar is not None or options.best_cvar
+    if about_cvar and options.confidence is None:
+        raise InputError("a CVaR needs its --confidence, such as --confidence 0.95 for the worst 5%")
+    if options.confidence is not None and not about_cvar:
+        raise InputError("--confidence belongs to a CVaR; add --cvar BOUND or --best-cvar, or leave it out")
+    if options.chance is not None and options.threshold is None:
+        raise InputError("--chance needs a --threshold: the total whose probability it bounds")
+    if options.threshold is not None and options.chance is None:
+        raise InputError("--threshold belongs to a chance constraint; add --chance BOUND, or leave it out")

@@ -1,0 +1,41 @@
+"""Answers go to standard output, and progress to standard error."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from dp.solution import Solution
+
+
+def print_json(record: dict[str, Any]) -> None:
+    from refcvar.report.records import json_text
+
+    print(json_text(record))
+
+
+def print_facts(facts: list[tuple[str, str]]) -> None:
+    from refcvar.report.text import facts_text
+
+    print(facts_text(facts))
+
+
+def exit_status(*optima: "Solution") -> int:
+    """1 if no policy can meet a goal. A learner that misses a goal that can be met is still an answer."""
+    return int(any(optimum.status == "infeasible" for optimum in optima))
+
+
+@contextmanager
+def progress_bar(activity: str) -> Iterator[Callable[[int, int], None]]:
+    """A bar that shows on a terminal only, and leaves nothing behind."""
+    from rich.console import Console
+    from rich.progress import Progress, TimeElapsedColumn
+
+    console = Console(stderr=True)
+    if not console.is_interactive:
+        yield lambda done, total: None
+        return
+    columns = *Progress.get_default_columns()[:-1], TimeElapsedColumn()
+    with Progress(*columns, console=console, transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task(activity, total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)

@@ -1,0 +1,74 @@
+"""The goals of a comparison: the risk-neutral one, and a CVaR and a chance goal that belong together."""
+
+from collections.abc import Callable, Sequence
+from decimal import ROUND_CEILING, ROUND_FLOOR, Context
+from fractions import Fraction
+
+from dp.errors import InputError
+from dp.exact import as_text, exact
+from dp.goals import BestCVaR, Chance, CVaR, Goal, Neutral
+from dp.model import Model
+from dp.solution import Solution
+from dp.solve import checked_goal
+from refcvar.problems import PROBLEMS
+
+DERIVED_DIGITS = 4
+# A chance bound of 0 would ask for the CVaR at confidence 1, which has no tail to average.
+CONFIDENCE_FOR_NO_CHANCE = "0.99"
+
+
+def own_goals(model: Model) -> list[Goal]:
+    """A built-in's CVaR and chance goals. A file has none, even if it bears a built-in's name."""
+    if isinstance(model.default_goal, Neutral):
+        return []
+    return [model.default_goal, *([PROBLEMS[model.name].chance] if model.name in PROBLEMS else [])]
+
+
+def line_up(model: Model, goal: Goal | Sequence[Goal] | None, optimum: Callable[[Goal], Solution]) -> dict[Goal, str]:
+    """The neutral, CVaR and chance goals in that order, each with where it came from (empty if it was given)."""
+    asked = [goal] if goal is None or not isinstance(goal, list | tuple) else goal
+    given = [checked_goal(model, one) for one in asked]  # type: ignore[arg-type]
+    risky = [one for one in given if not isinstance(one, Neutral)]
+    if not risky:
+        return {Neutral(): ""}
+    if len({isinstance(one, Chance) for one in risky}) < len(risky):
+        raise InputError("a comparison takes one CVaR goal and one chance goal at most; leave the others out")
+    goals: dict[Goal, str] = {}
+    for one in risky:
+        if isinstance(one, BestCVaR):
+            goals[_met_by(optimum(one), one, model)] = "the best CVaR, rounded outwards"
+        else:
+            goals[one] = ""
+    if len(goals) == 1:
+        (first,) = goals
+        assert isinstance(first, CVaR | Chance)
+        own = [one for one in own_goals(model) if isinstance(one, CVaR | Chance) and type(one) is not type(first)]
+        goals |= {own[0]: ""} if own else _counterpart(first, optimum(first), model)
+    return {Neutral(): "", **dict(sorted(goals.items(), key=lambda item: isinstance(item[0], Chance)))}
+
+
+def _counterpart(given: CVaR | Chance, best: Solution, model: Model) -> dict[Goal, str]:
+    """The other kind of goal at the same level and tail mass, loosened if the given goal's optimum breaks it."""
+    other: CVaR | Chance
+    if isinstance(given, CVaR):
+        other, source = Chance(threshold=given.bound, bound=as_text(1 - exact(given.confidence))), "CVaR"
+    else:
+        confidence = as_text(1 - exact(given.bound)) if exact(given.bound) else CONFIDENCE_FOR_NO_CHANCE
+        other, source = CVaR(confidence=confidence, bound=given.threshold), "chance"
+    if other.allows(best.evaluation.law):
+        return {other: f"derived from the {source} goal"}
+    return {_met_by(best, other, model): f"derived from the {source} goal, loosened until its exact policy meets it"}
+
+
+def _met_by(best: Solution, like: CVaR | Chance | BestCVaR, model: Model) -> Goal:
+    """A goal on the same measure as `like`, whose bound is the risk of `best`."""
+    risk = like.risk(best.evaluation.law)
+    if isinstance(like, Chance):
+        return Chance(threshold=like.threshold, bound=_rounded(risk, 1))
+    return CVaR(confidence=like.confidence, bound=_rounded(risk, model.constraint_sign))
+
+
+def _rounded(risk: float, direction: int) -> str:
+    # Thirteen digits drop the float noise, so that a risk of 5.000000000000001 gives a bound of 5.
+    context = Context(prec=DERIVED_DIGITS, rounding=ROUND_CEILING if direction > 0 else ROUND_FLOOR)
+    return as_text(Fraction(context.create_decimal(f"{risk:.13g}")))

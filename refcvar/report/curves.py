@@ -1,0 +1,63 @@
+"""Learning curves against the exact values: a row for each goal."""
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from dp.exact import exact
+from dp.goals import Chance, CVaR
+from refcvar.comparison import Comparison, Group
+from refcvar.grading import risk_name
+from refcvar.report.style import BOUND, EXACT, colour, goal_title, new_figure
+from refcvar.report.table import short_count
+
+QUANTITIES = ("mean", "risk", "lam", "nu")
+
+
+def draw(comparison: Comparison) -> Figure | None:
+    """None if there are no learners."""
+    shown = [(group, _quantities(group)) for group in comparison.groups if group.learners]
+    if not shown:
+        return None
+    columns = max(len(quantities) for _, quantities in shown)
+    seeds = ", a line for each seed" if comparison.seeds > 1 else ""
+    figure = new_figure(comparison, f"learning curves by exact evaluation{seeds}", 3.3 * columns + 1, 2.8 * len(shown))
+    for (group, quantities), row in zip(shown, figure.subplots(len(shown), columns, squeeze=False), strict=True):
+        for axes, quantity in zip(row, quantities, strict=False):
+            _panel(axes, group, quantity)
+        for axes in row[len(quantities) :]:
+            axes.remove()
+        row[0].set_title(goal_title(group), loc="left", fontweight="bold")
+        row[0].legend()
+    return figure
+
+
+def _quantities(group: Group) -> list[str]:
+    points = [point for row in group.learners for point in row.typical.curve]
+    return [quantity for quantity in QUANTITIES if any(getattr(point, quantity) is not None for point in points)]
+
+
+def _panel(axes: Axes, group: Group, quantity: str) -> None:
+    for row in group.learners:
+        several = len(row.results) > 1
+        for result in row.results:
+            values = [getattr(point, quantity) for point in result.curve]
+            if None not in values:
+                label = row.name if result is row.typical else None
+                steps = [point.steps for point in result.curve]
+                axes.plot(
+                    steps,
+                    values,
+                    color=colour(row.name),
+                    alpha=0.6 if several else 1,
+                    linewidth=1.1 if several else 1.6,
+                    label=label,
+                )
+    if (target := getattr(group.optimum, quantity)) is not None:
+        axes.axhline(target, color=EXACT, linestyle="--", linewidth=1, label=group.exact.name)
+    if quantity == "risk" and isinstance(group.goal, CVaR | Chance):
+        bound = axes.axhline(float(exact(group.goal.bound)), color=BOUND, alpha=0.35, linewidth=3, zorder=1)
+        axes.legend([bound], ["bound"])
+    axes.set(xlabel="simulator steps", ylabel=risk_name(group.goal) if quantity == "risk" else quantity)
+    axes.set_xlim(left=0)
+    axes.locator_params(axis="x", nbins=5)
+    axes.xaxis.set_major_formatter(lambda steps, _: short_count(steps))

@@ -1,0 +1,105 @@
+"""The law of the constraint total under each policy: its bulk above, and its bad tail below."""
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import FormatStrFormatter, NullFormatter
+
+from dp.arrays import Floats
+from dp.exact import exact
+from dp.goals import Chance, CVaR
+from dp.law import Law, tail_mass
+from refcvar.comparison import Comparison, Group
+from refcvar.report.style import BOUND, EXACT, colour, goal_title, new_figure, seed_note, total_name
+
+BINS = 40
+FAINTEST = 1e-4
+
+
+def draw(comparison: Comparison) -> Figure | None:
+    """None for a purely risk-neutral comparison, which computes no laws."""
+    groups, sign = comparison.groups, comparison.model.constraint_sign
+    laws = {row.name: law for group in groups for row in group.rows if (law := row.typical.grade.law)}
+    if not laws:
+        return None
+    figure = new_figure(comparison, f"exact distributions{seed_note(comparison)}", 4.4 * len(groups), 6.4)
+    axes = figure.subplots(2, len(groups), sharex=True, sharey="row", squeeze=False)
+    floor = min([FAINTEST, *(mass / 10 for group in groups if (mass := _tail_size(group)))])
+    edges = _edges(list(laws.values()), [level for group in groups if (level := _level(group)) is not None], floor)
+    for group, (bulk, tail) in zip(groups, axes.T, strict=True):
+        for row in group.rows:
+            ink = EXACT if row is group.exact else colour(row.name)
+            _histogram(bulk, laws[row.name], edges, row.name, ink)
+            _tail(tail, laws[row.name], edges, ink)
+            if isinstance(group.goal, CVaR):
+                tail.plot(
+                    group.goal.risk(laws[row.name]),
+                    _tail_size(group),
+                    "D",
+                    color=ink,
+                    markeredgecolor="white",
+                    zorder=4,
+                )
+        _mark_bound(group, bulk, tail)
+        bulk.set_title(goal_title(group))
+        bulk.legend()
+        tail.set(xlabel=total_name(sign), yscale="log", ylim=(floor, 1.5), xlim=(edges[0], edges[-1]))
+        tail.yaxis.set(major_formatter=FormatStrFormatter("%g"), minor_formatter=NullFormatter())
+    axes[0, 0].set_ylabel("probability")
+    axes[1, 0].set_ylabel("probability of this total or worse")
+    return figure
+
+
+def _level(group: Group) -> float | None:
+    """The total that the goal is about."""
+    goal = group.goal
+    if not isinstance(goal, CVaR | Chance):
+        return None
+    return float(exact(goal.bound if isinstance(goal, CVaR) else goal.threshold))
+
+
+def _tail_size(group: Group) -> float:
+    goal = group.goal
+    if isinstance(goal, CVaR):
+        return tail_mass(goal.confidence)
+    return float(exact(goal.bound)) if isinstance(goal, Chance) else 0.0
+
+
+def _edges(laws: list[Law], levels: list[float], floor: float) -> Floats:
+    """Bins around the bounds and all but the faintest ends of the laws."""
+    shown = list(levels)
+    for law in laws:
+        below, above = np.cumsum(law.probabilities), np.cumsum(law.probabilities[::-1])[::-1]
+        shown += law.values[(below >= floor) & (above >= floor)][[0, -1]].tolist()
+    low, high = min(shown), max(shown)
+    margin = max(0.04 * (high - low), 1e-9 * abs(high)) if high > low else max(abs(high) / 10, 1)
+    return np.linspace(low - margin, high + margin, BINS + 1)
+
+
+def _histogram(axes: Axes, law: Law, edges: Floats, name: str, ink: str) -> None:
+    mass = np.histogram(law.values, edges, weights=law.probabilities)[0]
+    if ink == EXACT:
+        axes.stairs(mass, edges, fill=True, color=ink, alpha=0.3, label=name)
+    else:
+        axes.stairs(mass, edges, color=ink, linewidth=1.6, label=name)
+
+
+def _tail(axes: Axes, law: Law, edges: Floats, ink: str) -> None:
+    best_first = slice(None, None, law.sign)
+    values, worse = law.values[best_first], np.cumsum(law.probabilities[best_first][::-1])[::-1]
+    first = law.sign * min(law.sign * edges[best_first][0], law.sign * values[0])
+    axes.step(np.r_[first, values, values[-1]], np.r_[1, worse, 0], where="pre", color=ink, linewidth=1.6)
+
+
+def _mark_bound(group: Group, bulk: Axes, tail: Axes) -> None:
+    level = _level(group)
+    if level is None:
+        return
+    chance = isinstance(group.goal, Chance)
+    bulk.axvline(level, color=BOUND, linestyle="--", linewidth=1, label="threshold" if chance else "CVaR bound")
+    tail.axvline(level, color=BOUND, linestyle="--", linewidth=1)
+    if chance:
+        tail.axhline(_tail_size(group), color=BOUND, linestyle=":", linewidth=1, label="bound on the probability")
+    else:
+        tail.plot([], [], "D", color="grey", label="a policy's CVaR")
+    tail.legend()

@@ -1,0 +1,91 @@
+"""Results as plain records, for JSON and CSV. A figure that does not apply is None."""
+
+import json
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from dp.goals import Goal
+from dp.model import Model
+from dp.solution import Solution
+from refcvar.grading import Grade
+from refcvar.version import __version__
+
+if TYPE_CHECKING:
+    from refcvar.comparison import Comparison, Group, Result, Row
+    from refcvar.learners.run import Run
+
+Record = dict[str, Any]
+
+
+def json_text(record: Record) -> str:
+    return json.dumps(record, indent=2, allow_nan=False)
+
+
+def _fields(source: Any, *names: str) -> Record:
+    return {name: getattr(source, name) for name in names}
+
+
+def _model_record(model: Model) -> Record:
+    return {"model": model.describe(), "fingerprint": model.fingerprint, "version": __version__}
+
+
+def _goal_record(model: Model, goal: Goal) -> Record:
+    return {"goal": goal.describe(model.constraint_sign)}
+
+
+def _optimum_record(best: Solution) -> Record:
+    figures = _fields(best, "status", "mean", "risk", "lower", "upper", "best_risk", "nu", "lam", "route")
+    return figures | _goal_record(best.model, best.goal)
+
+
+def solution_record(best: Solution) -> Record:
+    return _optimum_record(best) | _model_record(best.model)
+
+
+def run_record(best: Solution, run: "Run", grade: Grade) -> Record:
+    return (
+        _fields(grade, "mean", "std", "var", "risk", "feasible", "optimum", "gap", "best_risk")
+        | _fields(run, "algorithm", "steps", "seed", "nu", "lam", "settings")
+        | _goal_record(best.model, best.goal)
+        | _model_record(best.model)
+    )
+
+
+def comparison_record(comparison: "Comparison") -> Record:
+    optima = {
+        group.kind: _optimum_record(group.optimum) | {"origin": group.origin or None} for group in comparison.groups
+    }
+    results = [
+        _result_record(comparison, group, row, result) | {"settings": result.run.settings if result.run else None}
+        for group, row, result in _results(comparison)
+    ]
+    return _model_record(comparison.model) | {"seeds": comparison.seeds, "optima": optima, "results": results}
+
+
+def result_records(comparison: "Comparison") -> list[Record]:
+    """One for each exact optimum, and one for each seed of each learner."""
+    model = {"model": comparison.model.name}
+    return [model | _result_record(comparison, *place) for place in _results(comparison)]
+
+
+def curve_records(comparison: "Comparison") -> list[Record]:
+    return [
+        {"policy": row.name, "seed": result.run.seed} | point._asdict()
+        for _, row, result in _results(comparison)
+        if result.run
+        for point in result.curve
+    ]
+
+
+def _results(comparison: "Comparison") -> Iterator[tuple["Group", "Row", "Result"]]:
+    return ((group, row, result) for group in comparison.groups for row in group.rows for result in row.results)
+
+
+def _result_record(comparison: "Comparison", group: "Group", row: "Row", result: "Result") -> Record:
+    return (
+        {"policy": row.name, "seed": result.run.seed if result.run else None}
+        | comparison.figures(result)
+        | _fields(result.grade, "risk", "feasible", "optimum")
+        | _fields(result.run or group.optimum, "nu", "lam")
+        | _goal_record(comparison.model, group.goal)
+    )
