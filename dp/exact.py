@@ -46,6 +46,13 @@ def whole(value: Any, name: str, least: int = 1) -> int:
     return int(number)
 
 
+def positive(value: Any, name: str) -> float:
+    number = float(exact(value, name))
+    if number <= 0:
+        raise InputError(f"{name} is {value}; give a number above 0")
+    return number
+
+
 def as_text(number: Fraction) -> str:
     """A decimal where one is exact, else `p/q`."""
     places = next((n for n in range(31) if 10**n % number.denominator == 0), None)

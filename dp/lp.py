@@ -53,15 +53,20 @@ class OccupationLP:
 
     def minimise(self, objective: Floats, penalty: Floats | None = None, allowance: float = 0.0) -> Optimum | None:
         """The least `objective @ y`, with `E[penalty(J)] <= allowance` if there is a penalty. None if infeasible."""
-        side = {}
+        side, unit, side_unit = {}, _unit(objective), 1.0
         if penalty is not None:
-            side = {"A_ub": (penalty @ self.ending)[None], "b_ub": [allowance - penalty @ self.ends_at_once]}
-        result = linprog(objective, A_eq=self.conservation, b_eq=self.start, options=HIGHS_OPTIONS, **side)
+            side_unit = _unit(penalty)
+            room = allowance - penalty @ self.ends_at_once
+            side = {"A_ub": (penalty @ self.ending)[None] / side_unit, "b_ub": [room / side_unit]}
+        result = linprog(objective / unit, A_eq=self.conservation, b_eq=self.start, options=HIGHS_OPTIONS, **side)
         if result.status == _INFEASIBLE:
             return None
         if not result.success:
+            if penalty is not None and self.least_expectation(penalty) > allowance:
+                return None  # HiGHS does not always prove that an infeasible LP is so.
             raise ArithmeticError(f"HiGHS gave up ({result.message}); use the default route")
-        return Optimum(result.fun, result.x.clip(min=0), -result.ineqlin.marginals[0] if side else 0.0)
+        lam = -result.ineqlin.marginals[0] * unit / side_unit if side else 0.0
+        return Optimum(result.fun * unit, result.x.clip(min=0), lam)
 
     def least_expectation(self, penalty: Floats) -> float:
         least = self.minimise(penalty @ self.ending)
@@ -76,19 +81,21 @@ class OccupationLP:
         """`1{J >= threshold}` for each total."""
         return (self.graph.totals.minus(threshold).numerators >= 0).astype(float)
 
-    def cvar_at(self, nu: Fraction, tail: float, beta: Fraction | float) -> Optimum | None:
+    def cvar_at(self, nu: Fraction, tail: float, beta: Fraction) -> Optimum | None:
         """The least mean with `nu + E[(J - nu)+] / tail <= beta`."""
         best = self.minimise(self.cost, self.excess(nu) / tail, float(beta - nu))
         return best and Optimum(best.value, best.occupation, best.lam, nu)
 
-    def cvar(self, tail: float, beta: Fraction | float) -> Optimum | None:
+    def cvar(self, tail: float, beta: Fraction) -> Optimum | None:
         """The least mean with `CVaR <= beta`: the best of one LP for each `nu`."""
-        nus = [nu for nu in self.graph.totals.fractions() if nu <= beta or float(nu) == beta]
+        nus = [nu for nu in self.graph.totals.fractions() if nu <= beta]
         optima = [self.cvar_at(nu, tail, beta) for nu in nus]
         return min(filter(None, optima), key=lambda optimum: optimum.value, default=None)
 
-    def least_cvar(self, tail: float) -> float:
-        return min(float(nu) + self.least_expectation(self.excess(nu)) / tail for nu in self.graph.totals.fractions())
+    def least_cvar(self, tail: float) -> Fraction:
+        """As a fraction, so that a large `nu` rounds nothing off the excess."""
+        nus = self.graph.totals.fractions()
+        return min(nu + Fraction(max(0.0, self.least_expectation(self.excess(nu))) / tail) for nu in nus)
 
     def policy(self, occupation: Floats) -> Policy:
         """Each node plays its actions in proportion to their occupation."""
@@ -97,3 +104,9 @@ class OccupationLP:
         flow = np.zeros((len(graph.state), len(graph.model.actions)))
         flow[node, t.action[pair]] = occupation
         return policy_from_flow(graph, flow, t.first_pair[graph.state])
+
+
+def _unit(coefficients: Floats) -> float:
+    """A typical size to divide by, since the tolerances of HiGHS are absolute."""
+    sizes = np.abs(coefficients[coefficients != 0])
+    return float(np.median(sizes)) if len(sizes) else 1.0

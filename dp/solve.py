@@ -19,6 +19,7 @@ from dp.solution import Solution
 from dp.unroll import Unrolled, unroll
 
 ROUTES = ("auto", "bellman", "lp")
+FAR = 100  # A reference this many times the size of the answer costs it two digits.
 
 
 class Answer(NamedTuple):
@@ -61,20 +62,32 @@ def reference_of(model: Model, goal: CVaR | Chance) -> Fraction:
 def _by_search(graph: Unrolled, goal: RiskGoal) -> Answer:
     chance = isinstance(goal, Chance)
     tail = 1.0 if isinstance(goal, Chance) else tail_mass(goal.confidence)
-    reference = graph.totals.fraction(0) if isinstance(goal, BestCVaR) else reference_of(graph.model, goal)
-    route = BellmanRoute(graph, reference, chance=chance)
-    least = search = None
     if not isinstance(goal, BestCVaR):
+        route = BellmanRoute(graph, reference_of(graph.model, goal), chance=chance)
         bound = float(exact(goal.bound)) if chance else 0.0
         search = Search(route, (bound - route.nus) * tail).run()
-    if search is None or search.best is None:
-        bound, _ = least_risk(route, tail)
-        least = bound if chance else bound + float(reference)
-        search = Search(route, (bound - route.nus) * tail, slack=4 * float(np.spacing(abs(bound))) * tail).run()
+        if search.best is not None:
+            return _answer(route, search, tail)
+    route, least = (route, least_risk(route, tail)[0]) if chance else _least_cvar(graph, tail)
+    search = Search(route, (least - route.nus) * tail, slack=4 * float(np.spacing(abs(least))) * tail).run()
+    return _answer(route, search, tail)._replace(least_risk=least if chance else least + float(route.reference))
+
+
+def _least_cvar(graph: Unrolled, tail: float) -> tuple[BellmanRoute, float]:
+    """A route, and the least CVaR measured from its reference. A far reference would round that figure away."""
+    route = BellmanRoute(graph, graph.totals.fraction(0), chance=False)
+    least, candidate = least_risk(route, tail)
+    if least > FAR * abs(least + float(route.reference)):
+        route = BellmanRoute(graph, route.nu(candidate), chance=False)
+        least, _ = least_risk(route, tail)
+    return route, least
+
+
+def _answer(route: BellmanRoute, search: Search, tail: float) -> Answer:
     best = search.best
     assert best is not None
-    nu = None if chance else route.nu(best.candidate)
-    return Answer(route.policy(best), search.lower_bound, best.mean, nu, best.lam * tail, least)
+    nu = None if route.chance else route.nu(best.candidate)
+    return Answer(route.policy(best), search.lower_bound, best.mean, nu, best.lam * tail)
 
 
 def _by_lp(graph: Unrolled, goal: Goal) -> Answer:
@@ -90,7 +103,9 @@ def _by_lp(graph: Unrolled, goal: Goal) -> Answer:
     else:
         tail = tail_mass(goal.confidence)
         best = lp.cvar(tail, reference_of(graph.model, goal)) if isinstance(goal, CVaR) else None
-        best = best or lp.cvar(tail, least := lp.least_cvar(tail))
+        if best is None:
+            beta = lp.least_cvar(tail)
+            best, least = lp.cvar(tail, beta), float(beta)
     if best is None:
         raise ArithmeticError("HiGHS found no policy with the least risk that it had computed; use the default route")
     lam = None if isinstance(goal, Neutral) else best.lam

@@ -7,9 +7,12 @@ from typing import Any
 import numpy as np
 
 from dp.build import from_outcomes
+from dp.errors import TooLargeError
 from dp.exact import whole
 from dp.goals import CVaR
 from dp.model import Model
+
+MAX_ROUNDS = 300
 
 
 def two_arm() -> Model:
@@ -25,6 +28,8 @@ def betting(*, horizon: int = 10) -> Model:
     only cost is 100 less the final money. A state is `(round, money)`, and those are its observations.
     """
     rounds, cap = whole(horizon, "horizon"), 100
+    if rounds > MAX_ROUNDS:
+        raise TooLargeError(f"horizon is {rounds}; the betting game allows {MAX_ROUNDS} at most")
 
     def rows() -> Iterator[tuple[Any, ...]]:
         purses = {5}

@@ -127,14 +127,17 @@ def read_sheet(path: Path, names: Mapping[str, str], required: Sequence[str]) ->
     text = read_text(path)
     try:
         delimiter, header_row, headings = _find_header(path.name, text, names, required)
-        reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+        # Without `strict`, an unclosed quote in a column of notes would swallow the rows after it.
+        reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
         found = find_columns(headings, names)
         width, cells, lines = len(headings), [], []
+        first_spare = max(found.values()) + 1
         for row in islice(reader, header_row + 1, None):
             if len(row) != width or not row[0].strip():
                 if not "".join(row).strip():
                     continue
-                if "".join(row[width:]).strip():
+                # A stray delimiter can push a blank note off the end, and half of a number into its place.
+                if len(row) > width and "".join(row[first_spare:]).strip():
                     raise InputError(
                         f"{path.name}, row {reader.line_num}: {len(row)} cells under {width} headings; "
                         f"put quotes around any cell that contains {delimiter!r}"
@@ -144,7 +147,9 @@ def read_sheet(path: Path, names: Mapping[str, str], required: Sequence[str]) ->
             cells += row
             lines.append(reader.line_num)
     except csv.Error as error:
-        raise InputError(f"{path.name} is not valid CSV ({error}); look for an unclosed quote") from None
+        raise InputError(
+            f"{path.name} is not valid CSV ({error}); look for an unclosed quote, or text after a closing one"
+        ) from None
     if not lines:
         raise InputError(f"{path.name} has a header but no rows; add some")
     return Sheet(path.name, {name: cells[position::width] for name, position in found.items()}, lines, delimiter)

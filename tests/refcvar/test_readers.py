@@ -1,0 +1,139 @@
+"""The model CSV: what each spelling means, and what each mistake is told."""
+
+from fractions import Fraction
+
+import pytest
+
+from dp.errors import InputError, TooLargeError
+from refcvar.loading import load
+from refcvar.readers import sheet
+
+HEADER = "state,action,next_state,probability,cost\n"
+PLAIN = HEADER + "s,safe,end,1,2.5\ns,risky,end,0.9,-1\ns,risky,end,0.1,10\n"
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(text, **options):
+        path = tmp_path / "model.csv"
+        path.write_bytes(text if isinstance(text, bytes) else text.encode())
+        return load(path, **options)
+
+    return read
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        PLAIN,
+        "\ufeff" + PLAIN.replace("\n", "\r\n"),
+        PLAIN.replace(",", "\t"),
+        PLAIN.replace(",", " | "),
+        PLAIN.replace(",", ";").replace(".", ","),
+        PLAIN.replace("2.5", '"2,5"').replace("0.9", "90%").replace("0.1", "1/10").replace("-", "\N{MINUS SIGN}"),
+        "My model\n\n" + PLAIN.replace("\n", "\n,,,,\n\n"),
+        PLAIN.replace(HEADER, "State,ACTION,Next State,Probability,Cost,Notes\n"),
+        PLAIN.replace(HEADER, "idstatefrom,idaction,idstateto,probability,cost\n"),
+        PLAIN + "s,risky,end,0,99\nend,stay,end,1,0\n",
+    ],
+)
+def test_every_spelling_gives_the_same_model(read, text):
+    model = read(text)
+    rows = [
+        (model.states[o.state], model.actions[o.action], model.states[o.next_state], o.probability, o.objective)
+        for o in model.outcomes()
+    ]
+    assert rows == [
+        ("s", "safe", "end", 1, Fraction(5, 2)),
+        ("s", "risky", "end", Fraction(9, 10), -1),
+        ("s", "risky", "end", Fraction(1, 10), 10),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("columns", "cells", "objective", "constraint"),
+    [
+        ("cost", "1", (1, 1), (1, 1)),
+        ("reward", "1", (-1, 1), (-1, 1)),
+        ("cost,reward", "1,2", (-1, 2), (1, 1)),
+        ("cost,constraint_cost", "1,2", (1, 1), (1, 2)),
+        ("reward,cost,constraint_cost", "1,2,3", (-1, 1), (1, 3)),
+    ],
+)
+def test_the_columns_choose_the_objective_and_the_constraint(read, columns, cells, objective, constraint):
+    model = read(f"state,action,next_state,probability,{columns}\ns,a,end,1,{cells}\n")
+    (outcome,) = model.outcomes()
+    assert (model.objective_sign, outcome.objective) == objective
+    assert (model.constraint_sign, outcome.constraint) == constraint
+
+
+def test_rounded_probabilities_are_normalised(read):
+    model = read(HEADER + "s,a,end,0.333333,1\n" * 3)
+    assert [outcome.probability for outcome in model.outcomes()] == [Fraction(1, 3)] * 3
+
+
+def test_labels_stay_text(read):
+    assert read(HEADER + '01,a,1,1,1\n1,a,NA,1,1\nNA,a,"é, b",1,1\n').states == ("01", "1", "NA", "é, b")
+
+
+def test_an_absorbing_state_that_pays_does_not_end_the_episode(read):
+    assert read(HEADER + "s,a,t,1,1\nt,a,t,1,1\n", horizon=7).longest_episode == 7
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "has no column state, action, next_state, probability"),
+        (HEADER, "a header but no rows"),
+        (PLAIN.encode("utf-16"), "not UTF-8"),
+        (PLAIN.replace("probability", "p"), "has no column probability;"),
+        (PLAIN.replace("cost", "price"), "no cost or reward column"),
+        (PLAIN.replace("cost", "cost,Cost"), "'cost' and 'Cost' both give cost"),
+        (HEADER.replace("cost", "cost,idoutcome") + "s,a,t,1,1,0\ns,a,t,1,1,1\n", "idoutcome"),
+        (HEADER.replace("cost", "cost,notes") + 's,a,t,1,1,"open\ns,b,t,1,0,\n', "unclosed quote"),
+        (HEADER.replace("cost", "cost,notes") + "s,b,t,1,0,\ns,a,t,1,1,5,\n", "row 3: 7 cells under 6 headings"),
+        (HEADER + "s,a,t,1,1,5\n", "row 2: 6 cells under 5 headings"),
+        (HEADER + "\ns,,t,1,1\n", "row 3: action is empty"),
+        (HEADER + "s,a,t,1\n", "row 2: cost is empty"),
+        (HEADER + "s,a,t,1,ten\n", "row 2: cost is 'ten'"),
+        (HEADER + "s,a,t,1,nan\n", "row 2: cost is 'nan'"),
+        (HEADER + "s,a,t,1,1e999999999\n", "row 2: cost is '1e999999999'"),
+        (HEADER + "s,a,t,1,1/0\n", "row 2: cost is '1/0'"),
+        (HEADER + 's,a,t,1,"1,250"\n', "a decimal or thousands"),
+        (HEADER.replace(",", ";") + "s;a;t;0,5;1.250\ns;a;t;0,5;1\n", "a decimal or thousands"),
+        (HEADER + "s,a,t,0.9,1\n", "state 's', action 'a': the probability column sums to 0.9"),
+        (HEADER + "s,a,t,-0.5,1\ns,a,t,1.5,1\n", "a probability is -0.5"),
+        (HEADER + "s,a,s,1,1\n", "has a cycle"),
+        (HEADER + "s,a,s,1,0\n", "ends the episode at once"),
+    ],
+)
+def test_a_mistake_gets_one_line_that_names_it(read, text, message):
+    with pytest.raises(InputError, match=message) as error:
+        read(text)
+    assert "\n" not in str(error.value)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"start": "x"}, "no state 'x'"),
+        ({"start": {"s": 0.5}}, "start probabilities sum to 0.5"),
+        ({"horizon": 1.5}, "horizon is 1.5"),
+        ({"discount": 0}, "discount is 0"),
+        ({"up_factor": 2}, "only built-ins take parameters"),
+    ],
+)
+def test_a_bad_option_is_refused(read, options, message):
+    with pytest.raises(InputError, match=message):
+        read(PLAIN, **options)
+
+
+def test_a_folder_is_refused(tmp_path):
+    with pytest.raises(InputError, match="cannot read"):
+        load(tmp_path)
+
+
+def test_a_file_past_the_size_limit_is_refused(read, monkeypatch):
+    monkeypatch.setattr(sheet, "MAX_BYTES", 10)
+    with pytest.raises(TooLargeError, match="size limit"):
+        read(PLAIN)
