@@ -7,6 +7,7 @@ Its variable `y[node, action] >= 0` is the probability of reaching a node of the
                 nu + E[(J - nu)+] / (1 - alpha) <= beta,   or   P(J >= t) <= delta
 
 The law of J is linear in `y`, so this is an LP for each `nu`, and some possible value of J is an optimal `nu`.
+HiGHS works to about 1e-9, so this route misses rarer events, and costs that are as small beside the others.
 """
 
 from dataclasses import dataclass

@@ -99,7 +99,7 @@ class Model:
     def _start_law(self, start: Start) -> dict[int, Fraction]:
         written = start if isinstance(start, Mapping) else {start: 1}
         law = {self.state_index(label): exact(p, f"the start probability of {label!r}") for label, p in written.items()}
-        total = sum(law.values())
+        total = sum(law.values(), Fraction(0))
         if abs(total - 1) > SUM_TOLERANCE or min(law.values()) < 0:
             raise InputError(f"the start probabilities sum to {float(total):g}; make them non-negative with a sum of 1")
         return {state: p / total for state, p in sorted(law.items()) if p > 0}

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from dp.arrays import Floats, Ints
 from dp.exact import Multiples, joined
@@ -86,7 +87,7 @@ class ChoicePolicy(Policy):
 
     reads_spent = False
 
-    def __init__(self, action: Ints, actions: int) -> None:
+    def __init__(self, action: NDArray[np.integer], actions: int) -> None:
         self.action, self.actions = action, actions
         self.reads_step = len(action) > 1
 

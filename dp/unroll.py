@@ -17,11 +17,11 @@ MAX_TRANSITIONS = 100_000_000
 
 
 class Arrivals(NamedTuple):
-    """Where a batch of transitions leads: to situation `index[i]` of `going`, or past them to one of the `totals`."""
+    """Where a batch of transitions leads: to situation `place[i]` of `going`, or past them to one of the `totals`."""
 
     going: Situations
     totals: Multiples
-    index: Ints
+    place: Ints
 
 
 def first_arrivals(model: Model) -> Arrivals:
@@ -100,13 +100,13 @@ def unroll(model: Model, limit: int = MAX_TRANSITIONS) -> Unrolled:
         size += int((model.state_first_outcome[here.state + 1] - model.state_first_outcome[here.state]).sum())
         check_size(size, limit, len(steps) - 1)
         arrivals = advance(model, len(steps) - 1, here, *expand(model.state_first_outcome, here.state))
-        steps.append(arrivals._replace(index=arrivals.index.astype(np.int32)))
+        steps.append(arrivals._replace(place=arrivals.place.astype(np.int32)))
 
     totals, total_rank = joined([step.totals for step in steps]).times(model.constraint_sign).distinct()
     first_node = offsets(np.array([len(step.going) for step in steps]))
     ends = np.split(first_node[-1] + total_rank, np.cumsum([len(step.totals) for step in steps]))
     targets = [
-        np.concatenate([np.arange(first_node[k], first_node[k + 1]), ends[k]]).astype(np.int32)[step.index]
+        np.concatenate([np.arange(first_node[k], first_node[k + 1]), ends[k]]).astype(np.int32)[step.place]
         for k, step in enumerate(steps)
     ]
     layers = [step.going for step in steps[:-1]]

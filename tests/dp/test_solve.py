@@ -11,6 +11,7 @@ from dp.build import from_outcomes
 from dp.errors import InputError, TooLargeError
 from dp.evaluate import evaluate
 from dp.goals import BestCVaR, Chance, CVaR, Neutral
+from dp.law import TIE
 from dp.solve import solve
 from dp.unroll import unroll
 from proofs_check import brute_force
@@ -36,7 +37,11 @@ def check(question, route, tolerance):
     elif isinstance(goal, BestCVaR):
         assert (solution.lower, solution.upper, solution.risk) == (least, least, least)
     else:
-        assert (solution.lower, solution.upper) == (mean, mean)
+        proved, attained = sorted(case.sign * end for end in (solution.lower, solution.upper))
+        assert case.sign * attained == mean
+        # The dual bound also covers policies that pass the limit by a tie, which gain `lam` for each unit.
+        room = float(question.bound) - (0 if chance else sign * solution.nu)
+        assert -tolerance <= question.mean - proved <= tolerance + solution.lam * TIE * room
         assert sign * solution.risk <= question.bound + risk_tolerance
         assert route == "lp" or goal.allows(solution.evaluation.law)
 
