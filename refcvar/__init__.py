@@ -16,7 +16,14 @@ _HOMES = {
     "dp.policy": ("FunctionPolicy", "MemoryPolicy", "Policy", "StatePolicy"),
     "dp.solution": ("Solution",),
     "dp.solve": ("solve",),
+    "refcvar.comparison": ("Comparison", "compare"),
+    "refcvar.grading": ("Grade", "grade"),
+    "refcvar.learners.features": ("Fourier", "RadialBasis"),
+    "refcvar.learners.run": ("Run",),
+    "refcvar.learners.schedules": ("Schedule",),
+    "refcvar.learning": ("learn",),
     "refcvar.loading": ("load",),
+    "refcvar.simulators.base": ("Simulator", "Step"),
 }
 _HOME_OF = {name: module for module, names in _HOMES.items() for name in names}
 __all__ = sorted(_HOME_OF)

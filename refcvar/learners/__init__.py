@@ -1,0 +1,30 @@
+"""The learners. Each sees a simulator and a goal, and never a model's probabilities or its solution."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from dp.goals import Chance, CVaR, Neutral
+from refcvar.learners import policy_gradient
+from refcvar.learners.policy_gradient import PolicyGradientSettings
+from refcvar.learners.run import Task
+from refcvar.learners.settings import Settings
+
+
+class Algorithm(NamedTuple):
+    """`train` records its iterates in the task, and returns the settings with its own choices filled in."""
+
+    train: Callable[[Task, Any], Settings]
+    goals: tuple[type, ...]
+    settings: Settings
+    steps: int
+    summary: str
+    from_paper: bool = True
+
+
+_PG = PolicyGradientSettings()
+
+ALGORITHMS = {
+    "pg": Algorithm(policy_gradient.train, (Neutral,), _PG, 100_000_000, "Algorithm 1 with lam = 0"),
+    "pg-cvar": Algorithm(policy_gradient.train, (CVaR,), _PG, 100_000_000, "Algorithm 1"),
+    "pg-cc": Algorithm(policy_gradient.train, (Chance,), _PG, 100_000_000, "Algorithm 1 for a chance constraint"),
+}

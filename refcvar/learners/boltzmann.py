@@ -1,0 +1,118 @@
+"""Boltzmann policies: `mu(a | x, s)` is proportional to `exp(theta[:, a] . phi(x, s))`.
+
+`phi(x, s)` is the product of features of `x` and hat functions of the budget `s`, so `theta[knot, action, feature]` has
+a block for each knot. At most two hats are non-zero. With one knot, the policy does not read `s`.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dp.arrays import Bools, Floats, Ints
+from dp.jit import inlined, vector_kernel
+from dp.policy import Policy
+from refcvar.learners.features import Basis, Rows
+
+
+class Hats(NamedTuple):
+    """`count` knots at `first + j * spacing`. Beyond the outer knots the features are constant."""
+
+    first: float = 0.0
+    spacing: float = 1.0
+    count: int = 1
+
+
+@inlined
+def locate(hats: Hats, s: float) -> tuple[int, float]:
+    """The knot at or below `s`, and the value of the next knot's hat. The two hats sum to 1."""
+    position = (s - hats.first) / hats.spacing
+    position = min(position, hats.count - 1.0) if position > 0 else 0.0
+    return int(position), position - int(position)
+
+
+@inlined
+def dot(weights: Floats, offset: int, values: Floats, row: int) -> float:
+    """`weights[offset : offset + width] . values[row]`. Unsigned indices let the loop vectorise."""
+    total = 0.0
+    for index in range(values.shape[1]):
+        total += weights[np.uint64(offset + index)] * values[np.uint64(row), np.uint64(index)]
+    return total
+
+
+@inlined
+def softmax(logits: Floats, legal: Bools, row: int) -> None:
+    """Turn logits into probabilities over the actions that `legal[row]` allows, in place."""
+    top, total = -math.inf, 0.0
+    for action in range(len(logits)):
+        if legal[row, action]:
+            top = max(top, logits[action])
+    for action in range(len(logits)):
+        logits[action] = math.exp(logits[action] - top) if legal[row, action] else 0.0
+        total += logits[action]
+    for action in range(len(logits)):
+        logits[action] /= total
+
+
+@inlined
+def logits_into(
+    out: Floats, theta: Floats, size: int, knot: int, upper: float, start: int, values: Floats, row: int
+) -> None:
+    """The logits at one augmented state. `theta` is flat, and `size` is the number of features of `x`."""
+    block = len(out) * size
+    for action in range(len(out)):
+        offset = knot * block + action * size + start
+        out[action] = (1 - upper) * dot(theta, offset, values, row)
+        if upper > 0:
+            out[action] += upper * dot(theta, offset + block, values, row)
+
+
+@vector_kernel
+def action_probabilities(theta: Floats, hats: Hats, rows: Rows, legal: Bools, row: Ints, s: Floats) -> Floats:
+    """`mu(. | x, s)` for a batch whose features are `rows[row[i]]`. Rows with no legal action come out as zeros."""
+    result, mu = np.zeros((len(row), theta.shape[1])), np.empty(theta.shape[1])
+    flat, (start, values) = theta.reshape(-1), rows
+    for i in range(len(row)):
+        knot, upper = locate(hats, s[i])
+        logits_into(mu, flat, theta.shape[2], knot, upper, start[row[i]], values, row[i])
+        softmax(mu, legal, row[i])
+        for action in range(len(mu)):
+            result[i, action] = mu[action] if legal[row[i], action] else 0.0
+    return result
+
+
+@dataclass(frozen=True, eq=False)
+class BoltzmannPolicy(Policy):
+    """A learned policy. It starts from the budget `first_budget`, so `s = (first_budget - spent) / discount^step`.
+
+    Its `state` is the simulator's observation: for a model, the state's index.
+    """
+
+    theta: Floats
+    basis: Basis
+    legal: Bools | None
+    clocked: bool
+    hats: Hats = Hats()  # noqa: RUF009 (a tuple)
+    first_budget: float = 0.0
+    discount: float = 1.0
+    sign: int = 1
+
+    @property
+    def reads_spent(self) -> bool:  # type: ignore[override]
+        return self.hats.count > 1
+
+    @property
+    def reads_step(self) -> bool:  # type: ignore[override]
+        return self.clocked or self.reads_spent
+
+    def __call__(self, step: int, state: Any, spent: Floats) -> Floats:
+        if self.legal is None:
+            row, legal = np.arange(len(state)), np.ones((len(state), self.theta.shape[1]), np.bool_)
+        else:
+            state, row = np.unique(state, return_inverse=True)
+            legal = self.legal[state]
+        rows = self.basis.rows(np.full(len(state), step), state)
+        left = self.first_budget - self.sign * np.broadcast_to(np.asarray(spent, float), len(row))
+        s = left / max(self.discount**step, 1e-200)
+        return action_probabilities(self.theta, self.hats, rows, legal, row, s)

@@ -1,0 +1,239 @@
+"""Features of the step and the observation, for Boltzmann policies and linear critics."""
+
+import itertools
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dp.arrays import Floats, Ints
+from dp.errors import InputError, TooLargeError
+from dp.exact import positive, whole
+from refcvar.learners.survey import Survey
+from refcvar.simulators.base import Simulator
+from refcvar.simulators.compiled import CompiledSimulator
+
+MAX_ENTRIES = 200_000_000
+_SAMPLE_ENTRIES = 4_000_000
+
+
+class Rows(NamedTuple):
+    """Feature vector `i` is zero except for `values[i]`, which starts at index `start[i]`.
+
+    A table has blocks of width 1 and a dense basis starts at 0, so one vectorised loop serves both.
+    """
+
+    start: Ints
+    values: Floats
+
+
+@dataclass(frozen=True)
+class Basis:
+    """Features fitted to one simulator: `rows(step, observation)` takes a batch."""
+
+    size: int
+    width: int
+    rows: Callable[[Ints, Any], Rows]
+
+
+class Features(ABC):
+    @abstractmethod
+    def fit(self, simulator: Simulator, survey: Survey, copies: int) -> Basis:
+        """`copies` is the number of budget features that the result will be multiplied by."""
+
+
+@dataclass(frozen=True)
+class Table(Features):
+    """One indicator for each state, and for each step where the horizon matters."""
+
+    def __str__(self) -> str:
+        return "table"
+
+    def fit(self, simulator: Simulator, survey: Survey, copies: int) -> Basis:
+        states = simulator.states
+        if states is None:
+            raise InputError(
+                "table features need numbered states; set the simulator's `states`, or use radial features"
+            )
+        steps = simulator.episode_limit if simulator.clocked else 1
+
+        def rows(step: Ints, state: Any) -> Rows:
+            state = np.asarray(state)
+            if state.ndim != 1 or state.dtype.kind not in "iu" or state.min() < 0 or state.max() >= states:
+                raise InputError(f"an observation is not a state number from 0 to {states - 1}; check `states`")
+            return Rows(np.minimum(step, steps - 1) * states + state.astype(np.int64), np.ones((len(step), 1)))
+
+        return Basis(steps * states, 1, rows)
+
+
+@dataclass(frozen=True)
+class RadialBasis(Features):
+    """At most `count` Gaussians on a regular grid, each as wide as `width` grid spacings."""
+
+    count: int = 1024
+    width: float = 0.5
+
+    def __str__(self) -> str:
+        return f"radial:{self.count}:{self.width:g}"
+
+    def fit(self, simulator: Simulator, survey: Survey, copies: int) -> Basis:
+        scaled, dimensions = _unit_cube(simulator, survey)
+        sides = _grid_sides(max(1, self.count // copies), dimensions)
+        if min(sides) < 2:
+            raise InputError(f"{self.count} radial features cannot cover {dimensions} dimensions; use fourier features")
+
+        def values(step: Ints, observation: Any) -> Floats:
+            point, product = scaled(step, observation), np.ones((len(step), 1))
+            for axis, side in enumerate(sides):
+                bumps = np.exp(-0.5 * ((point[:, axis, None] * (side - 1) - np.arange(side)) / self.width) ** 2)
+                bumps[bumps < 1e-30] = 0  # Products of smaller numbers are subnormal, and slow.
+                product = (product[:, :, None] * bumps[:, None, :]).reshape(len(step), -1)
+            return product
+
+        return _dense(int(np.prod(sides)), values)
+
+
+@dataclass(frozen=True)
+class Fourier(Features):
+    """`cos(pi c . x)` for at most `count` vectors `c` of whole numbers up to `order` (Konidaris et al. 2011).
+
+    Where the full product is too large, the terms that couple the fewest inputs at the lowest frequencies are kept.
+    """
+
+    count: int = 4096
+    order: int = 3
+
+    def __str__(self) -> str:
+        return f"fourier:{self.count}:{self.order}"
+
+    def fit(self, simulator: Simulator, survey: Survey, copies: int) -> Basis:
+        scaled, dimensions = _unit_cube(simulator, survey)
+        terms = itertools.islice(self._frequencies(dimensions), max(1, self.count // copies))
+        angles = np.pi * np.array(list(terms)).T
+        return _dense(angles.shape[1], lambda step, observation: np.cos(scaled(step, observation) @ angles))
+
+    def _frequencies(self, dimensions: int) -> Iterator[Floats]:
+        for coupled in range(dimensions + 1):
+            for orders in sorted(itertools.product(range(1, self.order + 1), repeat=coupled), key=sum):
+                for inputs in itertools.combinations(range(dimensions), coupled):
+                    frequency = np.zeros(dimensions)
+                    frequency[list(inputs)] = orders
+                    yield frequency
+
+
+@dataclass(frozen=True, eq=False)
+class Custom(Features):
+    """A matrix with a row for each state, or a batched function `(step, observation) -> matrix`."""
+
+    source: Any
+
+    def __str__(self) -> str:
+        name = getattr(self.source, "__qualname__", "function") if callable(self.source) else "matrix"
+        return f"custom:{name}"
+
+    def fit(self, simulator: Simulator, survey: Survey, copies: int) -> Basis:
+        matrix = None if callable(self.source) else np.asarray(self.source, float)
+        if matrix is not None and (matrix.ndim != 2 or len(matrix) != simulator.states):
+            raise InputError(f"the feature matrix has shape {matrix.shape}; give it a row for each state")
+
+        def values(step: Ints, observation: Any) -> Floats:
+            given = np.asarray(self.source(step, observation) if matrix is None else matrix[observation], float)
+            if given.ndim != 2 or len(given) != len(step) or not np.isfinite(given).all():
+                raise InputError(f"features of shape {given.shape} for {len(step)} states; give each a finite row")
+            return given
+
+        return _dense(values(survey.step[:1], survey.observation[:1]).shape[1], values)
+
+
+def features_from(given: Any) -> Features:
+    """Features from an instance, a function, a matrix, or text: `table`, `radial[:count[:width]]`, `fourier[:...]`."""
+    if not isinstance(given, str):
+        return given if isinstance(given, Features) else Custom(given)
+    kind, *numbers = given.split(":")
+    count = [whole(number, "the number of features") for number in numbers[:1]]
+    if kind == "table" and not numbers:
+        return Table()
+    if kind == "radial" and len(numbers) <= 2:
+        return RadialBasis(*count, *(positive(number, "the radial width") for number in numbers[1:]))  # type: ignore[arg-type]
+    if kind == "fourier" and len(numbers) <= 2:
+        return Fourier(*count, *(whole(number, "the Fourier order") for number in numbers[1:]))
+    raise InputError(f"features is {given!r}; choose table, radial[:COUNT[:WIDTH]] or fourier[:COUNT[:ORDER]]")
+
+
+def default_features(simulator: Simulator, survey: Survey) -> Features:
+    """A table for states without coordinates, radial functions in up to three dimensions, and Fourier terms beyond."""
+    if simulator.states is not None and getattr(simulator, "coordinates", None) is None:
+        return Table()
+    return RadialBasis() if _unit_cube(simulator, survey)[1] <= 3 else Fourier()
+
+
+def balanced(basis: Basis, survey: Survey, boost: float) -> tuple[Basis, float]:
+    """Scale up features that the survey seldom met, by `boost` at most, and return the top eigenvalue of `E[phi phi']`.
+
+    A plain gradient moves a state in proportion to its visits. Without this, early states settle on what is best
+    against later ones that have not yet learned.
+    """
+    pick = np.linspace(0, len(survey.step) - 1, min(len(survey.step), _SAMPLE_ENTRIES // basis.width + 1)).astype(int)
+    start, values = basis.rows(survey.step[pick], survey.observation[pick])
+    columns = np.arange(basis.width)
+    energy = np.bincount((start[:, None] + columns).ravel(), (values**2).ravel(), basis.size) / len(pick)
+    gain = np.maximum(energy / (energy.max() or 1), boost**-2) ** -0.5
+
+    def rows(step: Ints, observation: Any) -> Rows:
+        start, values = basis.rows(step, observation)
+        return Rows(start, values * gain[start[:, None] + columns if basis.width < basis.size else columns])
+
+    curvature = energy.max()
+    if basis.width == basis.size:
+        sample, direction = values * gain, np.abs(values).sum(axis=0) + 1
+        for _ in range(8):  # Power iteration.
+            direction = sample.T @ (sample @ direction) / len(pick) / (np.linalg.norm(direction) or 1)
+        curvature = np.linalg.norm(direction)
+    return Basis(basis.size, basis.width, rows), float(curvature) or 1.0
+
+
+def check_entries(entries: int, what: str) -> None:
+    if entries > MAX_ENTRIES:
+        raise TooLargeError(
+            f"{what} would hold {entries:,} numbers, past the limit of {MAX_ENTRIES:,}; use fewer features"
+        )
+
+
+def _dense(size: int, values: Callable[[Ints, Any], Floats]) -> Basis:
+    def rows(step: Ints, observation: Any) -> Rows:
+        return Rows(np.zeros(len(step), np.int64), np.ascontiguousarray(values(step, observation)))
+
+    return Basis(size, size, rows)
+
+
+def _unit_cube(simulator: Simulator, survey: Survey) -> tuple[Callable[[Ints, Any], Floats], int]:
+    """A map of (step, observation) into the unit cube, and its dimension.
+
+    It spans what the survey saw, which keeps the grid fine where episodes go. Points outside move to its surface.
+    """
+    table = simulator.coordinates if isinstance(simulator, CompiledSimulator) else None
+    clocked = simulator.clocked
+    if isinstance(simulator, CompiledSimulator) and table is None:
+        raise InputError("this model's states have no coordinates; use table features, or give a feature matrix")
+
+    def coordinates(step: Ints, observation: Any) -> Floats:
+        point = np.asarray(observation if table is None else table[observation], float).reshape(len(step), -1)
+        if not np.isfinite(point).all():
+            raise InputError("an observation is NaN or infinite; make the simulator's observations finite")
+        return np.column_stack([point, step]) if clocked else point
+
+    seen = coordinates(survey.step, survey.observation)
+    low, span = seen.min(axis=0), np.ptp(seen, axis=0)
+    span[span == 0] = 1
+    return lambda step, observation: ((coordinates(step, observation) - low) / span).clip(0, 1), len(low)
+
+
+def _grid_sides(count: int, dimensions: int) -> list[int]:
+    """Nearly equal sides whose product is as near `count` as it can be from below."""
+    sides = []
+    for left in range(dimensions, 0, -1):
+        sides.append(max(1, int(count ** (1 / left) + 1e-9)))
+        count //= sides[-1]
+    return sides

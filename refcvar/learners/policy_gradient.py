@@ -1,0 +1,179 @@
+"""Algorithm 1 and its chance-constrained form (section 5.1): trajectory-based policy gradients.
+
+Means are over `batch` episodes, with `g = sum_k grad log mu(a_k | x_k)`. For CVaR:
+
+    nu    -= z3 * lam * (1 - mean 1{J >= nu} / (1 - alpha))
+    theta -= z2 * mean g * (G + lam (J - nu)+ / (1 - alpha))
+    lam   += z1 * (nu - beta + mean (J - nu)+ / (1 - alpha))
+
+For chance, `1{J >= t}` replaces `(J - nu)+ / (1 - alpha)`, `delta` replaces `beta - nu`, and there is no `nu`.
+The risk-neutral learner keeps `lam = 0`.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from dp.arrays import Floats, Ints
+from dp.errors import InputError
+from dp.jit import in_threads, inlined, kernel, vector_kernel
+from refcvar.learners.boltzmann import Hats, action_probabilities
+from refcvar.learners.features import Rows
+from refcvar.learners.projections import Bounds, descend, project_lam, project_nu
+from refcvar.learners.run import CHANCE, CVAR, Aim, Task, reaches
+from refcvar.learners.schedules import Schedule, check_timescales
+from refcvar.learners.settings import PaperSettings
+from refcvar.learners.setup import Rates, Setup, moving
+from refcvar.simulators.base import Episode
+from refcvar.simulators.compiled import CompiledSimulator, Dynamics, choose, cumulate, episode_key, new_seed
+from refcvar.simulators.rollouts import lanes, play
+
+
+@dataclass(frozen=True, kw_only=True)
+class PolicyGradientSettings(PaperSettings):
+    """`batch` is N, and schedules count updates."""
+
+    batch: int = 10_000
+    nu_step: Schedule = Schedule(0.02, 0.55, 2000)  # noqa: RUF009
+    theta_step: Schedule = Schedule(0.5, 0.6, 2000)  # noqa: RUF009
+    lam_step: Schedule = Schedule(0.05, 0.65, 2000)  # noqa: RUF009
+
+
+class Gradient(NamedTuple):
+    """An estimate of the Lagrangian's gradient."""
+
+    nu: float
+    theta: Floats
+    lam: float
+
+
+@inlined
+def episode_terms(aim: Aim, nu: float, lam: float, cost: float, constraint: float) -> tuple[float, float, float]:
+    """One episode's terms for `nu`, `theta` and `lam`. The term for `theta` is the weight of its score `g`."""
+    if aim.kind == CVAR:
+        excess = max(constraint - nu, 0.0) / aim.tail
+        return lam * (1 - reaches(constraint, nu) / aim.tail), cost + lam * excess, nu - aim.bound + excess
+    if aim.kind == CHANCE:
+        bad = 1.0 * reaches(constraint, aim.threshold)
+        return 0.0, cost + lam * bad, bad - aim.bound
+    return 0.0, cost, 0.0
+
+
+@vector_kernel
+def add_scores(gradient: Floats, weights: Floats, rows: Rows, mu: Floats) -> None:
+    """Add `weights[row, a] * grad log mu(a | row)` to `gradient[0, action, feature]`, for every row and action.
+
+    For a Boltzmann policy, `d log mu(a | x) / d theta_b = (1{a = b} - mu(b | x)) phi(x)`.
+    """
+    start, values = rows
+    for row in range(len(weights)):
+        total = 0.0
+        for action in range(weights.shape[1]):
+            total += weights[row, action]
+        for action in range(weights.shape[1]):
+            factor = weights[row, action] - mu[row, action] * total
+            if factor != 0:
+                for index in range(values.shape[1]):
+                    gradient[0, action, np.uint64(start[row] + index)] += factor * values[row, index]
+
+
+@kernel
+def update(nu: float, theta: Floats, lam: float, gradient: Gradient, z: Rates, bounds: Bounds) -> tuple[float, float]:
+    """Descend in `nu` and `theta`, ascend in `lam`, and project. Changes `theta` and returns `(nu, lam)`."""
+    nu = project_nu(nu - z.nu * gradient.nu, bounds)
+    descend(theta.reshape(-1), z.theta, gradient.theta.reshape(-1), bounds)
+    lam = project_lam(lam + z.lam * gradient.lam, bounds)
+    return nu, lam
+
+
+def train(task: Task, settings: PolicyGradientSettings) -> PolicyGradientSettings:
+    if not settings.allow_any_timescales:
+        check_timescales(moving(settings, task.aim.kind))
+    run = Setup(task, settings)
+    estimate = CompiledBatch(run) if isinstance(task.simulator, CompiledSimulator) else PythonBatch(run)
+    run.record()
+    k = 0
+    while (gradient := estimate(settings.batch)) is not None:
+        run.nu, run.lam = update(run.nu, run.theta, run.lam, gradient, run.rates(k), run.doubling.bounds)
+        run.check_finite({"theta": gradient.theta, "nu": run.nu, "lam": run.lam})
+        run.doubling.watch(run.lam)
+        k += 1
+        if task.checkpoint_due:
+            run.record()
+    if k == 0:
+        raise InputError(f"{task.budget:,} steps do not fill one batch of {settings.batch:,} episodes; raise steps")
+    run.record()
+    return run.settings
+
+
+class CompiledBatch:
+    """The driver for models. Scores depend only on the row and the action, so a batch is summed by those."""
+
+    def __init__(self, run: Setup[PolicyGradientSettings]) -> None:
+        assert isinstance(run.task.simulator, CompiledSimulator)
+        self.run, self.dynamics = run, run.task.simulator.dynamics
+        self.rows, self.legal = run.table(run.task.simulator)
+        self.every_row, self.no_budget = np.arange(len(self.legal)), np.zeros(len(self.legal))
+
+    def __call__(self, episodes: int) -> Gradient | None:
+        """The estimate from one batch, or None if the steps run out first."""
+        run, task, shares = self.run, self.run.task, lanes(episodes)
+        mu = action_probabilities(run.theta, Hats(), self.rows, self.legal, self.every_row, self.no_budget)
+        common = self.dynamics, cumulate(mu), task.aim, run.nu, run.lam, new_seed(task.rng), task.left // len(shares)
+        sums = in_threads(_sum_terms, [(*common, *share) for share in shares])
+        for_nu, weights, for_lam, finished, steps = map(sum, zip(*sums, strict=True))
+        task.spend(steps)
+        if finished < episodes:
+            return None
+        for_theta = np.zeros_like(run.theta)
+        add_scores(for_theta, np.reshape(weights, mu.shape) / episodes, self.rows, mu)
+        return Gradient(for_nu / episodes, for_theta, for_lam / episodes)
+
+
+@kernel
+def _sum_terms(
+    dynamics: Dynamics, cumulative: Floats, aim: Aim, nu: float, lam: float, seed: int, most: int, first: int, last: int
+) -> tuple[float, Floats, float, int, int]:
+    weights, visited = np.zeros(cumulative.size), np.empty(dynamics.limit, np.int64)
+    for_nu, for_lam, steps = 0.0, 0.0, 0
+    for episode in range(first, last):
+        cost, constraint, length, finished = play(
+            dynamics, cumulative, episode_key(seed, episode), most - steps, visited
+        )
+        steps += length
+        if not finished:
+            return for_nu, weights, for_lam, episode - first, steps
+        nu_term, weight, lam_term = episode_terms(aim, nu, lam, cost, constraint)
+        for_nu, for_lam = for_nu + nu_term, for_lam + lam_term
+        for step in range(length):
+            weights[np.uint64(visited[step])] += weight
+    return for_nu, weights, for_lam, last - first, steps
+
+
+class PythonBatch:
+    """The driver for any other simulator. It keeps one episode at a time."""
+
+    def __init__(self, run: Setup[PolicyGradientSettings]) -> None:
+        self.run = run
+
+    def __call__(self, episodes: int) -> Gradient | None:
+        run, task = self.run, self.run.task
+        for_nu, for_theta, for_lam = 0.0, np.zeros_like(run.theta), 0.0
+        only_row: Ints = np.zeros(1, np.int64)
+        for _ in range(episodes):
+            episode, visits = Episode(task.simulator, task.rng), []
+            while not episode.over and episode.steps < task.left:
+                row = run.row_of(episode)
+                mu = action_probabilities(run.theta, Hats(), row, episode.legal()[None], only_row, np.zeros(1))
+                action = choose(cumulate(mu), 0, task.rng.random())
+                visits.append((row, mu, np.arange(mu.size)[None] == action))
+                episode.play(action)
+            task.spend(episode.steps)
+            if not episode.over:
+                return None
+            nu_term, weight, lam_term = episode_terms(task.aim, run.nu, run.lam, episode.cost, episode.spent)
+            for_nu, for_lam = for_nu + nu_term, for_lam + lam_term
+            for row, mu, played in visits:
+                add_scores(for_theta, weight * played, row, mu)
+        return Gradient(for_nu / episodes, for_theta / episodes, for_lam / episodes)

@@ -1,0 +1,59 @@
+"""The projections that follow every update, and the doubling of `lam_max`."""
+
+from typing import NamedTuple
+
+from dp.arrays import Floats
+from dp.jit import inlined, vector_kernel
+
+# `lam` has settled at `lam_max` when it is this near it at this many checks in a row.
+_NEAR, _PATIENCE = 0.99, 20
+
+
+class Bounds(NamedTuple):
+    """`theta` lies in the box `[-theta_max, theta_max]`, `nu` in `[nu_min, nu_max]` and `lam` in `[0, lam_max]`."""
+
+    theta_max: float
+    nu_min: float
+    nu_max: float
+    lam_max: float
+
+
+@inlined
+def clip(value: float, low: float, high: float) -> float:
+    """The nearest point of `[low, high]`. NaN stays NaN, so that a run can notice it."""
+    return low if value < low else (high if value > high else value)
+
+
+@inlined
+def project_nu(nu: float, bounds: Bounds) -> float:
+    return clip(nu, bounds.nu_min, bounds.nu_max)
+
+
+@inlined
+def project_lam(lam: float, bounds: Bounds) -> float:
+    return clip(lam, 0.0, bounds.lam_max)
+
+
+@inlined
+def project_theta(weight: float, bounds: Bounds) -> float:
+    """The nearest point of a box is found one coordinate at a time."""
+    return clip(weight, -bounds.theta_max, bounds.theta_max)
+
+
+@vector_kernel
+def descend(theta: Floats, rate: float, gradient: Floats, bounds: Bounds) -> None:
+    """`theta = Gamma(theta - rate * gradient)`, in place, for flat arrays."""
+    for index in range(len(theta)):
+        theta[index] = project_theta(theta[index] - rate * gradient[index], bounds)
+
+
+class Doubling:
+    """When `lam` settles at `lam_max`, double `lam_max` and go on."""
+
+    def __init__(self, bounds: Bounds) -> None:
+        self.bounds, self._checks_at_ceiling = bounds, 0
+
+    def watch(self, lam: float) -> None:
+        self._checks_at_ceiling = self._checks_at_ceiling + 1 if lam >= _NEAR * self.bounds.lam_max else 0
+        if self._checks_at_ceiling == _PATIENCE:
+            self.bounds, self._checks_at_ceiling = self.bounds._replace(lam_max=2 * self.bounds.lam_max), 0

@@ -1,0 +1,88 @@
+"""The settings of the paper's learners."""
+
+import dataclasses
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from dp.errors import InputError
+from dp.exact import exact, positive, whole
+from refcvar.learners.features import Features, features_from
+from refcvar.learners.schedules import Schedule
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """Each field can be changed by keyword or from text. A field that is None is chosen from the survey."""
+
+    def changed(self, given: Mapping[str, Any]) -> Self:
+        names = [field.name for field in dataclasses.fields(self)]
+        for name in given.keys() - set(names):
+            raise InputError(f"this learner has no setting {name!r}; it has {', '.join(names)}")
+        read = {name: _read(name, value, getattr(self, name)) for name, value in given.items() if value is not None}
+        return dataclasses.replace(self, **read)
+
+    def as_json(self) -> dict[str, Any]:
+        """The settings as plain values, which `changed` reads back."""
+        return {field.name: _plain(getattr(self, field.name)) for field in dataclasses.fields(self)}
+
+
+@dataclass(frozen=True, kw_only=True)
+class PaperSettings(Settings):
+    """Step sizes are for costs in units of `cost_scale` and `constraint_scale`, and features of unit length.
+
+    The rest is in the user's units. `nu`, `lam` and `theta` are the first iterate.
+    """
+
+    theta_step: Schedule
+    nu_step: Schedule
+    lam_step: Schedule
+    features: Features | None = None
+    boost: float = 30.0
+    theta_max: float = 20.0
+    lam_max: float | None = None
+    nu_range: tuple[float, float] | None = None
+    nu: float | None = None
+    lam: float | None = None
+    theta: Any = None
+    cost_scale: float | None = None
+    constraint_scale: float | None = None
+    allow_any_timescales: bool = False
+
+
+def _read(name: str, value: Any, default: Any) -> Any:
+    if isinstance(default, Schedule):
+        return default.changed_to(value, name)
+    if isinstance(default, bool):
+        if str(value).lower() not in ("true", "false"):
+            raise InputError(f"{name} is {value!r}; give true or false")
+        return str(value).lower() == "true"
+    if isinstance(default, int):
+        return whole(value, name)
+    if name == "features":
+        return features_from(value)
+    if name == "theta":
+        return _array(value)
+    if name == "nu_range":
+        ends = [float(exact(end, name)) for end in (value.split(",") if isinstance(value, str) else np.ravel(value))]
+        if len(ends) != 2 or ends[0] > ends[1]:
+            raise InputError(f"nu_range is {value!r}; give its lower end and then its upper end")
+        return tuple(ends)
+    return float(exact(value, name)) if name in ("nu", "lam") else positive(value, name)
+
+
+def _array(value: Any) -> Any:
+    try:
+        return np.asarray_chkfinite(value, float)
+    except ValueError:
+        raise InputError(
+            "theta is not an array of finite numbers; give one, such as an earlier policy's theta"
+        ) from None
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Schedule | Features):
+        return str(value)
+    return np.asarray(value).tolist() if isinstance(value, np.ndarray | tuple) else value

@@ -1,0 +1,136 @@
+"""What the paper's learners need before their first update: features, units, projection sets and a first iterate."""
+
+import dataclasses
+import math
+from collections.abc import Mapping
+from typing import Generic, NamedTuple, TypeVar
+
+import numpy as np
+
+from dp.arrays import Bools, Floats
+from dp.errors import InputError
+from refcvar.learners.boltzmann import BoltzmannPolicy, Hats
+from refcvar.learners.features import Rows, balanced, check_entries, default_features
+from refcvar.learners.projections import Bounds, Doubling
+from refcvar.learners.run import CHANCE, CVAR, NEUTRAL, Task
+from refcvar.learners.schedules import Schedule
+from refcvar.learners.settings import PaperSettings
+from refcvar.learners.survey import Survey, scale_of, survey
+from refcvar.simulators.base import Episode
+from refcvar.simulators.compiled import CompiledSimulator
+
+PAPER_LAM_MAX = 5000.0
+Chosen = TypeVar("Chosen", bound=PaperSettings)
+
+
+class DivergedError(InputError):
+    """An iterate overflowed or became NaN."""
+
+
+class Rates(NamedTuple):
+    """The step sizes of one update in the user's units: z1 to z4, and SPSA's Delta."""
+
+    lam: float
+    theta: float
+    nu: float
+    critic: float = 0.0
+    delta: float = 0.0
+
+
+def moving(settings: PaperSettings, kind: int) -> dict[str, Schedule]:
+    """The schedules that a goal uses, fastest first."""
+    used = {"nu_step": kind == CVAR, "theta_step": True, "lam_step": kind != NEUTRAL}
+    return {name: getattr(settings, name) for name in used if used[name]}
+
+
+class Setup(Generic[Chosen]):
+    """`settings` is the given settings with every choice filled in. `nu` is a cost, and `theta` changes in place."""
+
+    def __init__(self, task: Task, settings: Chosen, knots: int = 1) -> None:
+        self.task, self.survey = task, survey(task)
+        simulator, aim, sign = task.simulator, task.aim, task.simulator.constraint_sign
+        features = settings.features or default_features(simulator, self.survey)
+        self.plain_basis = features.fit(simulator, self.survey, knots)
+        self.basis, curvature = balanced(self.plain_basis, self.survey, settings.boost)
+        self.curvature = curvature * self.survey.episode_length
+        self.cost_scale = settings.cost_scale or scale_of(self.survey.cost)
+        self.constraint_scale = settings.constraint_scale or scale_of(self.survey.constraint)
+        # A probability is measured against its bound, and a CVaR against the spread of J.
+        self.risk_scale = math.sqrt(max(aim.bound, 1e-3)) if aim.kind == CHANCE else self.constraint_scale
+        self.lam_unit = self.cost_scale / self.risk_scale
+
+        low, high = (
+            sorted(sign * end for end in settings.nu_range) if settings.nu_range else _range_of_j(task, self.survey)
+        )
+        lam_max = settings.lam_max or PAPER_LAM_MAX * self.lam_unit
+        self.doubling = Doubling(Bounds(settings.theta_max, low, high, lam_max))
+        first_nu = min(float(np.quantile(self.survey.constraint, 1 - aim.tail, method="inverted_cdf")), aim.bound)
+        self.nu = float(np.clip(first_nu if settings.nu is None else sign * settings.nu, low, high))
+        self.lam = float(np.clip(settings.lam or 0.0, 0, lam_max)) if aim.kind != NEUTRAL else 0.0
+        self.theta = _first_theta(settings, (knots, simulator.actions, self.basis.size))
+        self.settings = dataclasses.replace(
+            settings,
+            features=features,
+            cost_scale=self.cost_scale,
+            constraint_scale=self.constraint_scale,
+            lam_max=lam_max,
+            nu_range=(low, high) if sign > 0 else (-high, -low),
+            nu=sign * self.nu,
+            lam=self.lam,
+        )
+
+    def rates(self, k: int) -> Rates:
+        settings = self.settings
+        return Rates(
+            lam=settings.lam_step(k) * self.lam_unit / self.risk_scale,
+            theta=settings.theta_step(k) / (self.cost_scale * self.curvature),
+            nu=settings.nu_step(k) * self.constraint_scale / self.lam_unit,
+        )
+
+    def table(self, simulator: CompiledSimulator) -> tuple[Rows, Bools]:
+        """The features and legal actions of every row, computed once."""
+        check_entries(simulator.row_count * max(self.basis.width, simulator.actions), "the feature table")
+        step, state = simulator.rows()
+        return self.basis.rows(step, state), simulator.legal_table[state]
+
+    def row_of(self, episode: Episode) -> Rows:
+        return self.basis.rows(np.array([episode.steps]), np.array([episode.observation]))
+
+    def record(self, hats: Hats = Hats(), first_budget: float = 0.0) -> None:  # noqa: B008 (a tuple)
+        """Keep the current iterate as a checkpoint."""
+        simulator = self.task.simulator
+        self.check_finite({"theta": self.theta})
+        legal = simulator.legal_table if isinstance(simulator, CompiledSimulator) else None
+        policy = BoltzmannPolicy(
+            self.theta.copy(), self.basis, legal, simulator.clocked,
+            hats, first_budget, simulator.discount, simulator.constraint_sign,
+        )  # fmt: skip
+        self.task.record(policy, self.nu, self.lam)
+
+    def check_finite(self, iterates: Mapping[str, Floats | float]) -> None:
+        for name, value in iterates.items():
+            if not np.isfinite(value).all():
+                raise DivergedError(f"{name} overflowed or became NaN by step {self.task.steps:,}; lower {name}_step")
+
+
+def _range_of_j(task: Task, seen: Survey) -> tuple[float, float]:
+    """From the simulator's bounds where it states them, else the survey's range made three times as wide."""
+    simulator = task.simulator
+    if simulator.constraint_bounds and (simulator.horizon or simulator.endless):
+        gamma, steps = simulator.discount, simulator.episode_limit
+        weight = steps if gamma == 1 else (1 - gamma**steps) / (1 - gamma)
+        low, high = sorted(simulator.constraint_sign * end for end in simulator.constraint_bounds)
+        return min(low, 0) * weight, max(high, 0) * weight
+    low, high = min(seen.constraint.min(), task.aim.bound), max(seen.constraint.max(), task.aim.bound)
+    return float(2 * low - high), float(2 * high - low)
+
+
+def _first_theta(settings: PaperSettings, shape: tuple[int, int, int]) -> Floats:
+    check_entries(math.prod(shape), "theta")
+    try:
+        theta = np.broadcast_to(0.0 if settings.theta is None else settings.theta, shape)
+    except ValueError:
+        raise InputError(
+            f"theta has shape {np.shape(settings.theta)}; give (knots, actions, features) = {shape}"
+        ) from None
+    return np.ascontiguousarray(theta.clip(-settings.theta_max, settings.theta_max))

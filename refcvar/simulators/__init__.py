@@ -1,0 +1,1 @@
+"""What learners see of a problem: reset and step."""

@@ -1,0 +1,116 @@
+"""The interface between a learner and a problem."""
+
+import math
+from abc import ABC, abstractmethod
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dp.arrays import Bools
+from dp.errors import InputError
+from dp.exact import whole
+
+# An endless episode stops once the rest of it could add no more than this share of the largest possible total.
+CUT_OFF_TOLERANCE = 1e-4
+_LONGEST_EPISODE = 1_000_000
+
+
+class Step(NamedTuple):
+    """What one action brought, in the user's units and signs."""
+
+    observation: Any
+    cost: float
+    constraint_cost: float
+    ended: bool
+    cut_off: bool = False
+
+
+class Simulator(ABC):
+    """Subclass this, set `actions`, and write `reset` and `step`.
+
+    An observation is a vector of reals or a discrete state; set `states` if it is an integer below that number.
+    A sign is -1 where the figure that `step` returns is a reward. `constraint_bounds` holds for a single step.
+    """
+
+    actions: int
+    states: int | None = None
+    discount: float = 1.0
+    horizon: int | None = None
+    objective_sign: int = 1
+    constraint_sign: int = 1
+    constraint_bounds: tuple[float, float] | None = None
+
+    @abstractmethod
+    def reset(self, rng: np.random.Generator) -> Any:
+        """Start an episode and return its first observation. Draw all randomness from `rng`."""
+
+    @abstractmethod
+    def step(self, action: int) -> Step:
+        """Play an action from `range(actions)`."""
+
+    def legal(self) -> Bools:
+        """Which actions may be played now."""
+        return np.ones(self.actions, np.bool_)
+
+    @property
+    def clocked(self) -> bool:
+        """Whether a policy needs the step count beside the observation."""
+        return self.horizon is not None
+
+    @property
+    def endless(self) -> bool:
+        return self.horizon is None and self.discount < 1
+
+    @property
+    def episode_limit(self) -> int:
+        """The most steps that an episode is given."""
+        if self.endless:
+            return math.ceil(math.log(CUT_OFF_TOLERANCE) / math.log(self.discount))
+        return self.horizon or _LONGEST_EPISODE
+
+
+def checked_simulator(simulator: Simulator) -> Simulator:
+    if not isinstance(simulator, Simulator):
+        raise InputError(f"cannot simulate a {type(simulator).__name__}; give a model or a refcvar.Simulator")
+    whole(getattr(simulator, "actions", "not set"), "the simulator's `actions`")
+    if simulator.horizon is not None:
+        whole(simulator.horizon, "the simulator's horizon")
+    if not 0 < simulator.discount <= 1:
+        raise InputError(f"the simulator's discount is {simulator.discount}; give a number above 0 and at most 1")
+    return simulator
+
+
+class Episode:
+    """One episode of any simulator, with costs turned so that less is better and totals kept."""
+
+    def __init__(self, simulator: Simulator, rng: np.random.Generator) -> None:
+        self.simulator = simulator
+        self.observation = simulator.reset(rng)
+        self.steps, self.weight, self.cost, self.spent = 0, 1.0, 0.0, 0.0
+        self.ended = self.over = False
+        self._limit = simulator.episode_limit
+
+    def legal(self) -> Bools:
+        legal = np.asarray(self.simulator.legal(), np.bool_)
+        if legal.shape != (self.simulator.actions,) or not legal.any():
+            raise InputError(
+                f"at step {self.steps} the simulator's legal() gave {legal}; flag each action, one at least"
+            )
+        return legal
+
+    def play(self, action: int) -> tuple[float, float]:
+        """Take a step, and return its cost and its constraint cost."""
+        simulator = self.simulator
+        self.observation, cost, constraint, ended, cut_off = Step(*simulator.step(action))
+        if not (math.isfinite(cost) and math.isfinite(constraint)):
+            raise InputError(f"at step {self.steps} the simulator gave costs {cost} and {constraint}; keep them finite")
+        cost, constraint = simulator.objective_sign * float(cost), simulator.constraint_sign * float(constraint)
+        self.cost += self.weight * cost
+        self.spent += self.weight * constraint
+        self.weight *= simulator.discount
+        self.steps += 1
+        self.over = bool(ended or cut_off or self.steps == self._limit)
+        self.ended = bool(ended) or (self.over and not simulator.endless)
+        if self.steps == _LONGEST_EPISODE and simulator.horizon is None and not (ended or simulator.endless):
+            raise InputError(f"an episode ran for {self.steps:,} steps; give the simulator a horizon or a discount")
+        return cost, constraint

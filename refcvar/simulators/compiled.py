@@ -1,0 +1,125 @@
+"""A finite simulator that compiled learners can step without leaving machine code."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from dp.arrays import Bools, Floats, Ints
+from dp.errors import InputError
+from dp.jit import inlined
+from refcvar.simulators.base import Simulator, Step
+
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+# One record is one cache line at most. `keep` and `alias` are Walker's alias table.
+OUTCOME = np.dtype(
+    [("keep", "f8"), ("cost", "f8"), ("constraint", "f8"), ("alias", "u4"), ("state", "u4"), ("ends", "?")], align=True
+)
+
+
+class Dynamics(NamedTuple):
+    """Opaque to learners, which pass it to `draw`. Row `state * actions + action` of `spans` is (first, count) in
+    `outcomes`, and the last row is the start. Costs are turned so that less is better.
+    """
+
+    spans: np.ndarray
+    outcomes: np.ndarray
+    actions: int
+    discount: float
+    limit: int
+    row_stride: int  # Tables have the row `step * row_stride + state`.
+
+
+@inlined
+def mix(key: np.uint64) -> np.uint64:
+    """The SplitMix64 output function (Steele, Lea and Flood 2014)."""
+    key = (key ^ (key >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    key = (key ^ (key >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return key ^ (key >> np.uint64(31))
+
+
+@inlined
+def episode_key(seed: int, episode: int) -> np.uint64:
+    """Each episode has its own stream, so results do not depend on how episodes are shared among threads."""
+    return mix(mix(np.uint64(seed)) + np.uint64(episode) * _GOLDEN)
+
+
+@inlined
+def uniform(key: np.uint64, draw_number: int) -> float:
+    """The given draw of a stream, uniform on [0, 1)."""
+    return np.int64(mix(key + np.uint64(draw_number + 1) * _GOLDEN) >> np.uint64(11)) * 2.0**-53
+
+
+@inlined
+def draw(spans: np.ndarray, outcomes: np.ndarray, row: int, u: float) -> np.uint32:
+    """The index in `outcomes` that the uniform `u` selects. Row -1 is the start."""
+    scaled = u * spans[row, 1]
+    slot = np.uint32(spans[row, 0] + np.uint32(scaled))
+    alias = outcomes[slot].alias
+    return slot if scaled - np.uint32(scaled) < outcomes[slot].keep else alias
+
+
+@inlined
+def choose(cumulative: Floats, row: int, u: float) -> int:
+    """The action that the uniform `u` selects from a row of `cumulate`'s result."""
+    action = 0
+    for column in range(cumulative.shape[1] - 1):
+        action += cumulative[row, column] <= u
+    return action
+
+
+def cumulate(probabilities: Floats) -> Floats:
+    """Running sums that end at exactly 1, so that no rounding can select an action of probability 0."""
+    sums = probabilities.cumsum(axis=1)
+    return sums / np.maximum(sums[:, -1:], np.finfo(float).tiny)
+
+
+def new_seed(rng: np.random.Generator) -> int:
+    return int(rng.integers(2**63))
+
+
+@dataclass(eq=False, kw_only=True)
+class CompiledSimulator(Simulator):
+    """Its observation is the state's index. `coordinates[state]` are real features, where the problem has them."""
+
+    dynamics: Dynamics
+    legal_table: Bools
+    coordinates: Floats | None
+    actions: int
+    states: int
+    discount: float
+    horizon: int | None
+    objective_sign: int
+    constraint_sign: int
+    constraint_bounds: tuple[float, float]
+
+    @property
+    def clocked(self) -> bool:
+        return self.dynamics.row_stride > 0
+
+    @property
+    def row_count(self) -> int:
+        return self.states * (self.episode_limit if self.clocked else 1)
+
+    def rows(self) -> tuple[Ints, Ints]:
+        """The step and the state of every row of a table."""
+        return np.divmod(np.arange(self.row_count), self.states)
+
+    def reset(self, rng: np.random.Generator) -> int:
+        self._rng, self._steps = rng, 0
+        return self._arrive(-1).observation
+
+    def step(self, action: int) -> Step:
+        if not (0 <= action < self.actions and self.legal_table[self._state, action]):
+            raise InputError(f"state {self._state} has no action {action}; choose one that legal() allows")
+        self._steps += 1
+        return self._arrive(self._state * self.actions + int(action))
+
+    def legal(self) -> Bools:
+        return self.legal_table[self._state]
+
+    def _arrive(self, row: int) -> Step:
+        spans, outcomes = self.dynamics[:2]
+        _, cost, constraint, _, self._state, ends = outcomes[draw(spans, outcomes, row, self._rng.random())].item()
+        cut_off = not ends and self._steps >= self.episode_limit
+        return Step(self._state, self.objective_sign * cost, self.constraint_sign * constraint, ends, cut_off)

@@ -1,0 +1,59 @@
+"""Compiling a model into a simulator."""
+
+import numpy as np
+
+from dp.arrays import Floats, Ints
+from dp.jit import kernel
+from dp.model import Model
+from refcvar.simulators.base import Simulator, checked_simulator
+from refcvar.simulators.compiled import OUTCOME, CompiledSimulator, Dynamics
+
+
+def as_simulator(problem: Model | Simulator) -> Simulator:
+    return simulator_of(problem) if isinstance(problem, Model) else checked_simulator(problem)
+
+
+def simulator_of(model: Model) -> CompiledSimulator:
+    t, states, actions = model.transitions, len(model.states), len(model.actions)
+    first = np.append(t.first_outcome, len(t.next_state) + len(model.start))
+    outcomes = np.zeros(first[-1], OUTCOME)
+    outcomes["keep"], outcomes["alias"] = _alias_tables(first, np.append(t.probability, model.start_probabilities))
+    outcomes["state"] = np.append(t.next_state, model.start_states)
+    outcomes["ends"] = model.ends[outcomes["state"]]
+    outcomes["cost"][: len(t.cost)], outcomes["constraint"][: len(t.cost)] = t.cost, model.constraint_cost.floats
+    spans = np.zeros((states * actions + 1, 2), np.uint32)
+    spans[np.append(model.pair_state * actions + t.action, -1)] = np.column_stack([first[:-1], np.diff(first)])
+
+    constraint = model.constraint_sign * model.constraint_cost.floats
+    simulator = CompiledSimulator(
+        dynamics=Dynamics(spans, outcomes, actions, float(model.discount), 0, states if model.clocked else 0),
+        legal_table=model.legal,
+        coordinates=model.observations,
+        actions=actions,
+        states=states,
+        discount=float(model.discount),
+        horizon=model.longest_episode,
+        objective_sign=model.objective_sign,
+        constraint_sign=model.constraint_sign,
+        constraint_bounds=(float(constraint.min()), float(constraint.max())),
+    )
+    simulator.dynamics = simulator.dynamics._replace(limit=simulator.episode_limit)
+    return simulator
+
+
+@kernel
+def _alias_tables(first: Ints, probability: Floats) -> tuple[Floats, Ints]:
+    """Vose's construction, for each row: every slot keeps its own outcome or passes to one alias."""
+    keep, alias = np.ones(len(probability)), np.arange(len(probability))
+    for row in range(len(first) - 1):
+        low = first[row]
+        height = probability[low : first[row + 1]] * (first[row + 1] - low)
+        short = [slot for slot in range(len(height)) if height[slot] < 1]
+        tall = [slot for slot in range(len(height)) if height[slot] >= 1]
+        while short and tall:
+            small, large = short.pop(), tall[-1]
+            keep[low + small], alias[low + small] = height[small], low + large
+            height[large] -= 1 - height[small]
+            if height[large] < 1:
+                short.append(tall.pop())
+    return keep, alias
