@@ -14,6 +14,7 @@ from numba.extending import is_jitted
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Result = TypeVar("Result")
+_SIMD = {"reassoc", "contract", "nsz"}
 
 
 def kernel(function: Function) -> Function:
@@ -28,7 +29,12 @@ def inlined(function: Function) -> Function:
 
 def vector_kernel(function: Function) -> Function:
     """A kernel whose sums may be reordered and fused, so that they run on SIMD units."""
-    return _compile(function, fastmath={"reassoc", "contract", "nsz"})
+    return _compile(function, fastmath=_SIMD)
+
+
+def lean_kernel(function: Function) -> Function:
+    """A vector kernel that allocates nothing, and so needs no reference counts, which threads would fight over."""
+    return _compile(function, fastmath=_SIMD, _nrt=False)
 
 
 def _compile(function: Function, **options: Any) -> Function:

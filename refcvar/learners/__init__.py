@@ -25,6 +25,6 @@ _PG = PolicyGradientSettings()
 
 ALGORITHMS = {
     "pg": Algorithm(policy_gradient.train, (Neutral,), _PG, 100_000_000, "Algorithm 1 with lam = 0"),
-    "pg-cvar": Algorithm(policy_gradient.train, (CVaR,), _PG, 100_000_000, "Algorithm 1"),
+    "pg-cvar": Algorithm(policy_gradient.train, (CVaR,), _PG, 200_000_000, "Algorithm 1"),
     "pg-cc": Algorithm(policy_gradient.train, (Chance,), _PG, 100_000_000, "Algorithm 1 for a chance constraint"),
 }

@@ -17,18 +17,18 @@ from refcvar.learners.features import Basis, Rows
 
 
 class Hats(NamedTuple):
-    """`count` knots at `first + j * spacing`. Beyond the outer knots the features are constant."""
+    """Knots at `first + j * spacing`. Beyond the outer knots the features are constant."""
 
     first: float = 0.0
     spacing: float = 1.0
-    count: int = 1
+    knots: int = 1
 
 
 @inlined
 def locate(hats: Hats, s: float) -> tuple[int, float]:
     """The knot at or below `s`, and the value of the next knot's hat. The two hats sum to 1."""
     position = (s - hats.first) / hats.spacing
-    position = min(position, hats.count - 1.0) if position > 0 else 0.0
+    position = min(position, hats.knots - 1.0) if position > 0 else 0.0
     return int(position), position - int(position)
 
 
@@ -100,7 +100,7 @@ class BoltzmannPolicy(Policy):
 
     @property
     def reads_spent(self) -> bool:  # type: ignore[override]
-        return self.hats.count > 1
+        return self.hats.knots > 1
 
     @property
     def reads_step(self) -> bool:  # type: ignore[override]

@@ -156,7 +156,7 @@ def features_from(given: Any) -> Features:
     if kind == "table" and not numbers:
         return Table()
     if kind == "radial" and len(numbers) <= 2:
-        return RadialBasis(*count, *(positive(number, "the radial width") for number in numbers[1:]))  # type: ignore[arg-type]
+        return RadialBasis(*count, *(positive(number, "the radial width") for number in numbers[1:]))
     if kind == "fourier" and len(numbers) <= 2:
         return Fourier(*count, *(whole(number, "the Fourier order") for number in numbers[1:]))
     raise InputError(f"features is {given!r}; choose table, radial[:COUNT[:WIDTH]] or fourier[:COUNT[:ORDER]]")

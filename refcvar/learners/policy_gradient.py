@@ -17,7 +17,7 @@ import numpy as np
 
 from dp.arrays import Floats, Ints
 from dp.errors import InputError
-from dp.jit import in_threads, inlined, kernel, vector_kernel
+from dp.jit import in_threads, inlined, kernel, lean_kernel, vector_kernel
 from refcvar.learners.boltzmann import Hats, action_probabilities
 from refcvar.learners.features import Rows
 from refcvar.learners.projections import Bounds, descend, project_lam, project_nu
@@ -26,8 +26,8 @@ from refcvar.learners.schedules import Schedule, check_timescales
 from refcvar.learners.settings import PaperSettings
 from refcvar.learners.setup import Rates, Setup, moving
 from refcvar.simulators.base import Episode
-from refcvar.simulators.compiled import CompiledSimulator, Dynamics, choose, cumulate, episode_key, new_seed
-from refcvar.simulators.rollouts import lanes, play
+from refcvar.simulators.compiled import CompiledSimulator, Dynamics, choose, cumulate, new_seed
+from refcvar.simulators.rollouts import Block, lanes, play
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,8 +36,8 @@ class PolicyGradientSettings(PaperSettings):
 
     batch: int = 10_000
     nu_step: Schedule = Schedule(0.02, 0.55, 2000)  # noqa: RUF009
-    theta_step: Schedule = Schedule(0.5, 0.6, 2000)  # noqa: RUF009
-    lam_step: Schedule = Schedule(0.05, 0.65, 2000)  # noqa: RUF009
+    theta_step: Schedule = Schedule(0.3, 0.6, 2000)  # noqa: RUF009
+    lam_step: Schedule = Schedule(0.4, 0.65, 2000)  # noqa: RUF009
 
 
 class Gradient(NamedTuple):
@@ -95,7 +95,8 @@ def train(task: Task, settings: PolicyGradientSettings) -> PolicyGradientSetting
     run.record()
     k = 0
     while (gradient := estimate(settings.batch)) is not None:
-        run.nu, run.lam = update(run.nu, run.theta, run.lam, gradient, run.rates(k), run.doubling.bounds)
+        z = run.in_user_units(Rates(settings.lam_step(k), settings.theta_step(k), settings.nu_step(k)))
+        run.nu, run.lam = update(run.nu, run.theta, run.lam, gradient, z, run.doubling.bounds)
         run.check_finite({"theta": gradient.theta, "nu": run.nu, "lam": run.lam})
         run.doubling.watch(run.lam)
         k += 1
@@ -114,6 +115,7 @@ class CompiledBatch:
         assert isinstance(run.task.simulator, CompiledSimulator)
         self.run, self.dynamics = run, run.task.simulator.dynamics
         self.rows, self.legal = run.table(run.task.simulator)
+        self.blocks = [Block.of(self.dynamics) for _ in lanes(run.settings.batch)]
         self.every_row, self.no_budget = np.arange(len(self.legal)), np.zeros(len(self.legal))
 
     def __call__(self, episodes: int) -> Gradient | None:
@@ -121,34 +123,36 @@ class CompiledBatch:
         run, task, shares = self.run, self.run.task, lanes(episodes)
         mu = action_probabilities(run.theta, Hats(), self.rows, self.legal, self.every_row, self.no_budget)
         common = self.dynamics, cumulate(mu), task.aim, run.nu, run.lam, new_seed(task.rng), task.left // len(shares)
-        sums = in_threads(_sum_terms, [(*common, *share) for share in shares])
-        for_nu, weights, for_lam, finished, steps = map(sum, zip(*sums, strict=True))
+        weights = np.zeros((len(shares), mu.size + 16))
+        jobs = [(*common, *share, own, block) for share, own, block in zip(shares, weights, self.blocks, strict=True)]
+        for_nu, for_lam, finished, steps = map(sum, zip(*in_threads(_sum_terms, jobs), strict=True))
         task.spend(steps)
-        if finished < episodes:
+        if finished < len(shares):
             return None
         for_theta = np.zeros_like(run.theta)
-        add_scores(for_theta, np.reshape(weights, mu.shape) / episodes, self.rows, mu)
+        add_scores(for_theta, weights.sum(axis=0)[: mu.size].reshape(mu.shape) / episodes, self.rows, mu)
         return Gradient(for_nu / episodes, for_theta, for_lam / episodes)
 
 
-@kernel
+@lean_kernel
 def _sum_terms(
-    dynamics: Dynamics, cumulative: Floats, aim: Aim, nu: float, lam: float, seed: int, most: int, first: int, last: int
-) -> tuple[float, Floats, float, int, int]:
-    weights, visited = np.zeros(cumulative.size), np.empty(dynamics.limit, np.int64)
+    dynamics: Dynamics, cumulative: Floats, aim: Aim, nu: float, lam: float, seed: int, most: int,
+    first: int, last: int, weights: Floats, block: Block,
+) -> tuple[float, float, bool, int]:  # fmt: skip
     for_nu, for_lam, steps = 0.0, 0.0, 0
-    for episode in range(first, last):
-        cost, constraint, length, finished = play(
-            dynamics, cumulative, episode_key(seed, episode), most - steps, visited
-        )
-        steps += length
+    for begin in range(first, last, len(block.cost)):
+        count = min(len(block.cost), last - begin)
+        taken, finished = play(dynamics, cumulative, seed, begin, count, most - steps, block)
+        steps += int(taken)
         if not finished:
-            return for_nu, weights, for_lam, episode - first, steps
-        nu_term, weight, lam_term = episode_terms(aim, nu, lam, cost, constraint)
-        for_nu, for_lam = for_nu + nu_term, for_lam + lam_term
-        for step in range(length):
-            weights[np.uint64(visited[step])] += weight
-    return for_nu, weights, for_lam, last - first, steps
+            return for_nu, for_lam, False, steps
+        weight = block.cost  # Each episode's weight takes the place of its cost.
+        for slot in range(count):
+            nu_term, weight[slot], lam_term = episode_terms(aim, nu, lam, block.cost[slot], block.constraint[slot])
+            for_nu, for_lam = for_nu + nu_term, for_lam + lam_term
+        for decision in range(taken):
+            weights[block.visited[decision]] += weight[block.owner[decision]]
+    return for_nu, for_lam, True, steps
 
 
 class PythonBatch:

@@ -31,7 +31,7 @@ class Settings:
 
 @dataclass(frozen=True, kw_only=True)
 class PaperSettings(Settings):
-    """Step sizes are for costs in units of `cost_scale` and `constraint_scale`, and features of unit length.
+    """Step sizes are relative to `cost_scale`, `constraint_scale` and the features' size, unless `raw_steps` is set.
 
     The rest is in the user's units. `nu`, `lam` and `theta` are the first iterate.
     """
@@ -49,6 +49,7 @@ class PaperSettings(Settings):
     theta: Any = None
     cost_scale: float | None = None
     constraint_scale: float | None = None
+    raw_steps: bool = False
     allow_any_timescales: bool = False
 
 

@@ -55,7 +55,7 @@ class Setup(Generic[Chosen]):
         self.curvature = curvature * self.survey.episode_length
         self.cost_scale = settings.cost_scale or scale_of(self.survey.cost)
         self.constraint_scale = settings.constraint_scale or scale_of(self.survey.constraint)
-        # A probability is measured against its bound, and a CVaR against the spread of J.
+        # The spread of what the constraint averages: an indicator whose mean is the bound, or J.
         self.risk_scale = math.sqrt(max(aim.bound, 1e-3)) if aim.kind == CHANCE else self.constraint_scale
         self.lam_unit = self.cost_scale / self.risk_scale
 
@@ -79,12 +79,14 @@ class Setup(Generic[Chosen]):
             lam=self.lam,
         )
 
-    def rates(self, k: int) -> Rates:
-        settings = self.settings
+    def in_user_units(self, z: Rates) -> Rates:
+        """Step sizes that make the run the same whatever the units of the costs."""
+        if self.settings.raw_steps:
+            return z
         return Rates(
-            lam=settings.lam_step(k) * self.lam_unit / self.risk_scale,
-            theta=settings.theta_step(k) / (self.cost_scale * self.curvature),
-            nu=settings.nu_step(k) * self.constraint_scale / self.lam_unit,
+            lam=z.lam * self.lam_unit / self.risk_scale,
+            theta=z.theta / (self.cost_scale * self.curvature),
+            nu=z.nu * self.constraint_scale / self.lam_unit,
         )
 
     def table(self, simulator: CompiledSimulator) -> tuple[Rows, Bools]:

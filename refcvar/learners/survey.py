@@ -7,11 +7,10 @@ import numpy as np
 
 from dp.arrays import Floats, Ints
 from dp.errors import InputError
-from dp.jit import kernel
 from refcvar.learners.run import Task
 from refcvar.simulators.base import Episode
-from refcvar.simulators.compiled import CompiledSimulator, Dynamics, cumulate, episode_key, new_seed
-from refcvar.simulators.rollouts import play
+from refcvar.simulators.compiled import CompiledSimulator, cumulate, new_seed
+from refcvar.simulators.rollouts import Block, play
 
 _SHARE, _MOST_STEPS = 0.02, 50_000
 
@@ -40,10 +39,7 @@ def survey(task: Task) -> Survey:
     """Whole episodes, for 2% of the budget or 50,000 steps, whichever is less."""
     simulator, wanted = task.simulator, max(1, min(_MOST_STEPS, int(_SHARE * task.budget)))
     if isinstance(simulator, CompiledSimulator):
-        uniform = cumulate(simulator.legal_table.astype(float))
-        dynamics = simulator.dynamics._replace(row_stride=0)
-        totals, step, visited = _survey(dynamics, uniform, new_seed(task.rng), wanted, task.left)
-        observation: Any = visited // simulator.actions
+        totals, step, observation = _survey_compiled(task, simulator, wanted)
     else:
         totals, step, observation = _survey_in_python(task, wanted)
     task.spend(len(step))
@@ -67,17 +63,17 @@ def _survey_in_python(task: Task, wanted: int) -> tuple[Floats, Ints, Any]:
     return np.array(totals), np.array(steps), np.array(observations)
 
 
-@kernel
-def _survey(dynamics: Dynamics, cumulative: Floats, seed: int, wanted: int, most: int) -> tuple[Floats, Ints, Ints]:
-    totals = np.empty((wanted + 1000, 2))
-    step, visited = np.empty(wanted + dynamics.limit, np.int64), np.empty(wanted + dynamics.limit, np.int64)
-    episodes = steps = 0
-    while steps < wanted and episodes < len(totals):
-        cost, constraint, length, finished = play(
-            dynamics, cumulative, episode_key(seed, episodes), most - steps, visited[steps:]
-        )
-        for k in range(length):
-            step[steps + k] = k
-        totals[episodes, 0], totals[episodes, 1] = cost, constraint
-        episodes, steps = episodes + finished, steps + length
-    return totals[:episodes], step[:steps], visited[:steps]
+def _survey_compiled(task: Task, simulator: CompiledSimulator, wanted: int) -> tuple[Floats, Ints, Any]:
+    uniform, dynamics = cumulate(simulator.legal_table.astype(float)), simulator.dynamics._replace(row_stride=0)
+    block = Block.of(dynamics, min(256, wanted // dynamics.limit))
+    totals, steps, states, taken = [np.zeros((0, 2))], [], [], 0
+    while taken < wanted:
+        count, finished = play(dynamics, uniform, new_seed(task.rng), 0, len(block.cost), task.left - taken, block)
+        still_going = np.cumsum(np.bincount(block.length)[::-1])[::-1][1:]
+        steps.append(np.repeat(np.arange(len(still_going)), still_going))
+        states.append(block.visited[:count].astype(np.int64) // simulator.actions)
+        taken += int(count)
+        if not finished:
+            break
+        totals.append(np.column_stack([block.cost, block.constraint]))
+    return np.concatenate(totals), np.concatenate(steps), np.concatenate(states)

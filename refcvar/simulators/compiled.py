@@ -10,6 +10,7 @@ from dp.errors import InputError
 from dp.jit import inlined
 from refcvar.simulators.base import Simulator, Step
 
+Index = int | np.uint64  # Kernels index faster with unsigned integers, which cannot wrap around.
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 # One record is one cache line at most. `keep` and `alias` are Walker's alias table.
 OUTCOME = np.dtype(
@@ -51,16 +52,17 @@ def uniform(key: np.uint64, draw_number: int) -> float:
 
 
 @inlined
-def draw(spans: np.ndarray, outcomes: np.ndarray, row: int, u: float) -> np.uint32:
+def draw(spans: np.ndarray, outcomes: np.ndarray, row: Index, u: float) -> np.uint32:
     """The index in `outcomes` that the uniform `u` selects. Row -1 is the start."""
     scaled = u * spans[row, 1]
-    slot = np.uint32(spans[row, 0] + np.uint32(scaled))
-    alias = outcomes[slot].alias
-    return slot if scaled - np.uint32(scaled) < outcomes[slot].keep else alias
+    whole = np.int64(scaled)
+    slot = np.uint32(spans[row, 0] + whole)
+    # Arithmetic in place of a branch, which would be mispredicted.
+    return np.uint32(slot + (scaled - whole >= outcomes[slot].keep) * (np.int64(outcomes[slot].alias) - slot))
 
 
 @inlined
-def choose(cumulative: Floats, row: int, u: float) -> int:
+def choose(cumulative: Floats, row: Index, u: float) -> int:
     """The action that the uniform `u` selects from a row of `cumulate`'s result."""
     action = 0
     for column in range(cumulative.shape[1] - 1):
