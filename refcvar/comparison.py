@@ -1,7 +1,7 @@
 """Learned beside exact: each learner is graded against the optimum of the goal that it pursues."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -17,7 +17,7 @@ from dp.solution import Solution
 from dp.solve import solve
 from refcvar.grading import Grade, graded, measure
 from refcvar.learners import ALGORITHMS
-from refcvar.learners.run import Run
+from refcvar.learners.run import Progress, Run
 from refcvar.learning import learn, planned_steps
 from refcvar.lineup import line_up
 
@@ -25,8 +25,6 @@ KINDS: dict[type, str] = {Neutral: "neutral", CVaR: "CVaR", Chance: "chance"}
 # The transitions that one run's learning curve may push mass along. A count, unlike a time, gives the same curve twice.
 CURVE_TRANSITIONS = 20_000_000
 FEWEST_CURVE_POINTS = 4
-
-Progress = Callable[[int, int], None]
 
 
 class Point(NamedTuple):
@@ -127,14 +125,15 @@ def compare(
     from the other. `steps` is the budget of each run, and `progress(done, total)` counts steps over all runs.
     """
     count, budget = whole(seeds, "seeds"), None if steps is None else whole(steps, "steps")
-    names = _checked_names(algorithms)
+    names = list(ALGORITHMS if algorithms is None else [algorithms] if isinstance(algorithms, str) else algorithms)
+    planned = {name: planned_steps(model, name) for name in names}
     optimum = functools.cache(functools.partial(solve, model))
     goals = line_up(model, goal, optimum)
     pursued = _assign(names, list(goals), insist=algorithms is not None)
     with_law = len(goals) > 1
     # A model that is too large is refused here, before any learning.
     exact = {one: _exact_row(optimum(one), with_law) for one in goals}
-    shares = {name: budget or planned_steps(model, name) for name in pursued}
+    shares = {name: budget or planned[name] for name in pursued}
     tally = _Tally(count * sum(shares.values()), progress)
 
     def result(name: str, seed: int) -> Result:
@@ -147,14 +146,6 @@ def compare(
         for one, origin in goals.items()
     )
     return Comparison(model, tuple(groups), count)
-
-
-def _checked_names(algorithms: str | Sequence[str] | None) -> list[str]:
-    names = list(ALGORITHMS if algorithms is None else [algorithms] if isinstance(algorithms, str) else algorithms)
-    for name in names:
-        if name not in ALGORITHMS:
-            raise InputError(f"there is no algorithm {name!r}; choose from {', '.join(ALGORITHMS)}")
-    return names
 
 
 def _assign(names: list[str], goals: list[Goal], *, insist: bool) -> dict[str, Goal]:

@@ -1,5 +1,6 @@
 """How far a policy is from the optimum, by exact evaluation."""
 
+import math
 from dataclasses import dataclass
 
 from dp.errors import InputError
@@ -10,6 +11,9 @@ from dp.model import Model
 from dp.policy import Policy
 from dp.solution import Solution
 from dp.solve import checked_goal, solve
+
+# Two evaluations of one policy add in different orders, and may differ by this relative amount.
+ROUNDING = 1e-14
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -89,6 +93,7 @@ def graded(best: Solution, mean: float, std: float, law: Law | None) -> Grade:
         assert risk is not None and best.risk is not None
         figure, optimum, sign = risk, best.risk, model.constraint_sign
     solved = best.status != "infeasible"
+    tied = math.isclose(figure, optimum, rel_tol=ROUNDING)
     return Grade(
         goal=goal,
         mean=mean,
@@ -98,7 +103,7 @@ def graded(best: Solution, mean: float, std: float, law: Law | None) -> Grade:
         law=law,
         feasible=feasible,
         optimum=optimum if solved else None,
-        gap=sign * (figure - optimum) + 0.0 if solved else None,
+        gap=(0.0 if tied else sign * (figure - optimum)) if solved else None,
         best_risk=best.best_risk,
     )
 

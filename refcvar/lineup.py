@@ -26,8 +26,7 @@ def own_goals(model: Model) -> list[Goal]:
 
 def line_up(model: Model, goal: Goal | Sequence[Goal] | None, optimum: Callable[[Goal], Solution]) -> dict[Goal, str]:
     """The neutral, CVaR and chance goals in that order, each with where it came from (empty if it was given)."""
-    asked = [goal] if goal is None or not isinstance(goal, list | tuple) else goal
-    given = [checked_goal(model, one) for one in asked]  # type: ignore[arg-type]
+    given = [checked_goal(model, one) for one in (goal if isinstance(goal, Sequence) else [goal])]
     risky = [one for one in given if not isinstance(one, Neutral)]
     if not risky:
         return {Neutral(): ""}
@@ -36,36 +35,32 @@ def line_up(model: Model, goal: Goal | Sequence[Goal] | None, optimum: Callable[
     goals: dict[Goal, str] = {}
     for one in risky:
         if isinstance(one, BestCVaR):
-            goals[_met_by(optimum(one), one, model)] = "the best CVaR, rounded outwards"
+            goals[_met_by(optimum(one), one)] = "the best CVaR, rounded outwards"
         else:
             goals[one] = ""
     if len(goals) == 1:
         (first,) = goals
         assert isinstance(first, CVaR | Chance)
         own = [one for one in own_goals(model) if isinstance(one, CVaR | Chance) and type(one) is not type(first)]
-        goals |= {own[0]: ""} if own else _counterpart(first, optimum(first), model)
+        goals |= {own[0]: ""} if own else _counterpart(first, optimum(first))
     return {Neutral(): "", **dict(sorted(goals.items(), key=lambda item: isinstance(item[0], Chance)))}
 
 
-def _counterpart(given: CVaR | Chance, best: Solution, model: Model) -> dict[Goal, str]:
-    """The other kind of goal at the same level and tail mass, loosened if the given goal's optimum breaks it."""
-    other: CVaR | Chance
+def _counterpart(given: CVaR | Chance, best: Solution) -> dict[Goal, str]:
+    """The other kind of goal on the same tail, which the given goal's exact policy just meets. So it is feasible."""
     if isinstance(given, CVaR):
-        other, source = Chance(threshold=given.bound, bound=as_text(1 - exact(given.confidence))), "CVaR"
-    else:
-        confidence = as_text(1 - exact(given.bound)) if exact(given.bound) else CONFIDENCE_FOR_NO_CHANCE
-        other, source = CVaR(confidence=confidence, bound=given.threshold), "chance"
-    if other.allows(best.evaluation.law):
-        return {other: f"derived from the {source} goal"}
-    return {_met_by(best, other, model): f"derived from the {source} goal, loosened until its exact policy meets it"}
+        chance = _met_by(best, Chance(threshold=given.bound, bound=1))
+        return {chance: "derived: the exact CVaR policy just meets it"}
+    confidence = 1 - exact(given.bound) if exact(given.bound) else CONFIDENCE_FOR_NO_CHANCE
+    return {_met_by(best, BestCVaR(confidence=confidence)): "derived: the exact chance policy just meets it"}
 
 
-def _met_by(best: Solution, like: CVaR | Chance | BestCVaR, model: Model) -> Goal:
+def _met_by(best: Solution, like: Chance | BestCVaR) -> Goal:
     """A goal on the same measure as `like`, whose bound is the risk of `best`."""
     risk = like.risk(best.evaluation.law)
     if isinstance(like, Chance):
         return Chance(threshold=like.threshold, bound=_rounded(risk, 1))
-    return CVaR(confidence=like.confidence, bound=_rounded(risk, model.constraint_sign))
+    return CVaR(confidence=like.confidence, bound=_rounded(risk, best.model.constraint_sign))
 
 
 def _rounded(risk: float, direction: int) -> str:

@@ -3,8 +3,9 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from dp.errors import InputError
 from refcvar.cli.options import add_problem, read_goals, read_model
-from refcvar.cli.output import exit_status, print_json, progress_bar
+from refcvar.cli.output import exit_status, print_facts, print_json, progress_bar
 
 
 def add_options(parser: ArgumentParser) -> None:
@@ -24,12 +25,14 @@ def add_options(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> int:
     from refcvar.comparison import compare
     from refcvar.files import check_writable
-    from refcvar.report.folder import write_report
+    from refcvar.report.folder import FILES, write_report
     from refcvar.report.records import comparison_record
 
     goals, model = read_goals(options), read_model(options)
-    folder = options.out or Path("results", model.name)
+    folder = options.out or Path("results", Path(model.name).stem)
     check_writable(folder)
+    if Path(options.model).resolve() in [(folder / name).resolve() for name in FILES]:
+        raise InputError(f"the results would replace the model file {options.model!r}; choose another --out")
     names = options.algorithms and [name.strip() for name in ",".join(options.algorithms).split(",")]
     with progress_bar("Comparing") as progress:
         comparison = compare(
@@ -43,5 +46,6 @@ def run(options: Namespace) -> int:
     if options.json:
         print_json(comparison_record(comparison) | {"files": [str(file) for file in files]})
     else:
-        print(f"\nWrote to {folder}:\n  {' '.join(file.name for file in files)}")
+        print()
+        print_facts([("folder", str(folder)), ("files", ", ".join(file.name for file in files))])
     return exit_status(*(group.optimum for group in comparison.groups))

@@ -47,6 +47,5 @@ def _own_goal(model: "Model", algorithm: str | None) -> "Goal":
     from refcvar.lineup import own_goals
 
     kinds = ALGORITHMS[algorithm].goals if algorithm in ALGORITHMS else ()
-    return next(
-        (goal for goal in (refcvar.Neutral(), *own_goals(model)) if isinstance(goal, kinds)), model.default_goal
-    )
+    goals: list[Goal] = [refcvar.Neutral(), *own_goals(model)]
+    return next((goal for goal in goals if isinstance(goal, kinds)), model.default_goal)

@@ -58,6 +58,7 @@ def _panel(axes: Axes, group: Group, quantity: str) -> None:
         bound = axes.axhline(float(exact(group.goal.bound)), color=BOUND, alpha=0.35, linewidth=3, zorder=1)
         axes.legend([bound], ["bound"])
     axes.set(xlabel="simulator steps", ylabel=risk_name(group.goal) if quantity == "risk" else quantity)
+    axes.margins(y=0.08)  # Without this, a level line can fall on the frame.
     axes.set_xlim(left=0)
     axes.locator_params(axis="x", nbins=5)
     axes.xaxis.set_major_formatter(lambda steps, _: short_count(steps))

@@ -1,10 +1,12 @@
 """The files of a comparison."""
 
 import io
-from collections.abc import Iterator
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import matplotlib.style
+from matplotlib.figure import Figure
 
 from refcvar.comparison import Comparison, Point
 from refcvar.files import csv_text, write_atomically
@@ -12,27 +14,40 @@ from refcvar.report import curves, distributions, maps
 from refcvar.report.records import comparison_record, curve_records, json_text, result_records
 from refcvar.report.style import STYLE
 
-FIGURES = {"distributions.png": distributions.draw, "curves.png": curves.draw, "maps.png": maps.draw}
-
 
 def write_report(comparison: Comparison, folder: str | Path) -> list[Path]:
     """Write the numbers, and then the figures that apply to the model. Returns the files."""
     files = []
-    for name, content in _contents(comparison):
-        files.append(Path(folder, name))
-        write_atomically(files[-1], content)
+    for name, make in FILES.items():
+        if content := make(comparison):
+            files.append(Path(folder, name))
+            write_atomically(files[-1], content)
     return files
 
 
-def _contents(comparison: Comparison) -> Iterator[tuple[str, str | bytes]]:
-    results = result_records(comparison)
-    yield "comparison.csv", csv_text(results, results[0])
-    yield "comparison.json", json_text(comparison_record(comparison))
-    yield "curves.csv", csv_text(curve_records(comparison), ("policy", "seed", *Point._fields))
-    for name, draw in FIGURES.items():
-        picture = io.BytesIO()
-        with matplotlib.style.context(["default", STYLE]):
-            if figure := draw(comparison):
-                figure.savefig(picture, format="png")
-        if figure:
-            yield name, picture.getvalue()
+def _results_csv(comparison: Comparison) -> str:
+    records = result_records(comparison)
+    return csv_text(records, records[0])
+
+
+def _curves_csv(comparison: Comparison) -> str:
+    return csv_text(curve_records(comparison), ("policy", "seed", *Point._fields))
+
+
+def _png(draw: Callable[[Comparison], Figure | None], comparison: Comparison) -> bytes:
+    """Empty if the figure does not apply."""
+    picture = io.BytesIO()
+    with matplotlib.style.context(["default", STYLE]):
+        if figure := draw(comparison):
+            figure.savefig(picture, format="png")
+    return picture.getvalue()
+
+
+FILES: dict[str, Callable[[Comparison], str | bytes]] = {
+    "comparison.csv": _results_csv,
+    "comparison.json": lambda comparison: json_text(comparison_record(comparison)),
+    "curves.csv": _curves_csv,
+    "distributions.png": partial(_png, distributions.draw),
+    "curves.png": partial(_png, curves.draw),
+    "maps.png": partial(_png, maps.draw),
+}

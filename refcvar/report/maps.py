@@ -18,8 +18,8 @@ from refcvar.comparison import Comparison
 from refcvar.problems.stopping import Offer
 from refcvar.report.style import goal_title, new_figure, seed_note
 
-# A Boltzmann policy reaches every state with some probability, but what it does this rarely was never trained.
-RARELY = 1e-6
+# A Boltzmann policy reaches every state with some probability, but what it does this rarely hardly counts.
+RARELY = 1e-4
 UNREACHED = "#e4e4e4"
 WAIT_TO_BUY = LinearSegmentedColormap.from_list("wait to buy", ["#2166ac", "#92c5de", "#fff3b0", "#f4a582", "#b2182b"])
 
@@ -61,7 +61,7 @@ def draw(comparison: Comparison) -> Figure | None:
             panel.remove()
     _frame(axes[0, 0], cells, ever)
     figure.colorbar(painted, ax=figure.axes, shrink=0.6, label="probability of buying (0 waits, 1 buys)")
-    grey = Patch(color=UNREACHED, label=f"not reached (probability under {RARELY:g})")
+    grey = Patch(color=UNREACHED, label=f"reached rarely or never (probability under {RARELY:g})")
     figure.legend(handles=[grey], loc="outside lower center")
     return figure
 

@@ -41,7 +41,11 @@ def _heading(comparison: Comparison) -> Facts:
 def _notes(comparison: Comparison) -> str:
     notes = "Figures come from exact evaluation, not from sampling. The gap is how much worse the mean is than the "
     notes += "optimum of the same block"
-    notes += "; only a policy that breaks its bound can have a negative gap." if len(comparison.groups) > 1 else "."
+    notes += (
+        "; only a policy that breaks its bound can have a negative gap."
+        if len(comparison.groups) > 1
+        else ". The constrained learners run only under a CVaR or chance goal."
+    )
     if comparison.seeds > 1:
         notes += f" A learner's row has each column's median over {comparison.seeds} seeds, then its min and max."
     return notes

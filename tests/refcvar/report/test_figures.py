@@ -1,0 +1,30 @@
+import numpy as np
+from pytest import approx
+
+from refcvar import FunctionPolicy, load
+from refcvar.comparison import compare
+from refcvar.report import curves, distributions, maps
+
+
+def test_a_map_has_the_chance_of_reaching_and_of_buying():
+    model = load("stopping", horizon=2)
+    buy = {"t0 price 1": 0.25, "t1 price 2": 0.0}
+
+    def rule(step, state, spent):
+        return [(p := buy.get(str(model.states[x]), 1.0), 1 - p) for x in state]
+
+    got = maps.buying(model, FunctionPolicy(rule))
+    at = [model.state_index(label) for label in ("t0 price 1", "t1 price 2", "t2 price 1", "t2 price 0.25")]
+    assert got.reach[at] == approx([1, 0.75 * 0.35, 0.75 * 0.35 * 0.65, 0])
+    assert got.buy[at] == approx([0.25, 0, 1, np.nan], nan_ok=True)
+
+
+def test_the_figures_draw_the_exact_values():
+    # The optimum plays risky half the time: it pays 0, 2 and 10 with probabilities 0.45, 0.5 and 0.05.
+    comparison = compare(load("two-arm"), algorithms="pg-cvar", steps=50_000)
+    tail = distributions.draw(comparison).axes[4].lines
+    assert tail[0].get_xydata()[1:-1] == approx(np.array([(0, 1), (2, 0.55), (10, 0.05)]))
+    assert any(list(line.get_xdata()) == [4, 4] for line in tail)
+    exact = {axes.get_ylabel(): axes.lines[1].get_ydata()[0] for axes in curves.draw(comparison).axes}
+    assert exact == approx({"mean": 1.5, "CVaR": 4, "lam": 0.25, "nu": 2})
+    assert maps.draw(comparison) is None
