@@ -23,8 +23,8 @@ def kernel(function: Function) -> Function:
 
 
 def inlined(function: Function) -> Function:
-    """A small kernel that is pasted into its callers, which spares them reference counts on its arrays."""
-    return _compile(function, inline="always")
+    """A lean kernel that is pasted into its callers."""
+    return _compile(function, fastmath=_SIMD, forceinline=True, _nrt=False)
 
 
 def vector_kernel(function: Function) -> Function:

@@ -1,10 +1,12 @@
 """The learners. Each sees a simulator and a goal, and never a model's probabilities or its solution."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from dp.goals import Chance, CVaR, Neutral
-from refcvar.learners import policy_gradient
+from refcvar.learners import actor_critic_training, policy_gradient
+from refcvar.learners.actor_critic_training import ActorCriticSettings
 from refcvar.learners.policy_gradient import PolicyGradientSettings
 from refcvar.learners.run import Task
 from refcvar.learners.settings import Settings
@@ -21,10 +23,16 @@ class Algorithm(NamedTuple):
     from_paper: bool = True
 
 
-_PG = PolicyGradientSettings()
+_PG, _AC = PolicyGradientSettings(), ActorCriticSettings()
+_actor_critic = actor_critic_training.train
+_spsa = functools.partial(_actor_critic, spsa=True)
 
 ALGORITHMS = {
     "pg": Algorithm(policy_gradient.train, (Neutral,), _PG, 100_000_000, "Algorithm 1 with lam = 0"),
     "pg-cvar": Algorithm(policy_gradient.train, (CVaR,), _PG, 200_000_000, "Algorithm 1"),
     "pg-cc": Algorithm(policy_gradient.train, (Chance,), _PG, 100_000_000, "Algorithm 1 for a chance constraint"),
+    "ac": Algorithm(_actor_critic, (Neutral,), _AC, 5_000_000, "Algorithm 2 with lam = 0"),
+    "ac-cvar-spsa": Algorithm(_spsa, (CVaR,), _AC, 30_000_000, "Algorithm 2, with SPSA for nu"),
+    "ac-cvar": Algorithm(_actor_critic, (CVaR,), _AC, 30_000_000, "Algorithm 2, semi-trajectory"),
+    "ac-var": Algorithm(_actor_critic, (Chance,), _AC, 20_000_000, "The chance-constrained actor-critic"),
 }

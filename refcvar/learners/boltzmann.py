@@ -93,7 +93,7 @@ class BoltzmannPolicy(Policy):
     basis: Basis
     legal: Bools | None
     clocked: bool
-    hats: Hats = Hats()  # noqa: RUF009 (a tuple)
+    hats: Hats = Hats()
     first_budget: float = 0.0
     discount: float = 1.0
     sign: int = 1

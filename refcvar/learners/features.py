@@ -1,5 +1,6 @@
 """Features of the step and the observation, for Boltzmann policies and linear critics."""
 
+import dataclasses
 import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
@@ -29,13 +30,25 @@ class Rows(NamedTuple):
     values: Floats
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Basis:
-    """Features fitted to one simulator: `rows(step, observation)` takes a batch."""
+    """Features fitted to one simulator: `size` of them, in blocks of `width`, each multiplied by its `gain`."""
 
     size: int
     width: int
-    rows: Callable[[Ints, Any], Rows]
+    plain_rows: Callable[[Ints, Any], Rows]
+    gain: Floats | None = None
+
+    def rows(self, step: Ints, observation: Any) -> Rows:
+        """The features of a batch."""
+        return self.scaled(self.plain_rows(step, observation))
+
+    def scaled(self, plain: Rows) -> Rows:
+        if self.gain is None:
+            return plain
+        return Rows(
+            plain.start, plain.values * (self.gain if self.width == self.size else self.gain[plain.start, None])
+        )
 
 
 class Features(ABC):
@@ -181,17 +194,13 @@ def balanced(basis: Basis, survey: Survey, boost: float) -> tuple[Basis, float]:
     energy = np.bincount((start[:, None] + columns).ravel(), (values**2).ravel(), basis.size) / len(pick)
     gain = np.maximum(energy / (energy.max() or 1), boost**-2) ** -0.5
 
-    def rows(step: Ints, observation: Any) -> Rows:
-        start, values = basis.rows(step, observation)
-        return Rows(start, values * gain[start[:, None] + columns if basis.width < basis.size else columns])
-
     curvature = energy.max()
     if basis.width == basis.size:
         sample, direction = values * gain, np.abs(values).sum(axis=0) + 1
         for _ in range(8):  # Power iteration.
             direction = sample.T @ (sample @ direction) / len(pick) / (np.linalg.norm(direction) or 1)
         curvature = np.linalg.norm(direction)
-    return Basis(basis.size, basis.width, rows), float(curvature) or 1.0
+    return dataclasses.replace(basis, gain=gain), float(curvature) or 1.0
 
 
 def check_entries(entries: int, what: str) -> None:

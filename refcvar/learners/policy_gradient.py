@@ -35,9 +35,9 @@ class PolicyGradientSettings(PaperSettings):
     """`batch` is N, and schedules count updates."""
 
     batch: int = 10_000
-    nu_step: Schedule = Schedule(0.02, 0.55, 2000)  # noqa: RUF009
-    theta_step: Schedule = Schedule(0.3, 0.6, 2000)  # noqa: RUF009
-    lam_step: Schedule = Schedule(0.4, 0.65, 2000)  # noqa: RUF009
+    nu_step: Schedule = Schedule(0.02, 0.55, 2000)
+    theta_step: Schedule = Schedule(0.3, 0.6, 2000)
+    lam_step: Schedule = Schedule(0.4, 0.65, 2000)
 
 
 class Gradient(NamedTuple):

@@ -64,23 +64,21 @@ def _read(name: str, value: Any, default: Any) -> Any:
         return whole(value, name)
     if name == "features":
         return features_from(value)
-    if name == "theta":
-        return _array(value)
-    if name == "nu_range":
+    if name in ("theta", "critic"):
+        return _array(value, name)
+    if name.endswith("_range"):
         ends = [float(exact(end, name)) for end in (value.split(",") if isinstance(value, str) else np.ravel(value))]
         if len(ends) != 2 or ends[0] > ends[1]:
-            raise InputError(f"nu_range is {value!r}; give its lower end and then its upper end")
+            raise InputError(f"{name} is {value!r}; give its lower end and then its upper end")
         return tuple(ends)
     return float(exact(value, name)) if name in ("nu", "lam") else positive(value, name)
 
 
-def _array(value: Any) -> Any:
+def _array(value: Any, name: str) -> Any:
     try:
         return np.asarray_chkfinite(value, float)
     except ValueError:
-        raise InputError(
-            "theta is not an array of finite numbers; give one, such as an earlier policy's theta"
-        ) from None
+        raise InputError(f"{name} is not an array of finite numbers; give one") from None
 
 
 def _plain(value: Any) -> Any:

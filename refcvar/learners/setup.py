@@ -67,7 +67,8 @@ class Setup(Generic[Chosen]):
         first_nu = min(float(np.quantile(self.survey.constraint, 1 - aim.tail, method="inverted_cdf")), aim.bound)
         self.nu = float(np.clip(first_nu if settings.nu is None else sign * settings.nu, low, high))
         self.lam = float(np.clip(settings.lam or 0.0, 0, lam_max)) if aim.kind != NEUTRAL else 0.0
-        self.theta = _first_theta(settings, (knots, simulator.actions, self.basis.size))
+        self.theta = self.first_weights("theta", settings.theta, (knots, simulator.actions, self.basis.size))
+        self.theta.clip(-settings.theta_max, settings.theta_max, out=self.theta)
         self.settings = dataclasses.replace(
             settings,
             features=features,
@@ -78,6 +79,14 @@ class Setup(Generic[Chosen]):
             nu=sign * self.nu,
             lam=self.lam,
         )
+
+    @staticmethod
+    def first_weights(name: str, given: Floats | None, shape: tuple[int, ...]) -> Floats:
+        check_entries(math.prod(shape), name)
+        try:
+            return np.array(np.broadcast_to(0.0 if given is None else given, shape), order="C")
+        except ValueError:
+            raise InputError(f"{name} has shape {np.shape(given)}; give it the shape {shape}") from None
 
     def in_user_units(self, z: Rates) -> Rates:
         """Step sizes that make the run the same whatever the units of the costs."""
@@ -98,7 +107,7 @@ class Setup(Generic[Chosen]):
     def row_of(self, episode: Episode) -> Rows:
         return self.basis.rows(np.array([episode.steps]), np.array([episode.observation]))
 
-    def record(self, hats: Hats = Hats(), first_budget: float = 0.0) -> None:  # noqa: B008 (a tuple)
+    def record(self, hats: Hats = Hats(), first_budget: float = 0.0) -> None:
         """Keep the current iterate as a checkpoint."""
         simulator = self.task.simulator
         self.check_finite({"theta": self.theta})
@@ -125,14 +134,3 @@ def _range_of_j(task: Task, seen: Survey) -> tuple[float, float]:
         return min(low, 0) * weight, max(high, 0) * weight
     low, high = min(seen.constraint.min(), task.aim.bound), max(seen.constraint.max(), task.aim.bound)
     return float(2 * low - high), float(2 * high - low)
-
-
-def _first_theta(settings: PaperSettings, shape: tuple[int, int, int]) -> Floats:
-    check_entries(math.prod(shape), "theta")
-    try:
-        theta = np.broadcast_to(0.0 if settings.theta is None else settings.theta, shape)
-    except ValueError:
-        raise InputError(
-            f"theta has shape {np.shape(settings.theta)}; give (knots, actions, features) = {shape}"
-        ) from None
-    return np.ascontiguousarray(theta.clip(-settings.theta_max, settings.theta_max))
