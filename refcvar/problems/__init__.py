@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 from dp.errors import InputError
 from dp.goals import Chance
 from dp.model import Model
+from refcvar.problems.ads import ads
+from refcvar.problems.gridworld import chance_goal, gridworld
 from refcvar.problems.small import betting, two_arm
 from refcvar.problems.stopping import stopping, stopping_capped, stopping_printed
 
@@ -31,6 +33,8 @@ PROBLEMS = {
     ),
     "two-arm": Problem(two_arm, "One decision, whose optimum must randomise", Chance(threshold=10, bound=0.05)),
     "betting": Problem(betting, "Ten rounds of bets (Rigter et al. 2022)", Chance(threshold=96, bound=0.05)),
+    "ads": Problem(ads, "A synthetic stand-in for the paper's ad study", Chance(threshold=0.5, bound=0.04)),
+    "gridworld": Problem(gridworld, "A slippery grid whose short way is the risky way", chance_goal()),
 }
 
 
