@@ -21,10 +21,13 @@ def load(
 ) -> Model:
     """A built-in problem by name, or a model file. `parameters` change a built-in.
 
+    So does text after its name, as in `gridworld:size=12,slip=0.2`; an argument wins over the text.
     For a file, the start defaults to the first row's state and the discount to 1.
     """
-    if isinstance(source, str) and source in problems.PROBLEMS:
-        return problems.build(source, horizon, **parameters).with_options(start=start, discount=discount)
+    name, _, text = str(source).partition(":")
+    if isinstance(source, str) and name in problems.PROBLEMS:
+        given = problems.parse_parameters(text) | parameters | ({} if horizon is None else {"horizon": horizon})
+        return problems.build(name, **given).with_options(start=start, discount=discount)
     path = Path(source)
     if not path.exists():
         raise InputError(f"{str(source)!r} is neither a file nor a built-in ({', '.join(problems.PROBLEMS)})")

@@ -38,7 +38,7 @@ PROBLEMS = {
 }
 
 
-def build(name: str, horizon: int | None = None, **parameters: Any) -> Model:
+def build(name: str, /, horizon: int | None = None, **parameters: Any) -> Model:
     """A built-in. `horizon` goes to the builder where that has its own meaning for it, such as a deadline."""
     builder = PROBLEMS[name].build
     known = inspect.signature(stopping if name.startswith("stopping") else builder).parameters
@@ -47,3 +47,16 @@ def build(name: str, horizon: int | None = None, **parameters: Any) -> Model:
     if horizon is not None and "horizon" in known:
         return builder(horizon=horizon, **parameters)
     return builder(**parameters).with_options(horizon=horizon)
+
+
+def parse_parameters(text: str) -> dict[str, Any]:
+    """Read `size=12,slip=0.2`. Numbers stay as text, which the builders read exactly."""
+    parameters: dict[str, Any] = {}
+    for item in text.split(",") if text else ():
+        key, _, value = (part.strip() for part in item.partition("="))
+        if not key or not value or key in parameters:
+            raise InputError(f"cannot read the parameter {item!r}; give each once, as in gridworld:size=12,slip=0.2")
+        if key == "goal":
+            raise InputError("a goal cannot be written after a problem's name; give it apart from the model")
+        parameters[key] = {"true": True, "false": False}.get(value.lower(), value)
+    return parameters

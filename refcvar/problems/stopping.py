@@ -39,7 +39,7 @@ def stopping(
     price_limit: Number = 5,
     limit_is_floor: bool = False,
     discount: Number = 0.95,
-    goal: Goal = CVaR(confidence=0.95, bound=1.5),  # noqa: B008 (goals are frozen)
+    goal: Goal = CVaR(confidence=0.95, bound=1.5),
     name: str = "stopping",
 ) -> Model:
     """Buying costs `min(price_limit, price)`, or the `max` with `limit_is_floor`, and is forced at step `horizon`.
@@ -54,6 +54,8 @@ def stopping(
     first, limit = exact(first_price, "first_price"), exact(price_limit, "price_limit")
     if min(first, moves[0][0], moves[1][0]) <= 0 or not 0 <= up <= 1:
         raise InputError("first_price, up_factor and down_factor must be positive, and up_probability from 0 to 1")
+    if limit_is_floor not in (True, False):
+        raise InputError(f"limit_is_floor is {limit_is_floor!r}; give true or false")
 
     def rows() -> Iterator[tuple[Any, ...]]:
         prices = [first]
