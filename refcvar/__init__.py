@@ -17,6 +17,7 @@ _HOMES = {
     "dp.solution": ("Solution",),
     "dp.solve": ("solve",),
     "refcvar.comparison": ("Comparison", "compare"),
+    "refcvar.estimation": ("Estimate", "estimate"),
     "refcvar.grading": ("Grade", "grade"),
     "refcvar.learners.features": ("Fourier", "RadialBasis"),
     "refcvar.learners.run": ("Run",),

@@ -1,49 +1,41 @@
 """Learned beside exact: each learner is graded against the optimum of the goal that it pursues."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
-
-import numpy as np
+from pathlib import Path
+from typing import Any
 
 from dp.errors import InputError
-from dp.evaluate import Walk
 from dp.exact import Number, whole
 from dp.goals import Chance, CVaR, Goal, Neutral
 from dp.model import Model
 from dp.policy import Policy
 from dp.solution import Solution
 from dp.solve import solve
+from refcvar.buying import Buying, buying
 from refcvar.grading import Grade, graded, measure
 from refcvar.learners import ALGORITHMS
-from refcvar.learners.run import Progress, Run
-from refcvar.learning import learn, planned_steps
+from refcvar.learners.run import Progress
+from refcvar.learning import planned_steps
 from refcvar.lineup import line_up
+from refcvar.trials.choices import shared_out
+from refcvar.trials.parallel import run_all
+from refcvar.trials.store import Store
+from refcvar.trials.trial import Finished, Point, RunSummary, Trial
 
 KINDS: dict[type, str] = {Neutral: "neutral", CVaR: "CVaR", Chance: "chance"}
-# The transitions that one run's learning curve may push mass along. A count, unlike a time, gives the same curve twice.
-CURVE_TRANSITIONS = 20_000_000
-FEWEST_CURVE_POINTS = 4
-
-
-class Point(NamedTuple):
-    """A checkpoint of a run, with the exact mean and risk of its policy."""
-
-    steps: int
-    mean: float
-    risk: float | None
-    nu: float | None
-    lam: float | None
+PAPER_SEEDS = 5
 
 
 @dataclass(frozen=True, eq=False)
 class Result:
-    """One graded policy. An exact optimum has no `run` and no `curve`."""
+    """One graded policy. An exact optimum has no `run` and no `curve`, and a run read from a store has no `policy`."""
 
-    policy: Policy
+    policy: Policy | None
     grade: Grade
-    run: Run | None = None
+    buying: Buying | None
+    run: RunSummary | None = None
     curve: tuple[Point, ...] = ()
 
 
@@ -89,6 +81,7 @@ class Comparison:
     model: Model
     groups: tuple[Group, ...]
     seeds: int
+    paper: bool = False
 
     def __getitem__(self, name: str) -> Row:
         return {row.name: row for group in self.groups for row in group.rows}[name]
@@ -115,37 +108,55 @@ def compare(
     goal: Goal | Sequence[Goal] | None = None,
     *,
     algorithms: str | Sequence[str] | None = None,
-    seeds: Number = 1,
+    seeds: Number | None = None,
     steps: Number | None = None,
+    settings: Mapping[str, Any] | None = None,
+    paper: bool = False,
+    jobs: Number | None = None,
+    store: str | Path | None = None,
     progress: Progress | None = None,
 ) -> Comparison:
     """Solve the risk-neutral, CVaR and chance goals, and run each learner on its own with seeds `0 .. seeds - 1`.
 
     `goal` is a CVaR goal, a chance goal or a list of both. The one that is missing is a built-in's own, or is derived
-    from the other. `steps` is the budget of each run, and `progress(done, total)` counts steps over all runs.
+    from the other. `steps` is the budget of each run, and `settings` has keys `NAME` or `ALGORITHM.NAME`. `paper`
+    picks the paper's learners and sizes, and five seeds in place of one.
+
+    `jobs` runs go at once: by default as many as `joblib.parallel_config` says, or else one on each core. Finished
+    runs are kept in the folder `store`, and are not made again. `progress(done, total)` counts the steps of the rest.
     """
-    count, budget = whole(seeds, "seeds"), None if steps is None else whole(steps, "steps")
-    names = list(ALGORITHMS if algorithms is None else [algorithms] if isinstance(algorithms, str) else algorithms)
-    planned = {name: planned_steps(model, name) for name in names}
+    count = whole((PAPER_SEEDS if paper else 1) if seeds is None else seeds, "seeds")
+    workers = None if jobs is None else whole(jobs, "jobs")
+    names = _names(model, algorithms, paper)
     optimum = functools.cache(functools.partial(solve, model))
     goals = line_up(model, goal, optimum)
     pursued = _assign(names, list(goals), insist=algorithms is not None)
+    given = {**({} if steps is None else {"steps": steps}), **(settings or {})}
+    chosen = shared_out(model, list(pursued), given, paper=paper)
     with_law = len(goals) > 1
     # A model that is too large is refused here, before any learning.
     exact = {one: _exact_row(optimum(one), with_law) for one in goals}
-    shares = {name: budget or planned[name] for name in pursued}
-    tally = _Tally(count * sum(shares.values()), progress)
+    trials = [Trial(name, pursued[name], seed, *chosen[name], with_law) for name in pursued for seed in range(count)]
+    finished = _finish(model, trials, None if store is None else Store(store, model), workers, progress)
 
-    def result(name: str, seed: int) -> Result:
-        run = learn(model, pursued[name], algorithm=name, steps=budget, seed=seed, progress=tally.next(shares[name]))
-        return _graded_run(run, optimum(pursued[name]), with_law)
+    def row(name: str) -> Row:
+        best = optimum(pursued[name])
+        return Row(name, tuple(_result(finished[trial], best) for trial in trials if trial.algorithm == name))
 
-    rows = [Row(name, tuple(result(name, seed) for seed in range(count))) for name in pursued]
     groups = (
-        Group(optimum(one), origin, exact[one], tuple(row for row in rows if pursued[row.name] == one))
+        Group(optimum(one), origin, exact[one], tuple(row(name) for name in pursued if pursued[name] == one))
         for one, origin in goals.items()
     )
-    return Comparison(model, tuple(groups), count)
+    return Comparison(model, tuple(groups), count, paper)
+
+
+def _names(model: Model, algorithms: str | Sequence[str] | None, paper: bool) -> list[str]:
+    if algorithms is None:
+        return [name for name, algorithm in ALGORITHMS.items() if algorithm.from_paper or not paper]
+    names = [algorithms] if isinstance(algorithms, str) else list(algorithms)
+    for name in names:
+        planned_steps(model, name)  # Refuses an unknown name.
+    return names
 
 
 def _assign(names: list[str], goals: list[Goal], *, insist: bool) -> dict[str, Goal]:
@@ -162,41 +173,27 @@ def _assign(names: list[str], goals: list[Goal], *, insist: bool) -> dict[str, G
     return pursued
 
 
-class _Tally:
-    """Turns the progress of runs, one after another, into the progress of the whole."""
+def _finish(
+    model: Model, trials: list[Trial], store: Store | None, jobs: int | None, progress: Progress | None
+) -> dict[Trial, Finished]:
+    done = {trial: found for trial in trials if store and (found := store.find(trial))}
 
-    def __init__(self, total: int, progress: Progress | None) -> None:
-        self.total, self.progress, self.begun = total, progress, 0
+    def keep(trial: Trial, finished: Finished) -> None:
+        done[trial] = finished
+        if store:
+            store.keep(trial, finished)
 
-    def next(self, share: int) -> Progress | None:
-        before, progress = self.begun, self.progress
-        self.begun += share
-        if progress is None:
-            return None
-        return lambda done, total: progress(before + share * min(done, total) // total, self.total)
+    if missing := [trial for trial in trials if trial not in done]:
+        run_all(model, missing, keep, jobs, progress)
+    return done
 
 
 def _exact_row(best: Solution, with_law: bool) -> Row:
     grade = graded(best, *measure(best.model, best.policy, with_law=with_law))
     name = f"{'safest' if best.status == 'infeasible' else 'exact'} {KINDS[type(best.goal)]}"
-    return Row(name, (Result(best.policy, grade),))
+    return Row(name, (Result(best.policy, grade, buying(best.model, best.policy)),))
 
 
-def _graded_run(run: Run, best: Solution, with_law: bool) -> Result:
-    grade = graded(best, *measure(best.model, run.policy, with_law=with_law))
-    return Result(run.policy, grade, run, _curve(run, best))
-
-
-def _curve(run: Run, best: Solution) -> tuple[Point, ...]:
-    """Evenly spaced checkpoints, from the first to the last: fewer where each is costly to evaluate."""
-    model, risky = best.model, not isinstance(best.goal, Neutral)
-    outcomes = np.diff(model.state_first_outcome)
-    visits = Walk(model, run.policy, spend=risky or run.policy.reads_spent)
-    work = sum(int(outcomes[visit.situations.state].sum()) for visit in visits)
-    count = min(len(run.history), max(FEWEST_CURVE_POINTS, CURVE_TRANSITIONS // work))
-    points = []
-    for index in np.linspace(0, len(run.history) - 1, count).round().astype(int):
-        checkpoint = run.history[index]
-        grade = graded(best, *measure(model, checkpoint.policy, with_law=risky))
-        points.append(Point(checkpoint.steps, grade.mean, grade.risk, checkpoint.nu, checkpoint.lam))
-    return tuple(points)
+def _result(finished: Finished, best: Solution) -> Result:
+    grade = graded(best, finished.mean, finished.std, finished.law)
+    return Result(finished.policy, grade, finished.buying, finished.run, finished.curve)

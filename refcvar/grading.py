@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import TYPE_CHECKING, overload
 
 from dp.errors import InputError
 from dp.evaluate import evaluate, mean_and_std
@@ -11,6 +12,10 @@ from dp.model import Model
 from dp.policy import Policy
 from dp.solution import Solution
 from dp.solve import checked_goal, solve
+from refcvar.simulators.base import Simulator
+
+if TYPE_CHECKING:
+    from refcvar.estimation import Estimate
 
 # Two evaluations of one policy add in different orders, and may differ by this relative amount.
 ROUNDING = 1e-14
@@ -51,23 +56,46 @@ class Grade:
         return [*facts, ("optimum", f"{self.optimum:.7g}"), ("gap", f"{self.gap:.7g}{bought}")]
 
     def __str__(self) -> str:
-        width = max(len(name) for name, _ in self.facts())
-        return "\n".join(f"{name:{width}}  {text}" for name, text in self.facts())
+        return aligned(self.facts())
 
 
-def grade(model: Model, goal: Goal | None, policy: Policy, *, optimum: Solution | None = None) -> Grade:
-    """Evaluate `policy` exactly and set it beside the optimum. Pass `optimum` to grade many policies with one solve."""
+def aligned(facts: list[tuple[str, str]]) -> str:
+    width = max(len(name) for name, _ in facts)
+    return "\n".join(f"{name:{width}}  {text}" for name, text in facts)
+
+
+@overload
+def grade(model: Model, goal: Goal | None, policy: Policy, *, optimum: Solution | None = None) -> Grade: ...
+@overload
+def grade(model: Simulator, goal: Goal | None, policy: Policy) -> "Estimate": ...
+def grade(
+    model: Model | Simulator, goal: Goal | None, policy: Policy, *, optimum: Solution | None = None
+) -> "Grade | Estimate":
+    """Evaluate `policy` exactly and set it beside the optimum. Pass `optimum` to grade many policies with one solve.
+
+    A simulator has no exact figures, and gets `estimate` with its defaults.
+    """
+    if isinstance(model, Simulator):
+        from refcvar.estimation import estimate  # It imports this module.
+
+        if optimum is not None:
+            raise InputError("a simulator has no exact optimum; leave it out, or grade on the model")
+        return estimate(model, goal, policy)
     goal = checked_goal(model, goal)
-    if not isinstance(policy, Policy):
-        raise InputError(
-            f"the policy is a {type(policy).__name__}; give a run's or a solution's .policy, "
-            "or wrap a function in refcvar.FunctionPolicy"
-        )
+    check_policy(policy)
     if optimum is None:
         optimum = solve(model, goal)
     elif optimum.goal != goal or optimum.model.fingerprint != model.fingerprint:
         raise InputError("the optimum is that of another model or goal; leave it out, or solve this one")
     return graded(optimum, *measure(model, policy, with_law=not isinstance(goal, Neutral)))
+
+
+def check_policy(policy: Policy) -> None:
+    if not isinstance(policy, Policy):
+        raise InputError(
+            f"the policy is a {type(policy).__name__}; give a run's or a solution's .policy, "
+            "or wrap a function in refcvar.FunctionPolicy"
+        )
 
 
 def measure(model: Model, policy: Policy, *, with_law: bool) -> tuple[float, float, Law | None]:

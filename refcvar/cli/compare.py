@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from dp.errors import InputError
-from refcvar.cli.options import add_problem, read_goals, read_model
+from refcvar.cli.options import add_problem, add_settings, read_goals, read_model, read_settings
 from refcvar.cli.output import exit_status, print_facts, print_json, progress_bar
 
 
@@ -17,8 +17,11 @@ def add_options(parser: ArgumentParser) -> None:
         action="append",
         help="the learners to run (default: all that fit)",
     )
-    parser.add_argument("--seeds", metavar="N", default="1", help="run each learner with N seeds (default: 1)")
+    parser.add_argument("--seeds", metavar="N", help="run each learner with N seeds (default: 1, or 5 with --paper)")
     parser.add_argument("--steps", metavar="N", help="the budget of each run in simulator steps, such as 2e7")
+    add_settings(parser, "change a setting of every learner that has it, or of one as ALGORITHM.NAME=VALUE; repeatable")
+    parser.add_argument("--paper", action="store_true", help="the paper's learners at its sizes, for stopping or ads")
+    parser.add_argument("--jobs", metavar="N", help="how many runs go at once (default: one on each core)")
     parser.add_argument("--out", metavar="DIR", type=Path, help="where the files go (default: results/<model name>)")
 
 
@@ -36,8 +39,9 @@ def run(options: Namespace) -> int:
     names = options.algorithms and [name.strip() for name in ",".join(options.algorithms).split(",")]
     with progress_bar("Comparing") as progress:
         comparison = compare(
-            model, goals, algorithms=names, seeds=options.seeds, steps=options.steps, progress=progress
-        )
+            model, goals, algorithms=names, seeds=options.seeds, steps=options.steps, settings=read_settings(options),
+            paper=options.paper, jobs=options.jobs, store=folder / "runs", progress=progress,
+        )  # fmt: skip
     try:
         if not options.json:
             print(comparison, flush=True)  # The table comes first, in case the disk is full.

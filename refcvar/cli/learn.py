@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING
 
 import refcvar
-from refcvar.cli.options import add_problem, read_goal, read_model
+from refcvar.cli.options import add_problem, add_settings, read_goal, read_model, read_settings
 from refcvar.cli.output import exit_status, print_facts, print_json, progress_bar
 
 if TYPE_CHECKING:
@@ -17,22 +17,26 @@ def add_options(parser: ArgumentParser) -> None:
     parser.add_argument("--algorithm", metavar="NAME", help="from `refcvar problems` (default: one that fits the goal)")
     parser.add_argument("--steps", metavar="N", help="the budget in simulator steps, such as 2e7")
     parser.add_argument("--seed", metavar="N", default="0", help="default: 0")
+    add_settings(parser, "change a setting, such as batch=1000 or features=table; repeatable")
 
 
 def run(options: Namespace) -> int:
     from dp.exact import whole
     from refcvar.grading import grade
-    from refcvar.learning import learn
+    from refcvar.learning import default_algorithm, learn
     from refcvar.report.records import run_record
     from refcvar.report.text import run_facts
+    from refcvar.trials.choices import shared_out
 
     seed = whole(options.seed, "--seed", least=0)
-    steps = None if options.steps is None else whole(options.steps, "--steps")
+    budget = {} if options.steps is None else {"steps": whole(options.steps, "--steps")}
     given, model = read_goal(options), read_model(options)
     goal = given or _own_goal(model, options.algorithm)
+    name = options.algorithm or default_algorithm(goal)
+    steps, settings = shared_out(model, [name], budget | read_settings(options), paper=False)[name]
     with progress_bar("Learning") as progress:
         best = refcvar.solve(model, goal)  # First, so that a model too large to grade is refused before the long work.
-        learned = learn(model, goal, algorithm=options.algorithm, steps=steps, seed=seed, progress=progress)
+        learned = learn(model, goal, algorithm=name, steps=steps, seed=seed, progress=progress, **settings)
         marks = grade(model, goal, learned.policy, optimum=best)
     if options.json:
         print_json(run_record(best, learned, marks))

@@ -34,6 +34,20 @@ def add_problem(parser: ArgumentParser) -> None:
     goal.add_argument("--neutral", action="store_true", help="optimise the mean with no constraint")
 
 
+def add_settings(parser: ArgumentParser, explanation: str) -> None:
+    parser.add_argument("--set", metavar="NAME=VALUE", action="append", default=[], help=explanation)
+
+
+def read_settings(options: Namespace) -> dict[str, str]:
+    settings = {}
+    for text in options.set:
+        name, _, value = (part.strip() for part in text.partition("="))
+        if not (name and value):
+            raise InputError(f"--set got {text!r}; write NAME=VALUE, such as --set theta_max=10")
+        settings[name] = value
+    return settings
+
+
 def read_model(options: Namespace) -> "Model":
     model: Model = refcvar.load(options.model, start=options.start, horizon=options.horizon, discount=options.discount)
     return model

@@ -8,21 +8,34 @@ from pathlib import Path
 import matplotlib.style
 from matplotlib.figure import Figure
 
-from refcvar.comparison import Comparison, Point
+from refcvar.comparison import Comparison
 from refcvar.files import csv_text, write_atomically
 from refcvar.report import curves, distributions, maps
 from refcvar.report.records import comparison_record, curve_records, json_text, result_records
 from refcvar.report.style import STYLE
+from refcvar.trials.trial import Point
+from refcvar.version import __version__
+
+# How a PNG says that refcvar drew it.
+SIGNATURE = b"tEXtSoftware\0refcvar "
 
 
 def write_report(comparison: Comparison, folder: str | Path) -> list[Path]:
     """Write the numbers, and then the figures that apply to the model. Returns the files."""
+    _remove_figures(Path(folder))
     files = []
     for name, make in FILES.items():
         if content := make(comparison):
             files.append(Path(folder, name))
             write_atomically(files[-1], content)
     return files
+
+
+def _remove_figures(folder: Path) -> None:
+    """An earlier figure must not stand beside new numbers. A user's own file of the same name stays."""
+    for file in (folder / name for name in FILES if name.endswith(".png")):
+        if file.is_file() and SIGNATURE in file.read_bytes():
+            file.unlink()
 
 
 def _results_csv(comparison: Comparison) -> str:
@@ -39,7 +52,7 @@ def _png(draw: Callable[[Comparison], Figure | None], comparison: Comparison) ->
     picture = io.BytesIO()
     with matplotlib.style.context(["default", STYLE]):
         if figure := draw(comparison):
-            figure.savefig(picture, format="png")
+            figure.savefig(picture, format="png", metadata={"Software": f"refcvar {__version__}"})
     return picture.getvalue()
 
 

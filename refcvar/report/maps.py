@@ -1,7 +1,6 @@
 """Where each policy of a stopping problem buys and where it waits."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -11,9 +10,6 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
 from dp.arrays import Bools, Floats
-from dp.evaluate import Walk
-from dp.model import Model
-from dp.policy import Policy
 from refcvar.comparison import Comparison
 from refcvar.problems.stopping import Offer
 from refcvar.report.style import goal_title, new_figure, seed_note
@@ -22,22 +18,6 @@ from refcvar.report.style import goal_title, new_figure, seed_note
 RARELY = 1e-4
 UNREACHED = "#e4e4e4"
 WAIT_TO_BUY = LinearSegmentedColormap.from_list("wait to buy", ["#2166ac", "#92c5de", "#fff3b0", "#f4a582", "#b2182b"])
-
-
-class Buying(NamedTuple):
-    """For each state: the probability of reaching it, and of buying once there (NaN if it is never reached)."""
-
-    reach: Floats
-    buy: Floats
-
-
-def buying(model: Model, policy: Policy) -> Buying:
-    """A policy that reads what it has spent is averaged over the ways of reaching the state."""
-    reach, bought = np.zeros(len(model.states)), np.zeros(len(model.states))
-    for visit in Walk(model, policy, spend=policy.reads_spent):
-        np.add.at(reach, visit.situations.state, visit.mass)
-        np.add.at(bought, visit.situations.state, visit.mass * visit.probabilities[:, model.action_index("buy")])
-    return Buying(reach, np.divide(bought, reach, out=np.full_like(reach, np.nan), where=reach > 0))
 
 
 def draw(comparison: Comparison) -> Figure | None:
@@ -53,7 +33,8 @@ def draw(comparison: Comparison) -> Figure | None:
     ever = np.zeros(len(cells), np.bool_)
     for group, column in zip(groups, axes.T, strict=True):
         for row, panel in zip(group.rows, column, strict=False):
-            reach, buy = (values[is_offer] for values in buying(model, row.typical.policy))
+            assert row.typical.buying is not None
+            reach, buy = (values[is_offer] for values in row.typical.buying)
             ever |= reach >= RARELY
             painted = _paint(panel, cells, np.where(reach >= RARELY, buy, np.nan))
             panel.set_title(f"{goal_title(group)}\n{row.name}" if row is group.exact else row.name)

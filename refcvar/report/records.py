@@ -55,17 +55,18 @@ def comparison_record(comparison: "Comparison") -> Record:
     optima = {
         group.kind: _optimum_record(group.optimum) | {"origin": group.origin or None} for group in comparison.groups
     }
-    results = [
-        _result_record(comparison, group, row, result) | {"settings": result.run.settings if result.run else None}
-        for group, row, result in _results(comparison)
-    ]
-    return _model_record(comparison.model) | {"seeds": comparison.seeds, "optima": optima, "results": results}
+    results = [_result_record(comparison, *place) for place in _results(comparison)]
+    sizes = _fields(comparison, "seeds", "paper")
+    return _model_record(comparison.model) | sizes | {"optima": optima, "results": results}
 
 
 def result_records(comparison: "Comparison") -> list[Record]:
-    """One for each exact optimum, and one for each seed of each learner."""
-    model = {"model": comparison.model.name}
-    return [model | _result_record(comparison, *place) for place in _results(comparison)]
+    """One for each exact optimum, and one for each seed of each learner, whose settings are JSON text."""
+    records = (_result_record(comparison, *place) for place in _results(comparison))
+    return [
+        {"model": comparison.model.name} | record | {"settings": record["settings"] and json.dumps(record["settings"])}
+        for record in records
+    ]
 
 
 def curve_records(comparison: "Comparison") -> list[Record]:
@@ -88,4 +89,5 @@ def _result_record(comparison: "Comparison", group: "Group", row: "Row", result:
         | _fields(result.grade, "risk", "feasible", "optimum")
         | _fields(result.run or group.optimum, "nu", "lam")
         | _goal_record(comparison.model, group.goal)
+        | (_fields(result.run, "version", "settings") if result.run else {"version": __version__, "settings": None})
     )

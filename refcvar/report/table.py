@@ -35,6 +35,8 @@ def _heading(comparison: Comparison) -> Facts:
         if group.optimum.status == "infeasible":
             text += f"\ninfeasible: {infeasibility(group.goal, group.optimum.best_risk)}"
         facts.append((group.kind, text))
+    if comparison.paper:
+        facts.append(("sizes", "the paper's, where no option changes them"))
     return facts
 
 

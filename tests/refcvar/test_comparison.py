@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 from pytest import approx
 
-from refcvar import InputError, Neutral, comparison, load
+from refcvar import InputError, Neutral, learn, load
 from refcvar.comparison import compare
 from refcvar.learners import ALGORITHMS
+from refcvar.trials import trial
 
 STEPS = 50_000
 
@@ -31,17 +32,16 @@ def test_every_learner_is_graded_against_its_own_optimum(compared):
 
 def test_a_curve_is_the_exact_mean_of_each_checkpoint(compared):
     result = compared["pg-cvar"].typical
-    assert [point.mean for point in result.curve] == approx([2 - chance_of_risky(c.policy) for c in result.run.history])
+    history = learn(compared.model, algorithm="pg-cvar", steps=STEPS, seed=result.run.seed).history
+    assert [point.mean for point in result.curve] == approx([2 - chance_of_risky(c.policy) for c in history])
 
 
 def test_a_costly_curve_is_thinned_but_keeps_its_ends(monkeypatch):
-    monkeypatch.setattr(comparison, "CURVE_TRANSITIONS", 1)
+    monkeypatch.setattr(trial, "CURVE_TRANSITIONS", 1)
     result = compare(load("two-arm"), algorithms="pg", steps=10 * STEPS)["pg"].typical
-    assert len(result.curve) == comparison.FEWEST_CURVE_POINTS < len(result.run.history)
-    assert (result.curve[0].steps, result.curve[-1].steps) == (
-        result.run.history[0].steps,
-        result.run.history[-1].steps,
-    )
+    history = learn(load("two-arm"), algorithm="pg", steps=10 * STEPS).history
+    assert len(result.curve) == trial.FEWEST_CURVE_POINTS < len(history)
+    assert (result.curve[0].steps, result.curve[-1].steps) == (history[0].steps, history[-1].steps)
 
 
 def test_the_table_shows_the_median_and_the_range(compared):

@@ -11,6 +11,7 @@ from pytest import approx
 from refcvar.cli import main
 from refcvar.learners import ALGORITHMS
 from refcvar.problems import PROBLEMS
+from refcvar.version import __version__
 
 REWARDS = "state,action,next_state,probability,reward\ns,[b]safe,end,1,-2\ns,risky,end,0.9,0\ns,risky,end,0.1,-10\n"
 
@@ -63,6 +64,14 @@ def test_an_infeasible_problem_says_so_with_the_best_risk(run, command):
         ("learn two-arm --seed -1", "--seed"),
         ("learn two-arm --algorithm sarsa", "sarsa"),
         ("compare two-arm --algorithms pg,sarsa", "sarsa"),
+        ("learn two-arm --set batch", "NAME=VALUE"),
+        ("learn two-arm --set seed=3", "'seed'"),
+        ("compare two-arm --set batch=-1", "batch"),
+        ("compare two-arm --set ac.batch=10", "'batch' for ac"),
+        ("compare two-arm --algorithms pg --set ac.knots=3", "does not run"),
+        ("compare two-arm --jobs 0", "jobs"),
+        ("compare two-arm --paper", "--paper"),
+        ("compare rewards.csv --paper", "--paper"),
         ("compare two-arm --seeds 0", "seeds"),
         ("compare two-arm --neutral --chance 0.1 --threshold 3", "--neutral"),
         ("compare two-arm --out rewards.csv/out", "cannot write"),
@@ -101,8 +110,33 @@ def test_compare_takes_both_goals_and_keeps_a_file_name_as_text(run):
     assert {kind: best["mean"] for kind, best in got["optima"].items()} == approx(
         {"neutral": -1, "CVaR": -1.5, "chance": -1.8}
     )
-    assert sorted(map(Path, got["files"])) == sorted(Path("out").iterdir())
+    assert sorted(map(Path, got["files"])) == sorted(Path("out").glob("*.*"))
     assert Path("out/comparison.csv").read_text().splitlines()[1].startswith("'=")
+
+
+def test_settings_reach_the_learners_that_have_them_and_are_recorded(run):
+    assert json.loads(run("learn two-arm --steps 5e4 --set batch=77 --json")[1])["settings"]["batch"] == 77
+    run("compare two-arm --algorithms pg,pg-cc,ac --steps 5e4 --set pg.batch=50 --set batch=70 --set ac.steps=4e4")
+    rows = list(csv.DictReader(Path("results/two-arm/comparison.csv").read_text().splitlines()))
+    used = {row["policy"]: json.loads(row["settings"]) for row in rows if row["seed"] == "0"}
+    assert {name: (one.get("batch"), one["steps"]) for name, one in used.items()} == {
+        "pg": (50, 50_000), "pg-cc": (70, 50_000), "ac": (None, 40_000),
+    }  # fmt: skip
+    assert {row["version"] for row in rows} == {__version__}
+
+
+def test_paper_uses_its_sizes_over_five_seeds(run):
+    got = json.loads(run("compare stopping --horizon 2 --paper --algorithms pg --steps 2e6 --json")[1])
+    runs = [(r["seed"], r["settings"]["batch"], r["settings"]["lam_max"]) for r in got["results"] if r["settings"]]
+    assert runs == [(seed, 500_000, 5000) for seed in range(5)]
+
+
+def test_an_earlier_figure_goes_but_a_users_file_stays(run):
+    run("compare two-arm --algorithms pg --steps 5e4 --out out")
+    assert Path("out/distributions.png").exists()
+    Path("out/maps.png").write_text("mine")
+    run("compare two-arm --neutral --algorithms pg --steps 5e4 --out out")
+    assert {file.name for file in Path("out").glob("*.png")} == {"curves.png", "maps.png"}
 
 
 def test_compare_never_replaces_its_model(run):

@@ -2,6 +2,7 @@ import numpy as np
 from pytest import approx
 
 from refcvar import FunctionPolicy, load
+from refcvar.buying import buying
 from refcvar.comparison import compare
 from refcvar.report import curves, distributions, maps
 
@@ -13,7 +14,7 @@ def test_a_map_has_the_chance_of_reaching_and_of_buying():
     def rule(step, state, spent):
         return [(p := buy.get(str(model.states[x]), 1.0), 1 - p) for x in state]
 
-    got = maps.buying(model, FunctionPolicy(rule))
+    got = buying(model, FunctionPolicy(rule))
     at = [model.state_index(label) for label in ("t0 price 1", "t1 price 2", "t2 price 1", "t2 price 0.25")]
     assert got.reach[at] == approx([1, 0.75 * 0.35, 0.75 * 0.35 * 0.65, 0])
     assert got.buy[at] == approx([0.25, 0, 1, np.nan], nan_ok=True)

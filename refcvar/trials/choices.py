@@ -1,0 +1,48 @@
+"""Which of a comparison's settings go to which learner."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from dp.errors import InputError
+from dp.exact import whole
+from dp.model import Model
+from refcvar.learners import ALGORITHMS
+from refcvar.learners.paper import paper_sizes
+from refcvar.learning import planned_steps
+from refcvar.lineup import own_goals
+
+
+def shared_out(
+    model: Model, learners: Sequence[str], given: Mapping[str, Any], *, paper: bool
+) -> dict[str, tuple[int, dict[str, Any]]]:
+    """Each learner's budget and changed settings. `ALGORITHM.NAME` outranks `NAME`, which outranks the paper's."""
+    if paper and not own_goals(model):
+        raise InputError("the paper's sizes are for its built-in case studies; name one, or leave out --paper")
+    chosen = {
+        learner: {"steps": planned_steps(model, learner), **(paper_sizes(model.name, learner) if paper else {})}
+        for learner in learners
+    }
+    for key in sorted(given, key=lambda key: "." in key):
+        for learner in _takers(key, learners):
+            chosen[learner][key.rpartition(".")[2]] = given[key]
+    budgets = {learner: whole(settings.pop("steps"), "steps") for learner, settings in chosen.items()}
+    for learner, settings in chosen.items():
+        ALGORITHMS[learner].settings.changed(settings)  # A bad value is refused before any run starts.
+    return {learner: (budgets[learner], chosen[learner]) for learner in learners}
+
+
+def _takers(key: str, learners: Sequence[str]) -> list[str]:
+    learner, dot, name = key.rpartition(".")
+    if dot and learner not in learners:
+        raise InputError(f"{key!r} is for a learner that does not run here; choose from {', '.join(learners)}")
+    names = {one: _setting_names(one) for one in ([learner] if dot else learners)}
+    takers = [one for one in names if name in names[one]]
+    if not takers:
+        known = ", ".join(dict.fromkeys(each for own in names.values() for each in own))
+        raise InputError(f"there is no setting {name!r} for {' or '.join(names)}; choose from {known}")
+    return takers
+
+
+def _setting_names(learner: str) -> list[str]:
+    return ["steps", *(field.name for field in dataclasses.fields(ALGORITHMS[learner].settings))]

@@ -1,0 +1,66 @@
+"""Running trials side by side through joblib."""
+
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import CancelledError
+from contextlib import closing
+from typing import Any
+
+from dp.model import Model
+from refcvar.learners import ALGORITHMS
+from refcvar.learners.run import Progress
+from refcvar.trials.trial import Finished, Trial, carry_out
+
+# Roughly how many steps of a batch take as long as one step that is followed by its own update.
+_UPDATE_COST = 20
+
+
+class Tally:
+    """The progress of all runs, and the signal that stops them, since a thread cannot be interrupted from outside."""
+
+    def __init__(self, budgets: Sequence[int] = (), progress: Progress | None = None) -> None:
+        self.budgets, self.progress, self.stopped = budgets, progress, False
+        self._done, self._lock = [0] * len(budgets), threading.Lock()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Tally, ()  # A worker elsewhere gets a silent copy, so its runs count when they end.
+
+    def count(self, index: int, steps: int) -> None:
+        if self.stopped:
+            raise CancelledError
+        if self.progress:
+            with self._lock:
+                self._done[index] = min(steps, self.budgets[index])
+                self.progress(sum(self._done), sum(self.budgets))
+
+
+def run_all(
+    model: Model,
+    trials: Sequence[Trial],
+    keep: Callable[[Trial, Finished], None],
+    jobs: int | None = None,
+    progress: Progress | None = None,
+) -> None:
+    """Hand each trial to `keep` as it ends. The longest start first, so that no core is left alone with one of them."""
+    from joblib import Parallel, delayed
+    from joblib.parallel import get_active_backend
+
+    queue = sorted(trials, key=_work, reverse=True)
+    tally = Tally([trial.steps for trial in queue], progress)
+    workers = jobs or get_active_backend()[1] or -1
+    parallel = Parallel(workers, prefer="threads", batch_size=1, return_as="generator_unordered")
+    with closing(parallel(delayed(_numbered)(model, trial, i, tally) for i, trial in enumerate(queue))) as ended:
+        try:
+            for index, finished in ended:
+                keep(queue[index], finished)
+                tally.count(index, queue[index].steps)
+        finally:
+            tally.stopped = True
+
+
+def _numbered(model: Model, trial: Trial, index: int, tally: Tally) -> tuple[int, Finished]:
+    return index, carry_out(model, trial, lambda steps, _: tally.count(index, steps))
+
+
+def _work(trial: Trial) -> int:
+    return trial.steps * (1 if hasattr(ALGORITHMS[trial.algorithm].settings, "batch") else _UPDATE_COST)
