@@ -46,7 +46,7 @@ def learn(
     _, nu, lam, policy = task.history[-1]
     return Run(
         algorithm=name, goal=goal, policy=policy, steps=task.steps, seed=seed,
-        settings={"steps": budget, **used.as_json()}, nu=nu, lam=lam, history=task.history,
+        settings={"steps": budget, **used.as_json()}, nu=nu, lam=lam, history=task.history, critic=task.critic,
     )  # fmt: skip
 
 

@@ -10,7 +10,7 @@ GAMMA = 0.9
 FEATURES = np.array([[1.0, 0.5], [-0.5, 2.0], [0.25, -1.0]])
 CVAR = refcvar.CVaR(confidence=0.75, bound=3.0)
 CHANCE = refcvar.Chance(threshold=4.0, bound=0.1)
-RAW_UNITS = {"raw_steps": True, "boost": 1}
+RAW_UNITS = {"raw_steps": True, "boost": 1, "lam_max": 100}
 
 
 class Scripted(refcvar.Simulator):

@@ -24,6 +24,8 @@ class Algorithm(NamedTuple):
 
 
 _PG, _AC = PolicyGradientSettings(), ActorCriticSettings()
+# A policy with fine budget features is good only at the nu that it was trained on, which then holds SPSA's nu there.
+_SPSA = ActorCriticSettings(policy_knots=2)
 _actor_critic = actor_critic_training.train
 _spsa = functools.partial(_actor_critic, spsa=True)
 
@@ -31,8 +33,8 @@ ALGORITHMS = {
     "pg": Algorithm(policy_gradient.train, (Neutral,), _PG, 100_000_000, "Algorithm 1 with lam = 0"),
     "pg-cvar": Algorithm(policy_gradient.train, (CVaR,), _PG, 200_000_000, "Algorithm 1"),
     "pg-cc": Algorithm(policy_gradient.train, (Chance,), _PG, 100_000_000, "Algorithm 1 for a chance constraint"),
-    "ac": Algorithm(_actor_critic, (Neutral,), _AC, 5_000_000, "Algorithm 2 with lam = 0"),
-    "ac-cvar-spsa": Algorithm(_spsa, (CVaR,), _AC, 30_000_000, "Algorithm 2, with SPSA for nu"),
-    "ac-cvar": Algorithm(_actor_critic, (CVaR,), _AC, 30_000_000, "Algorithm 2, semi-trajectory"),
+    "ac": Algorithm(_actor_critic, (Neutral,), _AC, 3_000_000, "Algorithm 2 with lam = 0"),
+    "ac-cvar-spsa": Algorithm(_spsa, (CVaR,), _SPSA, 30_000_000, "Algorithm 2, with SPSA for nu"),
+    "ac-cvar": Algorithm(_actor_critic, (CVaR,), _AC, 20_000_000, "Algorithm 2, semi-trajectory"),
     "ac-var": Algorithm(_actor_critic, (Chance,), _AC, 20_000_000, "The chance-constrained actor-critic"),
 }

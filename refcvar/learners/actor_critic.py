@@ -44,7 +44,8 @@ class Agent(NamedTuple):
     theta: Floats
     multipliers: Floats
     aim: Aim
-    hats: Hats
+    critic_hats: Hats
+    actor_hats: Hats
     size: int
     discount: float
     spsa: bool
@@ -91,13 +92,15 @@ def budget(trail: Trail, k: int, s0: float) -> float:
 def act(agent: Agent, trail: Trail, k: int, s0: float, u: float) -> int:
     """Draw the action of step `k` from `mu(. | x, s)`, with the uniform `u`."""
     row, mu = trail.row[k], trail.mu[k]
-    knot, upper = locate(agent.hats, budget(trail, k, s0))
+    knot, upper = locate(agent.actor_hats, budget(trail, k, s0))
     logits_into(mu, agent.theta, agent.size, knot, upper, trail.actor.start[row], trail.actor.values, row)
     softmax(mu, trail.legal, row)
-    action, below = 0, 0.0
-    for candidate in range(len(mu)):
-        action = candidate if below <= u and mu[candidate] > 0 else action
-        below += mu[candidate]
+    action = 0
+    for candidate in range(len(mu)):  # A branch lets the processor run ahead of the exponentials.
+        if mu[candidate] > 0:
+            action, u = candidate, u - mu[candidate]
+            if u < 0:
+                break
     trail.action[k] = action
     return action
 
@@ -116,7 +119,7 @@ def value(agent: Agent, trail: Trail, k: int, s0: float) -> float:
     row = trail.row[k]
     total = penalty(agent, trail, k, s0) if row < 0 or agent.spread else 0.0
     if row >= 0:
-        knot, upper = locate(agent.hats, budget(trail, k, s0))
+        knot, upper = locate(agent.critic_hats, budget(trail, k, s0))
         offset = knot * agent.size + trail.critic.start[row]
         total += (1 - upper) * dot(agent.v, offset, trail.critic.values, row)
         if upper > 0:
@@ -170,14 +173,14 @@ def update_after_episode(agent: Agent, trail: Trail, steps: int, s0: float, z: R
 @inlined
 def move_critic(agent: Agent, trail: Trail, k: int, s0: float, amount: float) -> None:
     """`v += amount * phi(x, s)`."""
-    knot, upper = locate(agent.hats, budget(trail, k, s0))
+    knot, upper = locate(agent.critic_hats, budget(trail, k, s0))
     _add_features(agent.v, knot * agent.size, agent.size, upper, trail.critic, trail.row[k], amount, math.inf)
 
 
 @inlined
 def move_actor(agent: Agent, trail: Trail, k: int, s0: float, amount: float, theta_max: float) -> None:
     """`theta = Gamma(theta + amount * grad log mu(a | x, s))`, where the gradient is `(1{a = b} - mu(b)) phi(x, s)`."""
-    knot, upper = locate(agent.hats, budget(trail, k, s0))
+    knot, upper = locate(agent.actor_hats, budget(trail, k, s0))
     block = trail.mu.shape[1] * agent.size
     for b in range(trail.mu.shape[1]):
         share = amount * ((b == trail.action[k]) - trail.mu[k, b])
@@ -193,6 +196,11 @@ def _add_features(
     """Add `amount` times a row of features to the blocks of the two hats, keeping weights within `limit`."""
     for hat in range(2 if upper > 0 else 1):
         first, scaled = offset + hat * block + rows.start[row], amount * (upper if hat else 1 - upper)
-        for index in range(rows.values.shape[1]):
-            at = np.uint64(first + index)
-            weights[at] = clip(weights[at] + scaled * rows.values[np.uint64(row), np.uint64(index)], -limit, limit)
+        _add_one(weights, first, scaled * rows.values[np.uint64(row), 0], limit)
+        for index in range(1, rows.values.shape[1]):
+            _add_one(weights, first + index, scaled * rows.values[np.uint64(row), np.uint64(index)], limit)
+
+
+@inlined
+def _add_one(weights: Floats, index: int, amount: float, limit: float) -> None:
+    weights[np.uint64(index)] = clip(weights[np.uint64(index)] + amount, -limit, limit)

@@ -9,7 +9,7 @@ import numpy as np
 from dp.arrays import Bools
 from dp.errors import InputError
 from dp.jit import lean_kernel
-from refcvar.learners.actor_critic import Agent, Trail, act, first_budget, update_after_episode, update_after_step
+from refcvar.learners.actor_critic import LAM, Agent, Trail, act, first_budget, update_after_episode, update_after_step
 from refcvar.learners.boltzmann import Hats
 from refcvar.learners.features import Rows
 from refcvar.learners.projections import Bounds
@@ -28,12 +28,13 @@ _ROUND_WORK = 2_000_000
 class ActorCriticSettings(PaperSettings):
     """Schedules count episodes. `perturbation` is SPSA's Delta, in spacings of the budget's `knots`."""
 
-    critic_step: Schedule = Schedule(0.01, 0.55, 5e6)
-    nu_step: Schedule = Schedule(1e-5, 0.6, 5e6)
-    theta_step: Schedule = Schedule(1e-4, 0.65, 5e6)
-    lam_step: Schedule = Schedule(1e-4, 0.7, 5e6)
+    critic_step: Schedule = Schedule(0.03, 0.55, 5e6)
+    nu_step: Schedule = Schedule(3e-5, 0.6, 5e6)
+    theta_step: Schedule = Schedule(3e-4, 0.65, 5e6)
+    lam_step: Schedule = Schedule(5e-3, 0.7, 5e6)
     perturbation: Schedule = Schedule(0.5, 0.05, 5e6)
-    knots: int = 8
+    knots: int = 16
+    policy_knots: int = 16
     budget_range: tuple[float, float] | None = None
     critic: Any = None
 
@@ -44,7 +45,9 @@ def train(task: Task, settings: ActorCriticSettings, *, spsa: bool = False) -> A
         check_timescales(schedules, settings.perturbation if spsa else None)
     if spsa and settings.knots < 2:
         raise InputError("knots is 1, but SPSA needs a critic that reads the budget; give 2 or more")
-    run = Setup(task, settings, 1 if task.aim.kind == NEUTRAL else settings.knots)
+    if task.aim.kind == NEUTRAL:
+        settings = dataclasses.replace(settings, knots=1, policy_knots=1)
+    run = Setup(task, settings, settings.knots, settings.policy_knots)
     agent = new_agent(run, spsa)
     driver = CompiledDriver(run) if isinstance(task.simulator, CompiledSimulator) else PythonDriver(run)
     critic_norm, episodes = _critic_norm(run), 0
@@ -52,34 +55,35 @@ def train(task: Task, settings: ActorCriticSettings, *, spsa: bool = False) -> A
         run.nu, run.lam = agent.multipliers.tolist()
         if task.checkpoint_due or not task.left:
             run.check_finite({"critic": agent.v, "nu": run.nu, "lam": run.lam})
-            run.record(agent.hats, task.aim.threshold if task.aim.kind == CHANCE else run.nu)
+            run.record(agent.actor_hats, task.aim.threshold if task.aim.kind == CHANCE else run.nu)
         if not task.left:
-            ends = task.simulator.constraint_sign * (
-                agent.hats.first + agent.hats.spacing * np.array([0, len(run.theta) - 1])
-            )
-            return dataclasses.replace(run.settings, budget_range=tuple(sorted(ends)) if len(run.theta) > 1 else None)
+            task.critic = agent.v.reshape(settings.knots, -1)
+            return run.settings
         z = run.in_user_units(Rates(*(s(episodes) for s in (settings.lam_step, settings.theta_step, settings.nu_step))))
         z = z._replace(
             critic=settings.critic_step(episodes) / critic_norm,
-            delta=settings.perturbation(episodes) * agent.hats.spacing,
+            delta=settings.perturbation(episodes) * agent.critic_hats.spacing,
         )
         round_steps = min(_ROUND_WORK // (run.basis.width + 20), task.budget // (5 * CHECKPOINTS), driver.most_steps)
         episodes = driver(agent, z, episodes, round_steps + 1)
-        run.doubling.watch(agent.multipliers[1])
+        run.doubling.watch(agent.multipliers[LAM], task.steps)
 
 
 def new_agent(run: Setup[ActorCriticSettings], spsa: bool) -> Agent:
-    simulator, aim, knots = run.task.simulator, run.task.aim, len(run.theta)
+    simulator, aim, knots = run.task.simulator, run.task.aim, run.settings.knots
     bounds = simulator.constraint_bounds
     only_grows = bounds is not None and min(simulator.constraint_sign * end for end in bounds) >= 0
     low, high = _budget_range(run, only_grows)
+    ends = sorted(simulator.constraint_sign * end + 0.0 for end in (low, high))
+    run.settings = dataclasses.replace(run.settings, budget_range=(ends[0], ends[1]))
     v = run.first_weights("critic", run.settings.critic, (knots, run.basis.size))
     return Agent(
         v=v.reshape(-1),
         theta=run.theta.reshape(-1),
         multipliers=np.array([run.nu, run.lam]),
         aim=aim,
-        hats=Hats(low, (high - low or 1.0) / max(knots - 1, 1), knots),
+        critic_hats=Hats.between(low, high, knots),
+        actor_hats=Hats.between(low, high, run.settings.policy_knots),
         size=run.basis.size,
         discount=float(simulator.discount),
         spsa=spsa,

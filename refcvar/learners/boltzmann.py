@@ -23,10 +23,16 @@ class Hats(NamedTuple):
     spacing: float = 1.0
     knots: int = 1
 
+    @classmethod
+    def between(cls, low: float, high: float, knots: int) -> "Hats":
+        return cls(float(low), float(high - low or 1) / max(knots - 1, 1), knots)
+
 
 @inlined
 def locate(hats: Hats, s: float) -> tuple[int, float]:
     """The knot at or below `s`, and the value of the next knot's hat. The two hats sum to 1."""
+    if hats.knots == 1:
+        return 0, 0.0
     position = (s - hats.first) / hats.spacing
     position = min(position, hats.knots - 1.0) if position > 0 else 0.0
     return int(position), position - int(position)
@@ -35,6 +41,8 @@ def locate(hats: Hats, s: float) -> tuple[int, float]:
 @inlined
 def dot(weights: Floats, offset: int, values: Floats, row: int) -> float:
     """`weights[offset : offset + width] . values[row]`. Unsigned indices let the loop vectorise."""
+    if values.shape[1] == 1:  # A table. Setting up the vector loop would cost more than the product.
+        return weights[np.uint64(offset)] * values[np.uint64(row), 0]
     total = 0.0
     for index in range(values.shape[1]):
         total += weights[np.uint64(offset + index)] * values[np.uint64(row), np.uint64(index)]
@@ -49,7 +57,9 @@ def softmax(logits: Floats, legal: Bools, row: int) -> None:
         if legal[row, action]:
             top = max(top, logits[action])
     for action in range(len(logits)):
-        logits[action] = math.exp(logits[action] - top) if legal[row, action] else 0.0
+        logits[action] = (
+            (1.0 if logits[action] == top else math.exp(logits[action] - top)) if legal[row, action] else 0.0
+        )
         total += logits[action]
     for action in range(len(logits)):
         logits[action] /= total

@@ -83,7 +83,7 @@ class Table(Features):
 
 @dataclass(frozen=True)
 class RadialBasis(Features):
-    """At most `count` Gaussians on a regular grid, each as wide as `width` grid spacings."""
+    """At most `count` Gaussians, `width` grid spacings wide, on a grid that is finer where the survey went more."""
 
     count: int = 1024
     width: float = 0.5
@@ -96,11 +96,13 @@ class RadialBasis(Features):
         sides = _grid_sides(max(1, self.count // copies), dimensions)
         if min(sides) < 2:
             raise InputError(f"{self.count} radial features cannot cover {dimensions} dimensions; use fourier features")
+        warps = [_warp(axis) for axis in scaled(survey.step, survey.observation).T]
 
         def values(step: Ints, observation: Any) -> Floats:
             point, product = scaled(step, observation), np.ones((len(step), 1))
             for axis, side in enumerate(sides):
-                bumps = np.exp(-0.5 * ((point[:, axis, None] * (side - 1) - np.arange(side)) / self.width) ** 2)
+                position = np.interp(point[:, axis], *warps[axis]) * (side - 1)
+                bumps = np.exp(-0.5 * ((position[:, None] - np.arange(side)) / self.width) ** 2)
                 bumps[bumps < 1e-30] = 0  # Products of smaller numbers are subnormal, and slow.
                 product = (product[:, :, None] * bumps[:, None, :]).reshape(len(step), -1)
             return product
@@ -237,6 +239,13 @@ def _unit_cube(simulator: Simulator, survey: Survey) -> tuple[Callable[[Ints, An
     low, span = seen.min(axis=0), np.ptp(seen, axis=0)
     span[span == 0] = 1
     return lambda step, observation: ((coordinates(step, observation) - low) / span).clip(0, 1), len(low)
+
+
+def _warp(seen: Floats) -> tuple[Floats, Floats]:
+    """The corners of a map of [0, 1] onto itself, halfway between the identity and the sample's ranks."""
+    corners = np.unique(np.quantile(seen, np.linspace(0, 1, 65), method="nearest"))
+    rank = np.add(*(np.searchsorted(np.sort(seen), corners, side) for side in ("left", "right")))  # type: ignore[call-overload]
+    return corners, (corners + (rank - rank[0]) / max(rank[-1] - rank[0], 1)) / 2
 
 
 def _grid_sides(count: int, dimensions: int) -> list[int]:

@@ -1,22 +1,33 @@
-"""The sizes of the paper's two case studies (section 6)."""
+"""The sizes of the paper's two case studies (section 6). The default features already have its counts."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from dp.errors import InputError
 from refcvar.learners import ALGORITHMS
 
-BATCH = {"stopping": 500_000, "ads": 1_000_000}
-THETA_MAX = {"stopping": 20, "ads": 60}
-LAM_MAX = 5000
-_STEPS_PER_BATCH_EPISODE = 2000
+
+class Study(NamedTuple):
+    """`batch` and `theta_max` are the paper's. It gives no budgets or step sizes, so those of Algorithm 1 are ours."""
+
+    batch: int
+    theta_max: int
+    steps: int
+    theta_step: float
+
+
+STUDIES = {
+    "stopping": Study(batch=500_000, theta_max=20, steps=2_000_000_000, theta_step=0.6),
+    "ads": Study(batch=1_000_000, theta_max=60, steps=4_000_000_000, theta_step=1.0),
+}
 
 
 def paper_sizes(problem_name: str, algorithm: str) -> dict[str, Any]:
     """Keyword arguments for `learn`, `steps` included."""
-    if problem_name not in BATCH:
-        raise InputError(f"the paper has no sizes for {problem_name!r}; use {' or '.join(BATCH)}, or leave out --paper")
-    chosen, batch = ALGORITHMS[algorithm], BATCH[problem_name]
-    sizes = {"steps": chosen.steps, "theta_max": THETA_MAX[problem_name], "lam_max": LAM_MAX}
+    if problem_name not in STUDIES:
+        raise InputError(
+            f"the paper has no sizes for {problem_name!r}; use {' or '.join(STUDIES)}, or leave out --paper"
+        )
+    chosen, study = ALGORITHMS[algorithm], STUDIES[problem_name]
     if hasattr(chosen.settings, "batch"):
-        sizes |= {"batch": batch, "steps": _STEPS_PER_BATCH_EPISODE * batch}
-    return sizes
+        return study._asdict() | {"patience": study.steps // 20}
+    return {"steps": chosen.steps, "theta_max": study.theta_max}

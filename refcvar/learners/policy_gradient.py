@@ -35,9 +35,10 @@ class PolicyGradientSettings(PaperSettings):
     """`batch` is N, and schedules count updates."""
 
     batch: int = 10_000
+    patience: int = 10_000_000
     nu_step: Schedule = Schedule(0.02, 0.55, 2000)
     theta_step: Schedule = Schedule(0.3, 0.6, 2000)
-    lam_step: Schedule = Schedule(0.4, 0.65, 2000)
+    lam_step: Schedule = Schedule(3, 0.65, 2000)
 
 
 class Gradient(NamedTuple):
@@ -98,7 +99,7 @@ def train(task: Task, settings: PolicyGradientSettings) -> PolicyGradientSetting
         z = run.in_user_units(Rates(settings.lam_step(k), settings.theta_step(k), settings.nu_step(k)))
         run.nu, run.lam = update(run.nu, run.theta, run.lam, gradient, z, run.doubling.bounds)
         run.check_finite({"theta": gradient.theta, "nu": run.nu, "lam": run.lam})
-        run.doubling.watch(run.lam)
+        run.doubling.watch(run.lam, task.steps)
         k += 1
         if task.checkpoint_due:
             run.record()

@@ -5,8 +5,8 @@ from typing import NamedTuple
 from dp.arrays import Floats
 from dp.jit import inlined, vector_kernel
 
-# `lam` has settled at `lam_max` when it is this near it at this many checks in a row.
-_NEAR, _PATIENCE = 0.99, 20
+# A noisy `lam` bounces off its ceiling, so it has settled there when its mean is this share of it.
+_SETTLED = 0.75
 
 
 class Bounds(NamedTuple):
@@ -48,12 +48,15 @@ def descend(theta: Floats, rate: float, gradient: Floats, bounds: Bounds) -> Non
 
 
 class Doubling:
-    """When `lam` settles at `lam_max`, double `lam_max` and go on."""
+    """When `lam` has settled at `lam_max` over a spell of `patience` simulator steps, double `lam_max` and go on."""
 
-    def __init__(self, bounds: Bounds) -> None:
-        self.bounds, self._checks_at_ceiling = bounds, 0
+    def __init__(self, bounds: Bounds, patience: int) -> None:
+        self.bounds, self.patience = bounds, patience
+        self._since, self._total, self._count = 0, 0.0, 0
 
-    def watch(self, lam: float) -> None:
-        self._checks_at_ceiling = self._checks_at_ceiling + 1 if lam >= _NEAR * self.bounds.lam_max else 0
-        if self._checks_at_ceiling == _PATIENCE:
-            self.bounds, self._checks_at_ceiling = self.bounds._replace(lam_max=2 * self.bounds.lam_max), 0
+    def watch(self, lam: float, steps: int) -> None:
+        self._total, self._count = self._total + lam, self._count + 1
+        if steps - self._since >= self.patience:
+            if self._total >= _SETTLED * self.bounds.lam_max * self._count:
+                self.bounds = self.bounds._replace(lam_max=2 * self.bounds.lam_max)
+            self._since, self._total, self._count = steps, 0.0, 0

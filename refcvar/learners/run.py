@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from dp.arrays import Floats
 from dp.exact import exact
 from dp.goals import Chance, CVaR, Goal
 from dp.jit import inlined
@@ -56,7 +57,10 @@ class Checkpoint(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Run:
-    """A finished run. `goal` is what it pursued, and `policy`, `nu` and `lam` are its last iterate."""
+    """A finished run. `goal` is what it pursued, and `policy`, `nu` and `lam` are its last iterate.
+
+    `critic` holds an actor-critic's weights `v[knot, feature]`.
+    """
 
     algorithm: str
     goal: Goal
@@ -67,6 +71,7 @@ class Run:
     nu: float | None
     lam: float | None
     history: list[Checkpoint]
+    critic: Floats | None = None
     version: str = __version__
 
     def __repr__(self) -> str:
@@ -84,6 +89,7 @@ class Task:
     progress: Progress | None = None
     steps: int = 0
     history: list[Checkpoint] = field(default_factory=list)
+    critic: Floats | None = None
 
     def __post_init__(self) -> None:
         self.aim = Aim.of(self.goal, self.simulator.constraint_sign)

@@ -43,6 +43,7 @@ class PaperSettings(Settings):
     boost: float = 30.0
     theta_max: float = 20.0
     lam_max: float | None = None
+    patience: int = 2_000_000
     nu_range: tuple[float, float] | None = None
     nu: float | None = None
     lam: float | None = None
@@ -60,7 +61,7 @@ def _read(name: str, value: Any, default: Any) -> Any:
         if str(value).lower() not in ("true", "false"):
             raise InputError(f"{name} is {value!r}; give true or false")
         return str(value).lower() == "true"
-    if isinstance(default, int):
+    if isinstance(default, int) or name.endswith("knots"):
         return whole(value, name)
     if name == "features":
         return features_from(value)

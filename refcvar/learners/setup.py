@@ -19,7 +19,6 @@ from refcvar.learners.survey import Survey, scale_of, survey
 from refcvar.simulators.base import Episode
 from refcvar.simulators.compiled import CompiledSimulator
 
-PAPER_LAM_MAX = 5000.0
 Chosen = TypeVar("Chosen", bound=PaperSettings)
 
 
@@ -46,13 +45,13 @@ def moving(settings: PaperSettings, kind: int) -> dict[str, Schedule]:
 class Setup(Generic[Chosen]):
     """`settings` is the given settings with every choice filled in. `nu` is a cost, and `theta` changes in place."""
 
-    def __init__(self, task: Task, settings: Chosen, knots: int = 1) -> None:
+    def __init__(self, task: Task, settings: Chosen, knots: int = 1, policy_knots: int = 1) -> None:
         self.task, self.survey = task, survey(task)
         simulator, aim, sign = task.simulator, task.aim, task.simulator.constraint_sign
         features = settings.features or default_features(simulator, self.survey)
         self.plain_basis = features.fit(simulator, self.survey, knots)
         self.basis, curvature = balanced(self.plain_basis, self.survey, settings.boost)
-        self.curvature = curvature * self.survey.episode_length
+        self.curvature = 2 * curvature
         self.cost_scale = settings.cost_scale or scale_of(self.survey.cost)
         self.constraint_scale = settings.constraint_scale or scale_of(self.survey.constraint)
         # The spread of what the constraint averages: an indicator whose mean is the bound, or J.
@@ -60,14 +59,14 @@ class Setup(Generic[Chosen]):
         self.lam_unit = self.cost_scale / self.risk_scale
 
         low, high = (
-            sorted(sign * end for end in settings.nu_range) if settings.nu_range else _range_of_j(task, self.survey)
+            sorted(sign * end for end in settings.nu_range) if settings.nu_range else _range_of_nu(task, self.survey)
         )
-        lam_max = settings.lam_max or PAPER_LAM_MAX * self.lam_unit
-        self.doubling = Doubling(Bounds(settings.theta_max, low, high, lam_max))
+        lam_max = settings.lam_max or self.lam_unit
+        self.doubling = Doubling(Bounds(settings.theta_max, low, high, lam_max), settings.patience)
         first_nu = min(float(np.quantile(self.survey.constraint, 1 - aim.tail, method="inverted_cdf")), aim.bound)
         self.nu = float(np.clip(first_nu if settings.nu is None else sign * settings.nu, low, high))
         self.lam = float(np.clip(settings.lam or 0.0, 0, lam_max)) if aim.kind != NEUTRAL else 0.0
-        self.theta = self.first_weights("theta", settings.theta, (knots, simulator.actions, self.basis.size))
+        self.theta = self.first_weights("theta", settings.theta, (policy_knots, simulator.actions, self.basis.size))
         self.theta.clip(-settings.theta_max, settings.theta_max, out=self.theta)
         self.settings = dataclasses.replace(
             settings,
@@ -122,6 +121,12 @@ class Setup(Generic[Chosen]):
         for name, value in iterates.items():
             if not np.isfinite(value).all():
                 raise DivergedError(f"{name} overflowed or became NaN by step {self.task.steps:,}; lower {name}_step")
+
+
+def _range_of_nu(task: Task, seen: Survey) -> tuple[float, float]:
+    """The range of J up to the bound. No feasible point lies past the bound, but local minima do."""
+    low, high = _range_of_j(task, seen)
+    return low, max(low, min(high, task.aim.bound)) if task.aim.kind == CVAR else high
 
 
 def _range_of_j(task: Task, seen: Survey) -> tuple[float, float]:

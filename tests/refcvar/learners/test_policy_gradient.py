@@ -40,15 +40,16 @@ def test_the_risk_neutral_learner_finds_the_better_arm():
     assert refcvar.evaluate(model, run.policy).mean == approx(1, abs=0.02)
 
 
-def test_lam_max_doubles_only_after_lam_has_stayed_there():
-    doubling = Doubling(Bounds(1, 0, 1, 5.0))
-    for lam in [5.0] * 19 + [4.0] + [5.0] * 19:
-        doubling.watch(lam)
+def test_lam_max_doubles_only_after_lam_has_settled_there():
+    doubling = Doubling(Bounds(1, 0, 1, 5.0), patience=4)
+    for steps, lam in enumerate([5.0, 0.0, 4.0, 5.0, 5.0, 5.0, 5.0], start=1):
+        doubling.watch(lam, steps)
     assert doubling.bounds.lam_max == 5
-    doubling.watch(5.0)
+    doubling.watch(4.0, 8)
     assert doubling.bounds.lam_max == 10
 
 
 def test_an_infeasible_goal_pushes_lam_past_its_first_ceiling():
     goal = refcvar.Chance(threshold=0, bound=0.5)
-    assert refcvar.learn(refcvar.load("two-arm"), goal, algorithm="pg-cc", steps=20_000, batch=100, lam_max=1).lam > 4
+    settings = {"batch": 100, "lam_max": 1, "patience": 1000}
+    assert refcvar.learn(refcvar.load("two-arm"), goal, algorithm="pg-cc", steps=20_000, **settings).lam > 4
