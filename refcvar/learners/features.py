@@ -244,7 +244,7 @@ def _unit_cube(simulator: Simulator, survey: Survey) -> tuple[Callable[[Ints, An
 def _warp(seen: Floats) -> tuple[Floats, Floats]:
     """The corners of a map of [0, 1] onto itself, halfway between the identity and the sample's ranks."""
     corners = np.unique(np.quantile(seen, np.linspace(0, 1, 65), method="nearest"))
-    rank = np.add(*(np.searchsorted(np.sort(seen), corners, side) for side in ("left", "right")))  # type: ignore[call-overload]
+    rank = np.add(*(np.searchsorted(np.sort(seen), corners, side) for side in ("left", "right")))
     return corners, (corners + (rank - rank[0]) / max(rank[-1] - rank[0], 1)) / 2
 
 

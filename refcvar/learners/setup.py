@@ -3,7 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Mapping
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -80,7 +80,7 @@ class Setup(Generic[Chosen]):
         )
 
     @staticmethod
-    def first_weights(name: str, given: Floats | None, shape: tuple[int, ...]) -> Floats:
+    def first_weights(name: str, given: Any, shape: tuple[int, ...]) -> Floats:
         check_entries(math.prod(shape), name)
         try:
             return np.array(np.broadcast_to(0.0 if given is None else given, shape), order="C")

@@ -101,5 +101,5 @@ def test_the_constraint_acts_on_a_model_that_never_ends(algorithm):
 
 
 def test_overflow_stops_the_run_and_names_the_step_size():
-    with pytest.raises(refcvar.InputError, match="critic overflowed.*lower critic_step"):
+    with pytest.raises(refcvar.InputError, match=r"critic overflowed.*lower critic_step"):
         refcvar.learn(refcvar.load("betting"), algorithm="ac", steps=100_000, critic_step=50)
