@@ -12,7 +12,7 @@ from refcvar.learners.run import Progress
 from refcvar.trials.trial import Finished, Trial, carry_out
 
 # Roughly how many steps of a batch take as long as one step that is followed by its own update.
-_UPDATE_COST = 20
+_UPDATE_COST = 8
 
 
 class Tally:
