@@ -1,0 +1,49 @@
+"""Averaging a run's iterates, which can circle a randomised optimum without ever settling on it."""
+
+from collections.abc import Sequence
+from itertools import zip_longest
+
+import numpy as np
+
+from dp.errors import InputError
+from dp.evaluate import Visit, Walk
+from dp.exact import Number, exact, joined
+from dp.model import Model
+from dp.policy import Policy, Situations, Table, TablePolicy
+from refcvar.learners.run import Checkpoint, Run
+
+
+def averaged_policy(model: Model, run: Run, since: Number = 0.5) -> Policy:
+    """The Markov policy whose occupation measure is the mean of those of `later_checkpoints(run, since)`.
+
+    Its mean and its law of the constraint total are the averages of theirs. For CVaR this is meaningful only where
+    they share one `nu`: CVaR is concave in a mixture, so feasible policies with different `nu` can mix into an
+    infeasible one.
+    """
+    walks = [Walk(model, checkpoint.policy) for checkpoint in later_checkpoints(run, since)]
+    tables = [_pooled([visit for visit in visits if visit is not None]) for visits in zip_longest(*walks)]
+    return TablePolicy(tables, len(model.actions))
+
+
+def later_checkpoints(run: Run, since: Number = 0.5) -> list[Checkpoint]:
+    """The checkpoints taken once the share `since` of the run's steps was spent. The last is always among them."""
+    share = exact(since, "since")
+    if not 0 <= share <= 1:
+        raise InputError(f"since is {since}; give a share of the run from 0 to 1, such as 0.5")
+    return [checkpoint for checkpoint in run.history if checkpoint.steps >= share * run.history[-1].steps]
+
+
+def _pooled(visits: Sequence[Visit]) -> Table:
+    """One step's table: in each situation, the policies' actions weighted by how often each policy is there."""
+    places = [visit.situations for visit in visits]
+    levels, rank = joined([place.levels for place in places]).distinct()
+    ranks = np.split(rank, np.cumsum([len(place.levels) for place in places[:-1]], dtype=int))
+    key = [place.state * len(levels) + own[place.level] for place, own in zip(places, ranks, strict=True)]
+    keys, row = np.unique(np.concatenate(key), return_inverse=True)
+
+    # A situation whose probability underflowed is still reached, and needs an action.
+    mass = np.concatenate([visit.mass for visit in visits]).clip(min=np.finfo(float).tiny)
+    share = mass / np.bincount(row, mass)[row]
+    actions = np.concatenate([visit.probabilities for visit in visits]).T
+    probabilities = np.column_stack([np.bincount(row, share * played) for played in actions])
+    return Table(Situations(keys // len(levels), keys % len(levels), levels), probabilities)
