@@ -15,6 +15,8 @@ and when it ends, at step `T`:
 The paper's factor `1 / (1 - gamma)` is unbiased for samples of the discounted occupation measure. Along whole
 episodes, `gamma^k` is. The end state's one step has a known cost, the penalty, so that is its value.
 The chance learner sums the `v` and `theta` steps over the episode, and has `lam += z1 * (1{s_T <= 0} - delta)`.
+
+The paper has one start state. With several, SPSA's `nu` step weights each by the mean length of its episodes too.
 """
 
 import math

@@ -19,6 +19,7 @@ NEUTRAL, CVAR, CHANCE = range(3)
 CHECKPOINTS = 40
 # Simulators add costs in floats, so a total this close to a threshold, relative to its size, is on it.
 ROUNDING = 1e-12
+_CANCELLATION = 1e-14
 
 Progress = Callable[[int, int], None]
 
@@ -32,11 +33,15 @@ class Aim(NamedTuple):
     threshold: float = 0.0
 
     @classmethod
-    def of(cls, goal: Goal, sign: int) -> "Aim":
+    def of(cls, goal: Goal, sign: int, step_bounds: tuple[float, float] | None = None) -> "Aim":
+        """`step_bounds` are the least and the greatest constraint cost of one step, where they are known."""
         if isinstance(goal, CVaR):
             return cls(CVAR, sign * float(exact(goal.bound)), tail_mass(goal.confidence))
         if isinstance(goal, Chance):
-            return cls(CHANCE, float(exact(goal.bound)), threshold=sign * float(exact(goal.threshold)))
+            # Costs of both signs cancel, and leave rounding of their own size: 0.7 + 0.1 - 0.8 must reach 0.
+            cancelling = max(0.0, min(-step_bounds[0], step_bounds[1])) if step_bounds else 0.0
+            threshold = sign * float(exact(goal.threshold)) - _CANCELLATION * cancelling
+            return cls(CHANCE, float(exact(goal.bound)), threshold=threshold)
         return cls(NEUTRAL)
 
 
@@ -92,7 +97,7 @@ class Task:
     critic: Floats | None = None
 
     def __post_init__(self) -> None:
-        self.aim = Aim.of(self.goal, self.simulator.constraint_sign)
+        self.aim = Aim.of(self.goal, self.simulator.constraint_sign, self.simulator.constraint_bounds)
 
     @property
     def left(self) -> int:
