@@ -102,7 +102,8 @@ def _violation(graph: Unrolled, goal: Goal, nu: Number | None) -> tuple[Floats, 
     if isinstance(goal, Neutral):
         return flat[0], flat
     if isinstance(goal, Chance):
-        return (graph.totals.minus(sign * exact(goal.threshold)).numerators >= 0) - float(exact(goal.bound)), flat
+        bad = graph.totals.minus(sign * exact(goal.threshold)).numerators >= 0
+        return bad.astype(float) - float(exact(goal.bound)), flat
     if not isinstance(goal, CVaR) or nu is None:
         raise InputError("a Lagrangian needs a Neutral goal, a Chance goal, or a CVaR goal with nu; give one")
     level, tail = sign * exact(nu, "nu"), tail_mass(goal.confidence)

@@ -79,7 +79,7 @@ class AugmentedMDP:
 
     def inflow(self, occupation: Floats) -> Floats:
         """What an occupation measure sends into each node, before discounting."""
-        return np.bincount(self._target, occupation[self._pair] * self._probability, len(self.nodes))
+        return np.bincount(self._target, occupation[self._pair] * self._probability, len(self.nodes)).astype(float)
 
     def occupation(self, mu: Floats) -> Floats:
         """`gamma^step P(node, action)`. The paper's measure is this times `1 - gamma`, with the rest in the sink."""
@@ -104,7 +104,7 @@ class AugmentedMDP:
 
     def _last_cost(self, end: Node) -> float:
         if isinstance(self.goal, CVaR):
-            return self.lam * float(max(-end.budget, 0)) / tail_mass(self.goal.confidence)
+            return self.lam * max(-float(end.budget), 0.0) / tail_mass(self.goal.confidence)
         if isinstance(self.goal, Chance):
             return self.lam * self.gamma**-end.step * (end.budget <= 0)
         return 0.0
