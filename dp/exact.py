@@ -53,12 +53,17 @@ def positive(value: Any, name: str) -> float:
     return number
 
 
+def as_ratio(number: Fraction) -> str:
+    """`str(number)`, without Python's limit on the digits of an integer."""
+    return f"{Decimal(number.numerator)}/{Decimal(number.denominator)}".removesuffix("/1")
+
+
 def as_text(number: Fraction) -> str:
     """A decimal where one is exact, else `p/q`."""
     places = next((n for n in range(31) if 10**n % number.denominator == 0), None)
     if places is None:
-        return str(number)
-    return format(Decimal(f"{number * 10**places}e-{places}"), "f")
+        return as_ratio(number)
+    return format(Decimal(f"{as_ratio(number * 10**places)}e-{places}"), "f")
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,6 +1,7 @@
 """The options that commands share. Numbers stay strings, so that they mean exactly what was typed."""
 
 from argparse import ArgumentParser, Namespace
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import refcvar
@@ -51,6 +52,17 @@ def read_settings(options: Namespace) -> dict[str, str]:
 def read_model(options: Namespace) -> "Model":
     model: Model = refcvar.load(options.model, start=options.start, horizon=options.horizon, discount=options.discount)
     return model
+
+
+def check_outputs(options: Namespace, *names: str | None) -> None:
+    """Refuse, before the work, files that cannot be written or would replace the model or one another."""
+    from refcvar.files import check_writable
+
+    paths = [Path(name).resolve() for name in names if name]
+    for path in paths:
+        if path.is_dir() or path == Path(options.model).resolve() or paths.count(path) > 1:
+            raise InputError(f"{path.name!r} is a folder, the model or another output; give a new file name")
+        check_writable(path.parent)
 
 
 def read_goal(options: Namespace) -> "Goal | None":

@@ -1,0 +1,30 @@
+"""Check a certificate in exact arithmetic, without the solver."""
+
+from argparse import ArgumentParser, Namespace
+
+from refcvar.cli.options import add_json
+
+
+def add_options(parser: ArgumentParser) -> None:
+    parser.add_argument("certificate", metavar="CERTIFICATE", help="a file from `refcvar solve --certificate`")
+    parser.add_argument("--model", metavar="FILE", help="also confirm that the certificate is about this model")
+    add_json(parser)
+
+
+def run(options: Namespace) -> int:
+    import json
+
+    from proofs_check.checker import RejectedError, describe
+    from refcvar.verification import verify
+
+    try:
+        certificate = verify(options.certificate, options.model)
+    except RejectedError as error:
+        print(json.dumps({"verified": False, "reason": str(error)}) if options.json else f"rejected: {error}")
+        return 1
+    if options.json:
+        claim = {name: certificate.get(name) for name in ("status", "optimum", "mean", "best_risk", "goal")}
+        print(json.dumps({"verified": True, **claim}, indent=2))
+    else:
+        print(describe(certificate) + (f", for the outcomes of {options.model}" if options.model else ""))
+    return 0

@@ -1,0 +1,80 @@
+import json
+from fractions import Fraction
+
+import pytest
+from pytest import approx
+
+import refcvar
+from refcvar.cli import main
+
+HEADER = "state,action,next_state,probability,cost\n"
+ROWS = ["start,safe,end,1,2\n", "start,risky,end,0.9,0\n", "start,risky,end,0.1,10\n"]
+
+
+@pytest.mark.parametrize("name", ["stopping", "stopping-printed", "stopping-capped", "two-arm", "betting", "gridworld"])
+def test_a_built_in_is_certified_at_the_figure_that_the_solver_gives(name, tmp_path):
+    model = refcvar.load(name)
+    refcvar.certify(model, path=tmp_path / "c.json")
+    certificate, best = refcvar.verify(tmp_path / "c.json", name), refcvar.solve(model)
+    assert certificate["status"] == best.status
+    claim, figure = ("optimum", best.mean) if best.status == "optimal" else ("best_risk", best.best_risk)
+    assert float(Fraction(certificate[claim])) == approx(figure, rel=1e-12)
+
+
+def test_a_short_ads_problem_is_certified():
+    model, goal = refcvar.load("ads", horizon=5), refcvar.CVaR(confidence=0.8, bound=0.5)
+    assert float(Fraction(refcvar.certify(model, goal)["optimum"])) == approx(
+        refcvar.solve(model, goal).mean, rel=1e-12
+    )
+
+
+@pytest.mark.parametrize(
+    ("bound", "optimum"), [(5 - Fraction(1, 10**30), Fraction(5, 4) + Fraction(1, 4 * 10**30)), (5, 1)]
+)
+def test_fractions_repair_what_floats_cannot_see(bound, optimum):
+    certificate = refcvar.certify(refcvar.load("two-arm"), refcvar.CVaR(confidence=0.8, bound=bound))
+    assert Fraction(certificate["optimum"]) == optimum
+
+
+def test_an_endless_model_has_no_certificate():
+    with pytest.raises(refcvar.InputError, match="--horizon"):
+        refcvar.certify(refcvar.from_outcomes([("a", "go", "a", 1, 1)], discount=0.5))
+
+
+@pytest.fixture
+def certified(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "m.csv").write_text(HEADER + "".join(ROWS))
+    assert main(["solve", "m.csv", "--cvar", "4", "--confidence", "0.8", "--certificate", "c.json"]) == 0
+    capsys.readouterr()
+    return tmp_path
+
+
+@pytest.mark.parametrize(
+    ("text", "status", "said"),
+    [
+        (HEADER + "".join(reversed(ROWS)), 0, "optimum: 3/2"),
+        (HEADER + "".join(ROWS).replace(",10", ",10.000000000000000000001"), 1, "action 'risky'"),
+        (HEADER.replace("cost", "reward") + "".join(ROWS), 1, "is a reward"),
+        (HEADER + "".join(ROWS).replace("start", "begin"), 1, "does not fit"),
+        (HEADER, 2, "no rows"),
+    ],
+)
+def test_verify_confirms_the_users_file(certified, capsys, text, status, said):
+    (certified / "mine.csv").write_text(text)
+    assert main(["verify", "c.json", "--model", "mine.csv"]) == status
+    assert said in "".join(capsys.readouterr())
+
+
+def test_verify_tells_a_false_claim_from_a_broken_file(certified, capsys):
+    text = (certified / "c.json").read_text()
+    (certified / "false.json").write_text(text.replace('"3/2"', '"1"'))
+    (certified / "cut.json").write_text(text[:200])
+    assert main(["verify", "c.json", "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["optimum"] == "3/2"
+    assert [main(["verify", name]) for name in ("false.json", "cut.json", "absent.json")] == [1, 2, 2]
+
+
+def test_a_certificate_never_replaces_the_model(certified):
+    assert main(["solve", "m.csv", "--certificate", "m.csv"]) == 2
+    assert (certified / "m.csv").read_text().startswith(HEADER)
