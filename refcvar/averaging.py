@@ -45,5 +45,5 @@ def _pooled(visits: Sequence[Visit]) -> Table:
     mass = np.concatenate([visit.mass for visit in visits]).clip(min=np.finfo(float).tiny)
     share = mass / np.bincount(row, mass)[row]
     actions = np.concatenate([visit.probabilities for visit in visits]).T
-    probabilities = np.column_stack([np.bincount(row, share * played) for played in actions])
+    probabilities = np.column_stack([np.bincount(row, share * played) for played in actions]).astype(float)
     return Table(Situations(keys // len(levels), keys % len(levels), levels), probabilities)
