@@ -1,5 +1,6 @@
 """Exact evaluation of a policy: probability mass is pushed forwards, with no sampling."""
 
+import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -8,11 +9,13 @@ from typing import NamedTuple
 import numpy as np
 
 from dp.arrays import Floats, Ints, expand
+from dp.dense_step import dense_step
 from dp.errors import InputError
 from dp.exact import Multiples, joined
 from dp.jit import kernel
 from dp.law import SUM_TOLERANCE, Law
 from dp.model import Model
+from dp.moments import Moments
 from dp.policy import MemoryPolicy, Policy, Situations
 from dp.unroll import MAX_TRANSITIONS, Arrivals, advance, check_size, first_arrivals
 
@@ -24,25 +27,6 @@ class Evaluation:
     mean: float
     std: float
     law: Law
-
-
-class Moments(NamedTuple):
-    """For each group of paths: its probability, and the mean and variance of its objective so far."""
-
-    mass: Floats
-    mean: Floats
-    variance: Floats
-
-    def take(self, index: Ints | slice) -> "Moments":
-        return Moments(self.mass[index], self.mean[index], self.variance[index])
-
-    def pooled(self, group: Ints, groups: int) -> "Moments":
-        """Merge paths by `group`. Centring before squaring keeps a small variance beside a large mean."""
-        mass = np.bincount(group, self.mass, groups).astype(float)
-        share = np.divide(self.mass, mass[group], out=np.zeros(len(group)), where=self.mass > 0)
-        mean = np.bincount(group, share * self.mean, groups).astype(float)
-        variance = np.bincount(group, share * (self.variance + (self.mean - mean[group]) ** 2), groups)
-        return Moments(mass, mean, variance.astype(float))
 
 
 class Visit(NamedTuple):
@@ -62,8 +46,18 @@ def evaluate(model: Model, policy: Policy, *, limit: int = MAX_TRANSITIONS) -> E
 
 
 def mean_and_std(model: Model, policy: Policy, *, limit: int = MAX_TRANSITIONS) -> tuple[float, float]:
-    """The objective alone, which is cheap for a policy that does not read `spent`."""
+    """The objective alone, which is cheap for a policy that does not read `spent`.
+
+    An endless model is followed until the rest is below rounding.
+    """
+    if model.endless:
+        model = model.with_options(horizon=steps_until(model, 1e-16))
     return overall(model, Walk(model, policy, spend=policy.reads_spent, limit=limit).to_the_end()[1])
+
+
+def steps_until(model: Model, weight: float) -> int:
+    """The first step of a discounted model whose costs count for less than `weight`."""
+    return math.ceil(math.log(weight) / math.log(model.discount))
 
 
 def overall(model: Model, moments: Moments) -> tuple[float, float]:
@@ -93,12 +87,20 @@ class Walk:
         here, moments, memory = self._arrive(
             first_arrivals(model), Moments(model.start_probabilities, zeros, zeros), memory
         )
-        step = 0
-        while len(here):
+        for step in itertools.count():
+            if not len(here):
+                return
             given = policy.at(step, here) if memory is None else policy(step, here.state, memory)
             probabilities = checked(model, step, here.state, here.spent if memory is None else memory, given)
             yield Visit(step, here, moments.mass, probabilities)
 
+            if memory is None and (
+                dense := dense_step(model, step, here, moments, probabilities, spend=self.spend, limit=self.limit // 4)
+            ):
+                here, moments, totals, ended = dense
+                self._totals.append(totals)
+                self._ended.append(ended)
+                continue
             node, pair = expand(t.first_pair, here.state)
             played = probabilities[node, t.action[pair]]
             node, pair, played = node[played > 0], pair[played > 0], played[played > 0]
@@ -116,7 +118,6 @@ class Walk:
                 memory = np.asarray(policy.remember(step, memory[source], paid), float)
             arrivals = advance(model, step, here, source, outcome, spend=self.spend)
             here, moments, memory = self._arrive(arrivals, paths, memory)
-            step += 1
 
     def _arrive(
         self, arrivals: Arrivals, paths: Moments, memory: Floats | None

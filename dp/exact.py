@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from decimal import Decimal
 from fractions import Fraction
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from dp.arrays import Floats, Ints
+from dp.arrays import Floats, Ints, distinct
 from dp.errors import InputError
 
 Number = float | int | Fraction | Decimal | str
@@ -137,6 +137,14 @@ def _scaled(numerators: NDArray[Any], factor: int) -> NDArray[Any]:
     return numerators if factor == 1 else numerators * factor
 
 
+class Counted(NamedTuple):
+    """The numbers `count * unit`. No count is larger in size than `largest`."""
+
+    unit: Fraction
+    count: Ints
+    largest: int
+
+
 @dataclass(frozen=True, eq=False)
 class Column:
     """One number for each outcome: as floats at once, and exactly on demand, since fractions are slow to make."""
@@ -168,7 +176,7 @@ class Column:
 
     @cached_property
     def _used(self) -> tuple[list[Fraction], Ints]:
-        used, index = np.unique(self.index, return_inverse=True)
+        used, index = distinct(self.index, len(self.written))
         return [self.sign * exact(self.written[code]) for code in used.tolist()], index
 
     @cached_property
@@ -177,6 +185,19 @@ class Column:
         values, index = self._used
         levels, rank = Multiples.of(values).distinct()
         return levels, rank[index]
+
+    @cached_property
+    def units(self) -> "Counted | None":
+        """The column in multiples of its greatest common unit, if floats can count them."""
+        levels, level = self.levels
+        step = math.gcd(*levels.numerators.tolist()) or 1
+        counts = levels.numerators // step
+        largest = _magnitude(counts)
+        return (
+            Counted(Fraction(step, levels.denominator), counts.astype(np.int64)[level], largest)
+            if largest < 2**53
+            else None
+        )
 
     def fractions(self) -> list[Fraction]:
         values, index = self._used

@@ -132,6 +132,11 @@ class Model:
         return np.diff(self.transitions.first_pair) == 0
 
     @cached_property
+    def next_state_or_end(self) -> Ints:
+        """Each outcome's next state, or the number of states if it ends the episode."""
+        return np.where(self.ends[self.transitions.next_state], len(self.states), self.transitions.next_state)
+
+    @cached_property
     def pair_state(self) -> Ints:
         return np.repeat(np.arange(len(self.states)), np.diff(self.transitions.first_pair))
 

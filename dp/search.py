@@ -18,6 +18,7 @@ from dp.arrays import Floats
 from dp.law import TIE
 
 SAFEST = math.inf  # As `lam`: minimise the excess alone.
+_FIRST_STRIDE, _LAST_STRIDE = 1.03, 100
 
 
 class Sweep(NamedTuple):
@@ -102,10 +103,12 @@ class Search:
     """Minimise the mean subject to `excess <= allowance[i]` for some candidate `i`.
 
     `slack` is added to the allowance when feasibility is judged. The search stops once no candidate can gain more
-    than `gap`, or than rounding.
+    than `gap`, or than rounding. A guess at `lam` saves sweeps.
     """
 
-    def __init__(self, route: Route, allowance: Floats, *, slack: float = 0.0, gap: float = 0.0) -> None:
+    def __init__(
+        self, route: Route, allowance: Floats, *, slack: float = 0.0, gap: float = 0.0, lam: float | None = None
+    ) -> None:
         self.route, self.allowance, self.gap = route, allowance, gap
         self.limit = allowance * (1 + TIE) + slack
         self.lower = np.where(self.limit < 0, math.inf, -math.inf)
@@ -114,7 +117,7 @@ class Search:
         # For each candidate, the nearest line on each side of its allowance, as rows (lam, mean, excess).
         self._safe = np.full((3, len(allowance)), math.nan)
         self._risky = np.full((3, len(allowance)), math.nan)
-        self._last_lam = 0.0
+        self._last_lam, self._stride = lam or 0.0, _FIRST_STRIDE if lam else math.inf
 
     def run(self) -> "Search":
         while True:
@@ -161,13 +164,22 @@ class Search:
         """One more sweep for this candidate, or the finding that it needs none."""
         safe, risky = self._lines(candidate)
         if safe.lam == 0:
-            self._settle(Mixture(candidate, safe, safe, 0.0, 0.0))
+            self.settled[candidate] = True
+            roomiest = int(np.where(self._safe[0] == 0, self.allowance - self._safe[2], -math.inf).argmax())
+            self._settle(Mixture(roomiest, *[self._lines(roomiest)[0]] * 2, 0.0, 0.0))
         elif math.isnan(safe.lam) or math.isnan(risky.lam):
-            # The multiplier of a neighbour often rules a candidate out at once.
-            lam = (self._last_lam if math.isnan(risky.lam) else SAFEST) if math.isnan(safe.lam) else 0.0
-            self.absorb(self.route.sweep(candidate, lam))
+            self.absorb(self.route.sweep(candidate, self._other_side(safe, risky)))
         else:
             self._cut(self._mixture(candidate, safe, risky))
+
+    def _other_side(self, safe: Line, risky: Line) -> float:
+        """A `lam` that may give the missing line: ever further from a guess, and in the end 0 or the safest."""
+        if math.isnan(safe.lam) and math.isnan(risky.lam):
+            return self._last_lam  # That of a neighbour often rules a candidate out at once.
+        stride, self._stride = self._stride, self._stride**4 if self._stride < _LAST_STRIDE else math.inf
+        if math.isnan(safe.lam):
+            return risky.lam * stride if risky.lam else SAFEST
+        return safe.lam / stride if safe.lam < SAFEST else 0.0
 
     def _mixture(self, candidate: int, safe: Line, risky: Line) -> Mixture:
         spread = risky.excess - safe.excess

@@ -6,10 +6,11 @@ from typing import Literal
 
 from dp.evaluate import Evaluation, evaluate, mean_and_std
 from dp.goals import Goal, Neutral
+from dp.limits import Limits
 from dp.model import Model
 from dp.policy import Policy
 
-Status = Literal["optimal", "infeasible"]
+Status = Literal["optimal", "bounded", "infeasible", "undecided"]
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -17,7 +18,11 @@ class Solution:
     """All figures are in the user's units.
 
     `lower` and `upper` enclose the optimum: of the CVaR under `BestCVaR`, else of the mean. `mean` and `risk` come
-    from evaluating `policy`, on first use. If the goal is infeasible, `policy` is the safest one and has `best_risk`.
+    from evaluating `policy`, on first use. If the goal is infeasible or undecided, `policy` is the safest one, it
+    attains `best_risk`, and the best risk of all lies in `best_risk_bounds`.
+
+    An answer that is not `exact` comes from a rounded lattice. Its `mean` is still that of the policy, and its `risk`
+    is a guarantee: the true risk is no worse. `stopped_short` says that its bracket is wider than the tolerance.
     """
 
     model: Model
@@ -30,21 +35,33 @@ class Solution:
     nu: float | None = None
     lam: float | None = None
     best_risk: float | None = None
+    best_risk_bounds: tuple[float, float] | None = None
+    stopped_short: bool = False
+    guaranteed: tuple[float, float] | None = None
+    limits: Limits = Limits()
+
+    @property
+    def exact(self) -> bool:
+        return self.guaranteed is None
 
     @cached_property
     def evaluation(self) -> Evaluation:
-        return evaluate(self.model, self.policy)
+        return evaluate(self.model, self.policy, limit=self.limits.max_size // 3)
 
     @cached_property
     def mean(self) -> float:
+        if self.guaranteed:
+            return self.guaranteed[0]
         if isinstance(self.goal, Neutral):
             return mean_and_std(self.model, self.policy)[0]
         return self.evaluation.mean
 
     @property
     def risk(self) -> float | None:
+        if self.guaranteed:
+            return self.guaranteed[1]
         return None if isinstance(self.goal, Neutral) else self.goal.risk(self.evaluation.law)
 
     def __repr__(self) -> str:
-        risk = "" if self.risk is None else f", risk {self.risk:.7g}"
+        risk = "" if self.risk is None else f", risk {'' if self.exact else 'no worse than '}{self.risk:.7g}"
         return f"<Solution {self.status} by the {self.route} route: mean {self.mean:.7g}{risk}>"

@@ -1,49 +1,59 @@
-"""Solving a goal exactly, and reporting it in the user's units."""
+"""Solving a goal by the best route that fits, and reporting it in the user's units."""
 
+import contextlib
 import dataclasses
-from fractions import Fraction
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from dp.bellman import BellmanRoute
-from dp.errors import InputError
-from dp.exact import exact
-from dp.goals import BestCVaR, Chance, CVaR, Goal, Neutral, RiskGoal
+from dp.answer import Answer, Target, reference_of
+from dp.bounded import bounded_optimum
+from dp.errors import InputError, TooLargeError
+from dp.exact import Number, exact, whole
+from dp.exact_search import Space, exact_optimum
+from dp.goals import BestCVaR, Chance, CVaR, Goal, Neutral
+from dp.lattice import Lattice
 from dp.law import tail_mass
+from dp.limits import MAX_SIZE, Limits
 from dp.model import Model
 from dp.neutral import neutral_optimum
-from dp.policy import Policy
-from dp.search import Search, least_risk
 from dp.solution import Solution
 from dp.unroll import Unrolled, unroll
 
-ROUTES = ("auto", "bellman", "lp")
-FAR = 100  # A reference this many times the size of the answer costs it two digits.
+ROUTES = ("auto", "lattice", "bellman", "lp", "rounded")
+TOLERANCE = 1e-3
+# With costs of a few units, most lattice points are reached. Past that, a sparse problem may be smaller unrolled.
+_DENSE_UNITS, _SPARSE_TRIAL = 200, 200_000
 
 
-class Answer(NamedTuple):
-    """A route's result, as costs. `least_risk` is given where the bound cannot be met, or there is none."""
+def solve(
+    model: Model,
+    goal: Goal | None = None,
+    *,
+    tolerance: Number = TOLERANCE,
+    max_size: Number = MAX_SIZE,
+    route: str = "auto",
+    progress: Callable[[str], None] | None = None,
+) -> Solution:
+    """The optimum over all randomised, history-dependent policies. With no goal, the model's default one is used.
 
-    policy: Policy
-    lower: float
-    upper: float
-    nu: Fraction | None
-    lam: float | None
-    least_risk: float | None = None
-
-
-def solve(model: Model, goal: Goal | None = None, *, route: str = "auto") -> Solution:
-    """The optimum over all randomised, history-dependent policies. With no goal, the model's default one is used."""
-    goal = checked_goal(model, goal)
+    The answer is exact where that fits within `max_size`. Otherwise it is bracketed to the relative `tolerance`; a
+    tolerance of 0 refuses instead. `progress` is told of each sweep.
+    """
+    goal, limits = checked_goal(model, goal), Limits(whole(max_size, "max_size"), progress)
+    wanted = float(exact(tolerance, "tolerance"))
+    if not 0 <= wanted < 1:
+        raise InputError(f"tolerance is {tolerance}; give a relative width from 0 up to 1, such as 0.001")
     if route not in ROUTES:
         raise InputError(f"route is {route!r}; choose from {', '.join(ROUTES)}")
     if route == "lp":
-        return _report(model, goal, "lp", _by_lp(unroll(model), goal))
-    if isinstance(goal, Neutral):
-        value, policy = neutral_optimum(model)
-        return _report(model, goal, "bellman", Answer(policy, value, value, None, None))
-    return _report(model, goal, "bellman", _by_search(unroll(model), goal))
+        answer = _by_lp(unroll(model, limits.unrolled_transitions), goal)
+    elif isinstance(goal, Neutral):
+        best = neutral_optimum(model, limits)
+        answer = Answer("bellman", best.policy, (best.mean - best.error, best.mean + best.error))
+    else:
+        answer = _constrained(model, Target.of(model, goal), route, wanted, limits)
+    return _report(model, goal, answer, Limits(limits.max_size))
 
 
 def checked_goal(model: Model, goal: Goal | None) -> Goal:
@@ -54,40 +64,39 @@ def checked_goal(model: Model, goal: Goal | None) -> Goal:
     return goal or model.default_goal
 
 
-def reference_of(model: Model, goal: CVaR | Chance) -> Fraction:
-    """The total that the goal is about, as a cost: `beta` for CVaR and `t` for chance."""
-    return model.constraint_sign * exact(goal.threshold if isinstance(goal, Chance) else goal.bound)
+def exact_spaces(model: Model, limits: Limits, route: str = "auto") -> Iterator[Space]:
+    """The exact forms of the augmented MDP, the most promising first. Each may still prove too large."""
+    lattice = Lattice.exact(model, limits) if route != "bellman" else None
+    if route == "lattice" and lattice is None:
+        raise InputError("the lattice route needs undiscounted constraint costs with a common unit; use route auto")
+    if lattice is not None:
+        if route == "auto" and _has_fine_units(lattice):
+            with contextlib.suppress(TooLargeError):
+                yield unroll(model, min(_SPARSE_TRIAL, limits.unrolled_transitions))
+        yield lattice
+    if route != "lattice" and (lattice is None or _has_fine_units(lattice)):
+        yield unroll(model, limits.unrolled_transitions)
 
 
-def _by_search(graph: Unrolled, goal: RiskGoal) -> Answer:
-    chance = isinstance(goal, Chance)
-    tail = 1.0 if isinstance(goal, Chance) else tail_mass(goal.confidence)
-    if not isinstance(goal, BestCVaR):
-        route = BellmanRoute(graph, reference_of(graph.model, goal), chance=chance)
-        bound = float(exact(goal.bound)) if chance else 0.0
-        search = Search(route, (bound - route.nus) * tail).run()
-        if search.best is not None:
-            return _answer(route, search, tail)
-    route, least = (route, least_risk(route, tail)[0]) if chance else _least_cvar(graph, tail)
-    search = Search(route, (least - route.nus) * tail, slack=4 * float(np.spacing(abs(least))) * tail).run()
-    return _answer(route, search, tail)._replace(least_risk=least if chance else least + float(route.reference))
+def _has_fine_units(lattice: Lattice) -> bool:
+    return bool(np.abs(lattice.spending.cost).max() > _DENSE_UNITS)
 
 
-def _least_cvar(graph: Unrolled, tail: float) -> tuple[BellmanRoute, float]:
-    """A route, and the least CVaR measured from its reference. A far reference would round that figure away."""
-    route = BellmanRoute(graph, graph.totals.fraction(0), chance=False)
-    least, candidate = least_risk(route, tail)
-    if least > FAR * abs(least + float(route.reference)):
-        route = BellmanRoute(graph, route.nu(candidate), chance=False)
-        least, _ = least_risk(route, tail)
-    return route, least
-
-
-def _answer(route: BellmanRoute, search: Search, tail: float) -> Answer:
-    best = search.best
-    assert best is not None
-    nu = None if route.chance else route.nu(best.candidate)
-    return Answer(route.policy(best), search.lower_bound, best.mean, nu, best.lam * tail)
+def _constrained(model: Model, target: Target, route: str, tolerance: float, limits: Limits) -> Answer:
+    may_round = route == "rounded" or (route == "auto" and tolerance > 0)
+    if may_round and (route == "rounded" or model.endless):
+        return bounded_optimum(model, target, tolerance, limits)
+    try:
+        for space in exact_spaces(model, limits, route):
+            try:
+                return exact_optimum(space, target)
+            except TooLargeError as error:
+                refusal = error
+    except TooLargeError:
+        if not may_round:
+            raise
+        return bounded_optimum(model, target, tolerance, limits)
+    raise refusal  # The unit is coarse already, so rounding would not make the lattice smaller.
 
 
 def _by_lp(graph: Unrolled, goal: Goal) -> Answer:
@@ -108,17 +117,36 @@ def _by_lp(graph: Unrolled, goal: Goal) -> Answer:
             best, least = lp.cvar(tail, beta), float(beta)
     if best is None:
         raise ArithmeticError("HiGHS found no policy with the least risk that it had computed; use the default route")
-    lam = None if isinstance(goal, Neutral) else best.lam
-    return Answer(lp.policy(best.occupation), best.value, best.value, best.nu, lam, least)
+    lam, least_risk = None if isinstance(goal, Neutral) else best.lam, None if least is None else (least, least)
+    return Answer("lp", lp.policy(best.occupation), (best.value, best.value), best.nu, lam, least_risk)
 
 
-def _report(model: Model, goal: Goal, route: str, answer: Answer) -> Solution:
-    nu = None if answer.nu is None else float(model.constraint_sign * answer.nu)
-    solution = Solution(model=model, goal=goal, status="optimal", route=route, policy=answer.policy, nu=nu)
+def _report(model: Model, goal: Goal, answer: Answer, limits: Limits) -> Solution:
+    risk_sign = 1 if isinstance(goal, Chance) else model.constraint_sign
+    guaranteed = answer.guaranteed and (
+        model.objective_sign * answer.guaranteed[0] + 0.0,
+        risk_sign * answer.guaranteed[1] + 0.0,
+    )
+    solution = Solution(
+        model=model,
+        goal=goal,
+        status="bounded" if guaranteed else "optimal",
+        route=answer.route,
+        policy=answer.policy,
+        nu=None if answer.nu is None else float(model.constraint_sign * answer.nu),
+        guaranteed=guaranteed,
+        stopped_short=answer.stopped_short,
+        limits=limits,
+    )
     if answer.least_risk is None:
-        lower, upper = sorted(model.objective_sign * cost + 0.0 for cost in (answer.lower, answer.upper))
+        lower, upper = sorted(model.objective_sign * cost + 0.0 for cost in answer.mean)
         return dataclasses.replace(solution, lower=lower, upper=upper, lam=answer.lam)
-    least = answer.least_risk * (1 if isinstance(goal, Chance) else model.constraint_sign) + 0.0
+    lower, upper = sorted(risk_sign * risk + 0.0 for risk in answer.least_risk)
     if isinstance(goal, BestCVaR):
-        return dataclasses.replace(solution, lower=least, upper=least)
-    return dataclasses.replace(solution, status="infeasible", best_risk=least)
+        return dataclasses.replace(solution, lower=lower, upper=upper)
+    return dataclasses.replace(
+        solution,
+        status="undecided" if answer.undecided else "infeasible",
+        best_risk=upper if risk_sign > 0 else lower,
+        best_risk_bounds=(lower, upper),
+    )

@@ -94,11 +94,16 @@ def unroll(model: Model, limit: int = MAX_TRANSITIONS) -> Unrolled:
     """Enumerate forwards, refusing as soon as there would be more than `limit` transitions."""
     if model.endless:
         raise InputError("an endless model cannot be written out exactly; give a --horizon")
-    steps = [first_arrivals(model)]
-    size = 0
+    steps, outcomes = [first_arrivals(model)], np.diff(model.state_first_outcome)
+    size = layer = 0
     while len(here := steps[-1].going):
-        size += int((model.state_first_outcome[here.state + 1] - model.state_first_outcome[here.state]).sum())
-        check_size(size, limit, len(steps) - 1)
+        before, layer = layer, int(outcomes[here.state].sum())
+        size += layer
+        # Where a cycle has grown the layers this large, they will not shrink: refuse before the work is done.
+        to_come = (
+            layer * (model.horizon - len(steps)) if model.clocked and model.horizon and layer > max(before, 1e5) else 0
+        )
+        check_size(size + to_come, limit, len(steps) - 1)
         arrivals = advance(model, len(steps) - 1, here, *expand(model.state_first_outcome, here.state))
         steps.append(arrivals._replace(place=arrivals.place.astype(np.int32)))
 
@@ -116,6 +121,6 @@ def unroll(model: Model, limit: int = MAX_TRANSITIONS) -> Unrolled:
 def check_size(transitions: int, limit: int, step: int) -> None:
     if transitions > limit:
         raise TooLargeError(
-            f"by step {step} the exact problem has {transitions:,} transitions, past the limit of {limit:,}; "
-            "shorten the --horizon or round the costs to a common unit"
+            f"by step {step} the exact problem needs {transitions:,} transitions, past the limit of {limit:,}; "
+            "shorten the --horizon, round the costs to a coarser unit, or raise --max-size"
         )

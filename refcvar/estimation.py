@@ -126,7 +126,7 @@ def _constraint_limits(simulator: Simulator, totals: Floats) -> tuple[float, flo
 def _risk(simulator: Simulator, goal: Goal, totals: Floats, level: float) -> Interval | None:
     sign = simulator.constraint_sign
     if isinstance(goal, Chance):
-        threshold = Aim.of(goal, sign).threshold
+        threshold = Aim.of(goal, sign, simulator.constraint_bounds).threshold
         return probability_interval(sum(reaches(total, threshold) for total in totals.tolist()), len(totals), level)
     if isinstance(goal, CVaR | BestCVaR):
         limits = _constraint_limits(simulator, totals)
@@ -137,5 +137,5 @@ def _risk(simulator: Simulator, goal: Goal, totals: Floats, level: float) -> Int
 def _verdict(goal: Goal, risk: Interval | None, sign: int) -> Verdict | None:
     if risk is None or not isinstance(goal, CVaR | Chance):
         return None
-    as_cost, bound = risk.times(sign if isinstance(goal, CVaR) else 1), Aim.of(goal, sign).bound
+    as_cost, bound = risk.times(sign if isinstance(goal, CVaR) else 1), Aim.of(goal, sign, simulator.constraint_bounds).bound
     return "met" if as_cost.high <= bound else "broken" if as_cost.low > bound else "undecided"

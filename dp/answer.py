@@ -1,0 +1,54 @@
+"""A route's result in costs, before it is turned into the user's units."""
+
+from fractions import Fraction
+from typing import NamedTuple
+
+from dp.exact import exact
+from dp.goals import BestCVaR, Chance, CVaR, RiskGoal
+from dp.law import tail_mass
+from dp.model import Model
+from dp.policy import Policy
+
+Bracket = tuple[float, float]
+
+
+class Answer(NamedTuple):
+    """`least_risk` is given where the bound cannot be met, may not be, or there is none. Otherwise `mean` is the optimum.
+
+    A bounded answer has the policy's `guaranteed` mean and risk.
+    """
+
+    route: str
+    policy: Policy
+    mean: Bracket
+    nu: Fraction | None = None
+    lam: float | None = None
+    least_risk: Bracket | None = None
+    guaranteed: tuple[float, float] | None = None
+    stopped_short: bool = False
+    undecided: bool = False
+
+
+class Target(NamedTuple):
+    """A risk goal as routes see it: `nu + excess / tail <= bound`, with `nu` and `bound` less the `reference`.
+
+    The reference is the CVaR bound or the threshold, as a cost. `BestCVaR` has no reference and no bound.
+    """
+
+    chance: bool
+    tail: float
+    reference: Fraction | None
+    bound: float | None
+
+    @classmethod
+    def of(cls, model: Model, goal: RiskGoal) -> "Target":
+        if isinstance(goal, Chance):
+            return cls(True, 1.0, reference_of(model, goal), float(exact(goal.bound)))
+        if isinstance(goal, BestCVaR):
+            return cls(False, tail_mass(goal.confidence), None, None)
+        return cls(False, tail_mass(goal.confidence), reference_of(model, goal), 0.0)
+
+
+def reference_of(model: Model, goal: CVaR | Chance) -> Fraction:
+    """The total that the goal is about, as a cost: `beta` for CVaR and `t` for chance."""
+    return model.constraint_sign * exact(goal.threshold if isinstance(goal, Chance) else goal.bound)
