@@ -13,7 +13,7 @@ Bracket = tuple[float, float]
 
 
 class Answer(NamedTuple):
-    """`least_risk` is given where the bound cannot be met, may not be, or there is none. Otherwise `mean` is the optimum.
+    """`mean` encloses the optimum, unless `least_risk` is given: where the bound is not known to be met, or absent.
 
     A bounded answer has the policy's `guaranteed` mean and risk.
     """

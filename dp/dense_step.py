@@ -25,7 +25,7 @@ def dense_step(
     counted = model.constraint_cost.units if spend and model.discount == 1 else None
     if spend and (counted is None or (step + 1) * counted.largest >= 2**53):
         return None
-    unit, units = (counted.unit, counted.count) if counted else (Fraction(1), np.zeros(len(t.cost), np.int64))
+    unit, units = (counted.unit, counted.counts) if counted else (Fraction(1), np.zeros(len(t.cost), np.int64))
     unit *= model.constraint_sign
     levels = here.levels.times(1 / unit)
     spent = (levels.numerators // levels.denominator).astype(np.int64)[here.level]

@@ -138,10 +138,10 @@ def _scaled(numerators: NDArray[Any], factor: int) -> NDArray[Any]:
 
 
 class Counted(NamedTuple):
-    """The numbers `count * unit`. No count is larger in size than `largest`."""
+    """The numbers `counts * unit`. No count is larger in size than `largest`."""
 
     unit: Fraction
-    count: Ints
+    counts: Ints
     largest: int
 
 

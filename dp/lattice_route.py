@@ -73,7 +73,7 @@ class LatticeRoute:
     def _workspace(self) -> Layers:
         if self._layers is None:
             model, rows = self.lattice.model, self.rows
-            weight = float(model.discount) ** np.arange(self.lattice.steps + 1)
+            weight: Floats = np.power(float(model.discount), np.arange(self.lattice.steps + 1.0))
             last_mean = weight[-1] * self.neutral[0] if self.neutral else np.zeros(len(model.states))
             values = np.empty((2, 2 * np.diff(rows.cell[rows.first]).max()))
             window = np.empty((2, len(model.states), 3), np.int64)
@@ -104,7 +104,7 @@ class LatticeRoute:
         return choice
 
     def policy(self, mixture: Mixture) -> Policy:
-        """The Markov policy with the mixture's occupation measure: one byte a cell, and the few cells that randomise."""
+        """The Markov policy with the mixture's occupation measure: a byte a cell, and the cells that randomise."""
         budget, safe = self.lowest + mixture.candidate, self._choice(mixture.safe.lam)
         risky = self._choice(mixture.risky.lam) if mixture.share else safe
         cells, shares = (

@@ -166,7 +166,8 @@ class Search:
         if safe.lam == 0:
             self.settled[candidate] = True
             roomiest = int(np.where(self._safe[0] == 0, self.allowance - self._safe[2], -math.inf).argmax())
-            self._settle(Mixture(roomiest, *[self._lines(roomiest)[0]] * 2, 0.0, 0.0))
+            neutral = self._lines(roomiest)[0]
+            self._settle(Mixture(roomiest, neutral, neutral, 0.0, 0.0))
         elif math.isnan(safe.lam) or math.isnan(risky.lam):
             self.absorb(self.route.sweep(candidate, self._other_side(safe, risky)))
         else:

@@ -6,7 +6,7 @@ from typing import Literal
 
 from dp.evaluate import Evaluation, evaluate, mean_and_std
 from dp.goals import Goal, Neutral
-from dp.limits import Limits
+from dp.limits import MAX_SIZE
 from dp.model import Model
 from dp.policy import Policy
 
@@ -38,7 +38,7 @@ class Solution:
     best_risk_bounds: tuple[float, float] | None = None
     stopped_short: bool = False
     guaranteed: tuple[float, float] | None = None
-    limits: Limits = Limits()
+    max_size: int = MAX_SIZE
 
     @property
     def exact(self) -> bool:
@@ -46,7 +46,7 @@ class Solution:
 
     @cached_property
     def evaluation(self) -> Evaluation:
-        return evaluate(self.model, self.policy, limit=self.limits.max_size // 3)
+        return evaluate(self.model, self.policy, limit=self.max_size // 3)
 
     @cached_property
     def mean(self) -> float:

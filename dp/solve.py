@@ -53,7 +53,7 @@ def solve(
         answer = Answer("bellman", best.policy, (best.mean - best.error, best.mean + best.error))
     else:
         answer = _constrained(model, Target.of(model, goal), route, wanted, limits)
-    return _report(model, goal, answer, Limits(limits.max_size))
+    return _report(model, goal, answer, limits.max_size)
 
 
 def checked_goal(model: Model, goal: Goal | None) -> Goal:
@@ -121,7 +121,7 @@ def _by_lp(graph: Unrolled, goal: Goal) -> Answer:
     return Answer("lp", lp.policy(best.occupation), (best.value, best.value), best.nu, lam, least_risk)
 
 
-def _report(model: Model, goal: Goal, answer: Answer, limits: Limits) -> Solution:
+def _report(model: Model, goal: Goal, answer: Answer, max_size: int) -> Solution:
     risk_sign = 1 if isinstance(goal, Chance) else model.constraint_sign
     guaranteed = answer.guaranteed and (
         model.objective_sign * answer.guaranteed[0] + 0.0,
@@ -136,7 +136,7 @@ def _report(model: Model, goal: Goal, answer: Answer, limits: Limits) -> Solutio
         nu=None if answer.nu is None else float(model.constraint_sign * answer.nu),
         guaranteed=guaranteed,
         stopped_short=answer.stopped_short,
-        limits=limits,
+        max_size=max_size,
     )
     if answer.least_risk is None:
         lower, upper = sorted(model.objective_sign * cost + 0.0 for cost in answer.mean)

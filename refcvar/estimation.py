@@ -137,5 +137,5 @@ def _risk(simulator: Simulator, goal: Goal, totals: Floats, level: float) -> Int
 def _verdict(goal: Goal, risk: Interval | None, sign: int) -> Verdict | None:
     if risk is None or not isinstance(goal, CVaR | Chance):
         return None
-    as_cost, bound = risk.times(sign if isinstance(goal, CVaR) else 1), Aim.of(goal, sign, simulator.constraint_bounds).bound
+    as_cost, bound = risk.times(sign if isinstance(goal, CVaR) else 1), Aim.of(goal, sign).bound
     return "met" if as_cost.high <= bound else "broken" if as_cost.low > bound else "undecided"
