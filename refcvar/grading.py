@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 from typing import TYPE_CHECKING, overload
 
 from dp.errors import InputError
@@ -142,3 +143,22 @@ def risk_name(goal: Goal) -> str:
 
 def infeasibility(goal: Goal, best_risk: float | None) -> str:
     return f"no policy meets the bound; the best {risk_name(goal)} that any policy has is {best_risk:.10g}"
+
+
+def why_unsolved(best: Solution) -> str:
+    """For an infeasible or undecided goal."""
+    assert best.best_risk_bounds is not None
+    known = "no policy meets the bound" if best.status == "infeasible" else "the bound may or may not be within reach"
+    risk = f"is {best.best_risk:.10g}" if best.exact else f"lies in {bracket_text(best.best_risk_bounds)}"
+    return f"{known}; the best {risk_name(best.goal)} that any policy has {risk}"
+
+
+def bracket_text(bracket: tuple[float, float]) -> str:
+    low, high = (outward_text(end, side) for end, side in zip(bracket, (-1, 1), strict=True))
+    return f"[{low}, {high}]"
+
+
+def outward_text(limit: float, direction: int) -> str:
+    """Seven digits, rounded up or down so that what is printed is still a bound."""
+    context = Context(prec=7, rounding=ROUND_CEILING if direction > 0 else ROUND_FLOOR)
+    return f"{float(context.create_decimal(repr(float(limit)))) + 0.0:.7g}"

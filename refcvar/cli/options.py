@@ -2,7 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import refcvar
 from dp.errors import InputError
@@ -33,6 +33,17 @@ def add_problem(parser: ArgumentParser) -> None:
     goal.add_argument("--threshold", metavar="T", help="a total is bad if it is this or worse")
     goal.add_argument("--best-cvar", action="store_true", help="optimise the CVaR itself; needs --confidence")
     goal.add_argument("--neutral", action="store_true", help="optimise the mean with no constraint")
+
+
+def add_limits(parser: ArgumentParser) -> None:
+    limits = parser.add_argument_group("limits", "Where an exact answer is out of reach, the optimum is bracketed.")
+    limits.add_argument("--tolerance", metavar="R", help="the bracket's relative width (default: 0.001; 0 refuses)")
+    limits.add_argument("--max-size", metavar="N", help="the most (step, state, budget) triples (default: 3e8)")
+
+
+def read_limits(options: Namespace) -> dict[str, Any]:
+    """Those that were given, as keywords of `solve`."""
+    return {name: value for name in ("tolerance", "max_size") if (value := getattr(options, name)) is not None}
 
 
 def add_settings(parser: ArgumentParser, explanation: str) -> None:

@@ -1,15 +1,19 @@
-"""Find the exact optimum of a model and a goal."""
+"""Find the optimum of a model and a goal: exactly, or within guaranteed bounds."""
 
 from argparse import ArgumentParser, Namespace
 
 import refcvar
-from refcvar.cli.options import add_problem, check_outputs, read_goal, read_model
-from refcvar.cli.output import exit_status, print_facts, print_json
+from dp.errors import InputError
+from refcvar.cli.options import add_limits, add_problem, check_outputs, read_goal, read_limits, read_model
+from refcvar.cli.output import exit_status, print_facts, print_json, progress_line
 
 
 def add_options(parser: ArgumentParser) -> None:
     add_problem(parser)
-    parser.add_argument("--route", default="auto", help="auto (the default), bellman, or lp for a slower cross-check")
+    add_limits(parser)
+    parser.add_argument(
+        "--route", default="auto", help="auto (the default); lattice, bellman or lp, which are exact; or rounded"
+    )
     parser.add_argument("--certificate", metavar="FILE", help="also prove the optimum, for `refcvar verify`")
 
 
@@ -20,11 +24,14 @@ def run(options: Namespace) -> int:
     goal = read_goal(options)
     model = read_model(options)
     check_outputs(options, options.certificate)
-    solution = refcvar.solve(model, goal, route=options.route)
+    if options.certificate and options.route == "rounded":
+        raise InputError("a certificate proves an exact optimum; leave out --route rounded or --certificate")
     written = {}
-    if options.certificate:
-        refcvar.certify(model, goal, options.certificate)
-        written["certificate"] = options.certificate
+    with progress_line("Solving") as progress:
+        if options.certificate:  # First, since it refuses models that a solve would work long to bracket.
+            refcvar.certify(model, goal, options.certificate)
+            written["certificate"] = options.certificate
+        solution = refcvar.solve(model, goal, route=options.route, progress=progress, **read_limits(options))
     if options.json:
         print_json(solution_record(solution) | written)
     else:

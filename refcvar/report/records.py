@@ -35,7 +35,7 @@ def _goal_record(model: Model, goal: Goal) -> Record:
 
 def _optimum_record(best: Solution) -> Record:
     figures = _fields(best, "status", "mean", "risk", "lower", "upper", "best_risk", "nu", "lam", "route")
-    return figures | _goal_record(best.model, best.goal)
+    return figures | _fields(best, "exact", "stopped_short", "best_risk_bounds") | _goal_record(best.model, best.goal)
 
 
 def solution_record(best: Solution) -> Record:

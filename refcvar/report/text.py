@@ -4,19 +4,24 @@ import io
 import shutil
 from typing import TYPE_CHECKING
 
+import numpy as np
 from rich.console import Console, RenderableType
 from rich.table import Table
 
-from dp.evaluate import Walk, mean_and_std
+from dp.evaluate import mean_and_std
 from dp.goals import BestCVaR, Chance, Neutral
+from dp.policy import MemoryPolicy
 from dp.solution import Solution
-from refcvar.grading import Grade, infeasibility, risk_name
+from refcvar.grading import Grade, bracket_text, outward_text, risk_name, why_unsolved
 
 if TYPE_CHECKING:
     from refcvar.learners.run import Run
 
 Facts = list[tuple[str, str]]
 NARROWEST = 60
+STOPPED_SHORT = (
+    "the bracket holds, but could not close to the tolerance; raise --max-size, or accept a wider --tolerance"
+)
 
 
 def rendered(content: RenderableType, width: int | None = None) -> str:
@@ -42,15 +47,49 @@ def problem_facts(best: Solution) -> Facts:
 
 
 def solution_facts(best: Solution) -> Facts:
-    status = f"{best.status}, by the exact {best.route} route"
-    if best.status == "infeasible":
-        status = f"infeasible: {infeasibility(best.goal, best.best_risk)}. The figures below are the safest policy's."
+    facts = _exact_facts(best) if best.exact else _bounded_facts(best)
+    return [*problem_facts(best), ("status", _status(best)), *facts, *_first_move(best), *shortfall(best)]
+
+
+def shortfall(best: Solution) -> Facts:
+    return [("stopped short", STOPPED_SHORT)] if best.stopped_short else []
+
+
+def _status(best: Solution) -> str:
+    if best.best_risk_bounds is None:
+        kind = "exact " if best.exact else ""
+        return f"{best.status}, by the {kind}{best.route} route" + ("" if best.exact else "; the optimum is not exact")
+    remedy = " Loosen the bound, or lower --tolerance and raise --max-size." if best.status == "undecided" else ""
+    safest = "the safest policy's" if best.exact else "those of the safest policy found"
+    return f"{best.status}: {why_unsolved(best)}.{remedy} The figures below are {safest}."
+
+
+def _optimised(best: Solution) -> str:
+    return "best CVaR" if isinstance(best.goal, BestCVaR) else "best mean"
+
+
+def _exact_facts(best: Solution) -> Facts:
     figures = _policy_figures(best) | {"nu": best.nu, "lam": best.lam}
     facts = [(name, f"{figure + 0.0:.10g}") for name, figure in figures.items() if figure is not None]
     if best.lower is not None:
-        optimised = "CVaR" if isinstance(best.goal, BestCVaR) else "mean"
-        facts.append(("bounds", f"{best.lower:.10g} <= best {optimised} <= {best.upper:.10g}"))
-    return [*problem_facts(best), ("status", status), *facts, *_first_move(best)]
+        facts.append(("bounds", f"{best.lower:.10g} <= {_optimised(best)} <= {best.upper:.10g}"))
+    return facts
+
+
+def _bounded_facts(best: Solution) -> Facts:
+    assert best.risk is not None
+    worse = 1 if isinstance(best.goal, Chance) else best.model.constraint_sign
+    facts = [
+        ("mean", f"{best.mean:.10g} (exact for the returned policy)"),
+        (risk_name(best.goal), f"{outward_text(float(f'{best.risk:.13g}'), worse)} or better (guaranteed)"),
+    ]
+    multipliers = {"nu": best.nu, "lam": best.lam}.items()
+    facts += [(name, f"{value + 0.0:.7g} (of the rounded problem)") for name, value in multipliers if value is not None]
+    if best.lower is not None and best.upper is not None:
+        facts.append(
+            ("bounds", f"the {_optimised(best)} lies in {bracket_text((best.lower, best.upper))} (guaranteed)")
+        )
+    return facts
 
 
 def _policy_figures(best: Solution) -> dict[str, float | None]:
@@ -63,7 +102,8 @@ def _policy_figures(best: Solution) -> dict[str, float | None]:
 def _first_move(best: Solution) -> Facts:
     if len(best.model.start) > 1:
         return []
-    probabilities = next(iter(Walk(best.model, best.policy))).probabilities[0]
+    memory = best.policy.first_memory if isinstance(best.policy, MemoryPolicy) else 0.0
+    probabilities = best.policy(0, best.model.start_states, np.array([memory]))[0]
     moves = [
         repr(str(action)) + ("" if probability == 1 else f" with probability {probability:.6g}")
         for action, probability in zip(best.model.actions, probabilities, strict=True)
