@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.extending import is_jitted
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Result = TypeVar("Result")
@@ -39,7 +38,8 @@ def lean_kernel(function: Function) -> Function:
 
 def _compile(function: Function, **options: Any) -> Function:
     # numba's cache misses edits to kernels in other files, so their source goes into the cached name.
-    imported = {inspect.getfile(value.py_func) for value in function.__globals__.values() if is_jitted(value)}
+    compiled = (value for value in function.__globals__.values() if type(value).__module__.startswith("numba.core."))
+    imported = {inspect.getfile(value.__wrapped__) for value in compiled if hasattr(value, "__wrapped__")}
     imported.discard(inspect.getfile(function))
     if imported:
         function.__qualname__ += f"_{sum(map(_checksum, imported)):x}"

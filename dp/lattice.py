@@ -16,6 +16,7 @@ import numpy as np
 from dp.arrays import Floats, Ints, offsets
 from dp.errors import TooLargeError
 from dp.jit import inlined, kernel
+from dp.lanes import LANES
 from dp.limits import Limits
 from dp.model import Model
 
@@ -56,11 +57,9 @@ def rounded(amount: float, direction: int) -> np.int64:
 
 
 @inlined
-def shift(spending: Spending, step: int, outcome: int) -> np.int64:
-    amount = spending.cost[np.uint64(outcome)]
-    return (
-        np.int64(amount) if spending.direction == EXACT else rounded(amount * spending.scale[step], spending.direction)
-    )
+def shift(cost: float, scale: float, direction: int) -> np.int64:
+    """The units that an outcome spends. See `Spending`."""
+    return np.int64(cost) if direction == EXACT else rounded(cost * scale, direction)
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,9 +135,13 @@ class Lattice:
         return float(np.diff(rows.cell) @ np.diff(self.model.state_first_outcome)[rows.state].astype(float))
 
     def size(self, rows: Rows, candidates: int) -> float:
-        widest = int(np.diff(rows.cell[rows.first]).max())
         work = TRANSITION_SIZE * self.transitions(rows)
-        return max(int(rows.cell[-1]), LAYER_CELL_SIZE * widest, CANDIDATE_SIZE * candidates, work)
+        return max(int(rows.cell[-1]), LAYER_CELL_SIZE * widest_layer(rows), CANDIDATE_SIZE * candidates, work)
+
+
+def widest_layer(rows: Rows) -> int:
+    """The most cells that one step's values take, with each row's extensions."""
+    return int((np.diff(rows.cell[rows.first]) + 2 * LANES * np.diff(rows.first)).max())
 
 
 def _logarithm(discount: Fraction) -> float:
@@ -157,7 +160,8 @@ def _reachable(
     for step in range(steps):
         for x in state[first[step] : first[step + 1]]:
             edges += first_outcome[x + 1] - first_outcome[x]
-            for y in next_state[first_outcome[x] : first_outcome[x + 1]]:
+            for outcome in range(first_outcome[x], first_outcome[x + 1]):
+                y = next_state[outcome]
                 if seen_at[y] != step:
                     seen_at[y], state[count] = step, y
                     count += 1
@@ -178,6 +182,7 @@ def _still_to_spend(
 ) -> tuple[Ints, Ints]:
     least, most = np.zeros(len(state), np.int64), np.zeros(len(state), np.int64)
     row_of, steps = np.zeros(len(first_outcome), np.int64), len(first) - 2
+    cost, scale, direction, _ = spending
     for step in range(steps, -1, -1):
         for row in range(first[step], first[step + 1]):
             outcomes = range(first_outcome[state[row]], first_outcome[state[row] + 1])
@@ -186,7 +191,7 @@ def _still_to_spend(
             elif len(outcomes):
                 low, high = _FARTHEST, -_FARTHEST
                 for outcome in outcomes:
-                    spent, later = shift(spending, step, outcome), row_of[next_state[outcome]]
+                    spent, later = shift(cost[outcome], scale[step], direction), row_of[next_state[outcome]]
                     low, high = min(low, spent + least[later]), max(high, spent + most[later])
                 least[row], most[row] = low, high
         for row in range(first[step], first[step + 1]):
@@ -202,12 +207,13 @@ def _windows(
     low, high = np.full(len(state), _FARTHEST), np.full(len(state), -_FARTHEST)
     low[: first[1]], high[: first[1]] = lowest, highest
     row_of, steps = np.zeros(len(first_outcome), np.int64), len(first) - 2
+    cost, scale, direction, _ = spending
     for step in range(steps + 1):
         for row in range(first[step + 1], first[min(step + 2, steps + 1)]):
             row_of[state[row]] = row
         for row in range(first[step], first[step + 1]):
             low[row], high[row] = min(max(low[row], least[row]), most[row]), min(max(high[row], least[row]), most[row])
             for outcome in range(first_outcome[state[row]], first_outcome[state[row] + (step < steps)]):
-                spent, later = shift(spending, step, outcome), row_of[next_state[outcome]]
+                spent, later = shift(cost[outcome], scale[step], direction), row_of[next_state[outcome]]
                 low[later], high[later] = min(low[later], low[row] - spent), max(high[later], high[row] - spent)
     return low, high - low + 1

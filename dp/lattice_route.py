@@ -8,8 +8,9 @@ import numpy as np
 
 from dp.arrays import Floats, Ints
 from dp.jit import in_threads, thread_count
-from dp.lattice import EXACT, Lattice
-from dp.lattice_kernels import CHUNK, Layers, backward, forward, start_values
+from dp.lanes import LANES
+from dp.lattice import EXACT, Lattice, widest_layer
+from dp.lattice_kernels import Layers, Scratch, backward, forward, start_values
 from dp.lattice_policy import Choices, LatticePolicy, RoundedPolicy
 from dp.policy import ChoicePolicy, Policy
 from dp.search import Mixture, Sweep, weights
@@ -50,6 +51,8 @@ class LatticeRoute:
         self.nus = self.offsets(reference)
         self._layers: Layers | None = None
         self._batches = self._plan()
+        reads = int(np.diff(lattice.model.state_first_outcome).max()) + LANES  # Spare room keeps threads apart.
+        self._scratch = [Scratch(np.empty((reads, 3), np.int64), np.empty(2 * LANES)) for _ in range(thread_count())]
 
     def nu(self, candidate: int) -> Fraction:
         return (self.lowest + candidate) * self.lattice.unit
@@ -75,7 +78,7 @@ class LatticeRoute:
             model, rows = self.lattice.model, self.rows
             weight: Floats = np.power(float(model.discount), np.arange(self.lattice.steps + 1.0))
             last_mean = weight[-1] * self.neutral[0] if self.neutral else np.zeros(len(model.states))
-            values = np.empty((2, 2 * np.diff(rows.cell[rows.first]).max()))
+            values = np.empty((2, 2, widest_layer(rows)))
             window = np.empty((2, len(model.states), 3), np.int64)
             self._layers = Layers(values, window, weight, last_mean, 0.0 if self.chance else 1.0)
         return self._layers
@@ -91,11 +94,10 @@ class LatticeRoute:
         unit, (on_mean, on_excess) = 1.0 if self.chance else float(lattice.unit), weights(lam)
         record = np.zeros(0, np.uint8) if choice is None else choice
         common = model.transitions, lattice.spending, self.rows, layers, on_mean, on_excess * unit, record
-        scratch = np.empty((thread_count(), 4 * CHUNK))
         for first, last, parts in reversed(self._batches):
-            in_threads(backward, [(*common, first, last, part, parts, scratch[part]) for part in range(parts)])
-        start = start_values(layers, model.start_states, model.start_probabilities, self.lowest, self._count)
-        return Sweep(lam, 0, start[::2], start[1::2] * unit)
+            in_threads(backward, [(*common, first, last, part, parts, self._scratch[part]) for part in range(parts)])
+        mean, excess = start_values(layers, model.start_states, model.start_probabilities, self.lowest, self._count)
+        return Sweep(lam, 0, mean, excess * unit)
 
     def _choice(self, lam: float) -> np.ndarray:
         most_actions = int(np.diff(self.lattice.model.transitions.first_pair).max())
@@ -119,9 +121,14 @@ class LatticeRoute:
         lattice, model, rows = self.lattice, self.lattice.model, self.rows
         mass, starts = self._workspace().values, slice(rows.first[1])
         cell = rows.cell[starts] + (budget - rows.low[starts]).clip(0, np.diff(rows.cell[: rows.first[1] + 1]) - 1)
-        mass[0, : 2 * rows.cell[rows.first[1]]] = 0
-        mass[0, 2 * cell], mass[0, 2 * cell + 1] = np.outer([1 - share, share], model.start_probabilities)
+        mass[0, :, : rows.cell[rows.first[1]]] = 0
+        mass[0][:, cell] = np.outer([1 - share, share], model.start_probabilities)
         common = model.transitions, lattice.spending, rows, safe, risky, mass, np.empty(len(model.states), np.int64)
-        found = [forward(*common, first, min(last, lattice.steps - 1)) for first, last, _ in self._batches]
+        found = []
+        for first, last, _ in self._batches:
+            room = rows.cell[rows.first[last + 1]] - rows.cell[rows.first[first]]
+            cells, shares = np.empty(room, np.int64), np.empty(room)
+            count = forward(*common, first, min(last, lattice.steps - 1), cells, shares)
+            found.append((cells[:count].copy(), shares[:count].copy()))
         cells, shares = map(np.concatenate, zip(*found, strict=True))
         return cells, shares

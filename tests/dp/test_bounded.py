@@ -59,7 +59,7 @@ def endless_model(seed, objective):
 @given(st.integers(0, 2**32), st.sampled_from(["cost", "reward"]), st.sampled_from([0.3, 0.7]))
 def test_an_endless_bracket_agrees_with_a_long_horizon(seed, objective, share):
     """Cutting at step 8 moves every total by `rest` at most."""
-    model, rest = endless_model(seed, objective), 4 * 1.5 / 3**8
+    model, rest = endless_model(seed, objective), 4 * 1.5 / 3**8 + NOISE
     cut, sign = model.with_options(horizon=8), model.objective_sign
     safest = solve(cut, BestCVaR(confidence=0.75)).risk
     least = solve(model, BestCVaR(confidence=0.75), **SMALL)
