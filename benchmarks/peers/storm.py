@@ -49,7 +49,7 @@ def _as_drn(model: Model) -> str:
     for node in nodes:
         lines.append(f"state {index[node]} [0, 0]" + " init" * (node == nodes[0]))
         for action, (cost, spent, successors) in enumerate(_choices(model, node)):
-            for new in successors.keys() - index.keys():
+            for new in [after for after in successors if after not in index]:
                 index[new] = len(nodes)
                 nodes.append(new)
             choices += 1
