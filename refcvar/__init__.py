@@ -10,6 +10,7 @@ _HOMES = {
     "dp.build": ("from_outcomes",),
     "dp.errors": ("InputError", "TooLargeError"),
     "dp.evaluate": ("Evaluation", "evaluate"),
+    "dp.frontier": ("Frontier", "frontier"),
     "dp.goals": ("BestCVaR", "CVaR", "Chance", "Neutral"),
     "dp.law": ("Law",),
     "dp.model": ("Model",),

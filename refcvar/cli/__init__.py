@@ -12,10 +12,17 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from dp.errors import InputError
-from refcvar.cli import compare, learn, problems, solve, verify
+from refcvar.cli import compare, frontier, learn, problems, solve, verify
 from refcvar.version import __version__
 
-COMMANDS = {"solve": solve, "learn": learn, "compare": compare, "verify": verify, "problems": problems}
+COMMANDS = {
+    "solve": solve,
+    "frontier": frontier,
+    "learn": learn,
+    "compare": compare,
+    "verify": verify,
+    "problems": problems,
+}
 BAD_INPUT, INTERRUPTED, BROKEN_PIPE = 2, 130, 141
 
 

@@ -1,0 +1,222 @@
+"""The optimal mean against the bound, in the user's units."""
+
+import contextlib
+import dataclasses
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import NamedTuple
+
+import numpy as np
+
+from dp.answer import Target
+from dp.errors import InputError, TooLargeError
+from dp.exact import Number, exact, whole
+from dp.frontier_exact import ExactCurve
+from dp.goals import BestCVaR, Chance, CVaR, Goal, Neutral, RiskGoal
+from dp.limits import MAX_SIZE, Limits
+from dp.model import Model
+from dp.solution import Solution, Status
+from dp.solve import TOLERANCE, checked_goal, exact_spaces, solve
+
+EXACT_POINTS, SOLVED_POINTS, MOST_POINTS = 50, 8, 100_000
+
+
+class Point(NamedTuple):
+    """`lower` and `upper` enclose the optimum. `mean` is attained; it is the optimum if the status is "optimal"."""
+
+    bound: float
+    status: Status
+    mean: float | None = None
+    lower: float | None = None
+    upper: float | None = None
+    dual: float | None = None
+
+
+class Jump(NamedTuple):
+    """The optimum is `mean` at `bound`, and tends to `limit` from the stricter side."""
+
+    bound: float
+    limit: float
+    mean: float
+    dual: float
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Frontier:
+    """`least` is the strictest feasible bound, which lies in `least_bounds`. From `slack` on, the bound costs nothing.
+
+    `marked` is the point at the goal's own bound. Where the frontier is not `exact`, each point is a separate solve,
+    and `least`, `slack`, `jumps` and the duals are None.
+    """
+
+    model: Model
+    goal: CVaR | Chance
+    points: list[Point]
+    marked: Point | None
+    least_bounds: tuple[float, float]
+    least: Point | None = None
+    slack: Point | None = None
+    jumps: list[Jump] | None = None
+    stopped_short: bool = False
+
+    @property
+    def exact(self) -> bool:
+        return self.jumps is not None
+
+    @property
+    def risk_sign(self) -> int:
+        """1 if a larger bound is looser, else -1."""
+        return _risk_sign(self.model, self.goal)
+
+
+def frontier(
+    model: Model,
+    goal: Goal | None = None,
+    *,
+    points: Number | None = None,
+    bounds: Iterable[Number] | None = None,
+    confidence: Number | None = None,
+    threshold: Number | None = None,
+    tolerance: Number = TOLERANCE,
+    max_size: Number = MAX_SIZE,
+    progress: Callable[[str], None] | None = None,
+) -> Frontier:
+    """The optimum at `bounds`, or at evenly spaced `points` from the least feasible bound to the slack one.
+
+    A `confidence` or a `threshold` can stand for the goal. There are 50 points by default, or 8 where the model is
+    endless or too large, so that each needs its own `solve`. The limits are those of `solve`.
+    """
+    family, marked = _family(model, goal, confidence, threshold)
+    request = _Request(model, family, marked, *_checked_grid(family, points, bounds))
+    if not 0 <= exact(tolerance, "tolerance") < 1:
+        raise InputError(f"tolerance is {tolerance}; give a relative width from 0 up to 1, such as 0.001")
+    limits = Limits(whole(max_size, "max_size"), progress)
+    with contextlib.suppress(TooLargeError):
+        for space in () if model.endless else exact_spaces(model, limits):
+            with contextlib.suppress(TooLargeError):
+                return _exact_frontier(request, ExactCurve(space, Target.of(model, family), limits))
+    return _solved_frontier(
+        request, lambda goal: solve(model, goal, tolerance=tolerance, max_size=max_size, progress=progress)
+    )
+
+
+class _Request(NamedTuple):
+    model: Model
+    goal: CVaR | Chance
+    marked: bool
+    points: int | None
+    bounds: list[Number] | None
+
+
+def _family(
+    model: Model, goal: Goal | None, confidence: Number | None, threshold: Number | None
+) -> tuple[CVaR | Chance, bool]:
+    """A goal of the right kind, and whether its bound is the user's."""
+    if sum(given is not None for given in (goal, confidence, threshold)) > 1:
+        raise InputError("a frontier is of one kind; give only one of a goal, a confidence and a threshold")
+    goal = checked_goal(model, goal if confidence is None else BestCVaR(confidence=confidence))
+    if threshold is not None:
+        return Chance(threshold=threshold, bound=1), False
+    if isinstance(goal, Neutral):
+        raise InputError("a frontier needs a risk; give a --confidence for a CVaR, or a --threshold for a chance")
+    return (CVaR(confidence=goal.confidence, bound=0), False) if isinstance(goal, BestCVaR) else (goal, True)
+
+
+def _checked_grid(
+    goal: CVaR | Chance, points: Number | None, bounds: Iterable[Number] | None
+) -> tuple[int | None, list[Number] | None]:
+    if bounds is None:
+        count = None if points is None else whole(points, "points", 2)
+        if count and count > MOST_POINTS:
+            raise InputError(f"points is {points}; give {MOST_POINTS:,} at most")
+        return count, None
+    if points is not None or isinstance(bounds, str) or not isinstance(bounds, Iterable):
+        raise InputError("give either a number of points, or bounds as a list such as [1.5, 1.8]")
+    return None, [dataclasses.replace(goal, bound=bound).bound for bound in bounds]
+
+
+def _risk_sign(model: Model, goal: CVaR | Chance) -> int:
+    return 1 if isinstance(goal, Chance) else model.constraint_sign
+
+
+def _spaced(first: float, last: float, count: int) -> list[Number]:
+    return list(dict.fromkeys(np.linspace(first, last, count).tolist()))
+
+
+def _exact_frontier(request: _Request, curve: ExactCurve) -> Frontier:
+    model, goal = request.model, request.goal
+    risk_sign, sign = _risk_sign(model, goal), model.objective_sign
+
+    def written(cost: Fraction) -> float:
+        """Rounded to the looser side, so that `solve` finds the same optimum at the printed bound."""
+        bound = float(cost) if exact(float(cost)) >= cost else math.nextafter(float(cost), math.inf)
+        return risk_sign * (min(bound, 1.0) if curve.chance else bound) + 0.0
+
+    def point(bound: Number) -> Point:
+        cost = risk_sign * exact(bound)
+        if (optimum := curve.mean(cost)) == math.inf:
+            return Point(float(exact(bound)), "infeasible")
+        mean, dual = sign * optimum + 0.0, sign * curve.dual(cost, optimum) + 0.0
+        return Point(float(risk_sign * cost), "optimal", mean, mean, mean, dual)
+
+    least, slack = point(written(curve.steps[0].bound)), point(written(curve.slack))
+    grid = _spaced(least.bound, slack.bound, request.points or EXACT_POINTS)
+    jumps = [
+        Jump(written(bound), sign * before + 0.0, sign * corner.mean + 0.0, sign * curve.dual(bound, corner.mean) + 0.0)
+        for bound, before, corner in curve.steps[1:]
+    ]
+    return Frontier(
+        model=model,
+        goal=goal,
+        points=[point(bound) for bound in (grid if request.bounds is None else request.bounds)],
+        marked=point(goal.bound) if request.marked else None,
+        least_bounds=(least.bound, least.bound),
+        least=least,
+        slack=slack,
+        jumps=jumps,
+    )
+
+
+def _solved_frontier(request: _Request, solver: Callable[[RiskGoal], Solution]) -> Frontier:
+    model, goal = request.model, request.goal
+    safest = solver(
+        dataclasses.replace(goal, bound=0) if isinstance(goal, Chance) else BestCVaR(confidence=goal.confidence)
+    )
+    least_bounds = safest.best_risk_bounds or (0.0, 0.0)
+    if isinstance(goal, CVaR) and safest.lower is not None and safest.upper is not None:
+        least_bounds = safest.lower, safest.upper
+    short = [safest.stopped_short]
+
+    def point(bound: Number) -> Point:
+        best = solver(dataclasses.replace(goal, bound=bound))
+        short.append(best.stopped_short)
+        if best.lower is None:
+            return Point(float(exact(bound)), best.status)
+        return Point(float(exact(bound)), best.status, best.mean, best.lower, best.upper)
+
+    bounds = _solved_grid(request, solver, least_bounds) if request.bounds is None else request.bounds
+    points, marked = [point(bound) for bound in bounds], point(goal.bound) if request.marked else None
+    return Frontier(
+        model=model, goal=goal, points=points, marked=marked, least_bounds=least_bounds, stopped_short=any(short)
+    )
+
+
+def _solved_grid(
+    request: _Request, solver: Callable[[RiskGoal], Solution], least_bounds: tuple[float, float]
+) -> list[Number]:
+    """Up to the risk of a policy with the best mean. The least bound is left out: no bracket need close there."""
+    model, goal = request.model, request.goal
+    sign, loosest = _risk_sign(model, goal), 1.0 if isinstance(goal, Chance) else _past_every_total(model)
+    free = solver(dataclasses.replace(goal, bound=sign * loosest)).risk
+    assert free is not None
+    first, last = max(sign * end for end in least_bounds), min(sign * free, loosest)
+    if last <= first:
+        return [sign * first + 0.0]
+    return _spaced(sign * first, sign * last, (request.points or SOLVED_POINTS) + 1)[1:]
+
+
+def _past_every_total(model: Model) -> float:
+    steps = min(model.longest_episode or math.inf, math.inf if model.discount == 1 else 1 / (1 - model.discount))
+    return 2 * float(steps) * float(np.abs(model.constraint_cost.floats).max())
