@@ -9,16 +9,18 @@ from typing import Any
 from dp.errors import InputError
 from dp.exact import Number, whole
 from dp.goals import Chance, CVaR, Goal, Neutral
+from dp.limits import MAX_SIZE
 from dp.model import Model
 from dp.policy import Policy
 from dp.solution import Solution
-from dp.solve import solve
+from dp.solve import TOLERANCE, solve
 from refcvar.buying import Buying, buying
-from refcvar.grading import Grade, graded, measure
+from refcvar.grading import Grade, graded
 from refcvar.learners import ALGORITHMS
 from refcvar.learners.run import Progress
 from refcvar.learning import planned_steps
 from refcvar.lineup import line_up
+from refcvar.measuring import Effort, Reading, measure_optimum
 from refcvar.trials.choices import shared_out
 from refcvar.trials.parallel import run_all
 from refcvar.trials.store import Store
@@ -30,7 +32,7 @@ PAPER_SEEDS = 5
 
 @dataclass(frozen=True, eq=False)
 class Result:
-    """One graded policy. An exact optimum has no `run` and no `curve`, and a run read from a store has no `policy`."""
+    """One graded policy. An optimum has no `run` and no `curve`, and a run read from a store has no `policy`."""
 
     policy: Policy | None
     grade: Grade
@@ -41,7 +43,7 @@ class Result:
 
 @dataclass(frozen=True, eq=False)
 class Row:
-    """An exact optimum with its one result, or a learner with a result for each seed."""
+    """An optimum with its one result, or a learner with a result for each seed."""
 
     name: str
     results: tuple[Result, ...]
@@ -54,7 +56,10 @@ class Row:
 
 @dataclass(frozen=True, eq=False)
 class Group:
-    """One goal, with its optimum and its learners. `origin` says how the goal was derived, if it was."""
+    """One goal, with its optimum and its learners. `origin` says how the goal was derived, if it was.
+
+    `exact` is the row of the optimum, whose name says if it is only bounded.
+    """
 
     optimum: Solution
     origin: str
@@ -86,15 +91,24 @@ class Comparison:
     def __getitem__(self, name: str) -> Row:
         return {row.name: row for group in self.groups for row in group.rows}[name]
 
-    def figures(self, result: Result) -> dict[str, float | None]:
+    def readings(self, result: Result) -> dict[str, Reading]:
         """A result under every risk measure of the comparison, whichever goal its policy pursued."""
+        measured = result.grade.measured
+        goals = [group.goal for group in self.groups]
+        return {"mean": measured.mean} | {
+            "cvar" if isinstance(goal, CVaR) else "tail_probability": measured.risk(goal)
+            for goal in goals
+            if isinstance(goal, CVaR | Chance)
+        }
+
+    def figures(self, result: Result) -> dict[str, float | None]:
+        """The columns of the table."""
         grade = result.grade
         figures: dict[str, float | None] = {"mean": grade.mean, "std": grade.std}
         for goal in (group.goal for group in self.groups):
-            if isinstance(goal, CVaR) and grade.law:
-                figures |= {"var": grade.law.var(goal.confidence), "cvar": goal.risk(grade.law)}
-            elif isinstance(goal, Chance) and grade.law:
-                figures["tail_probability"] = goal.risk(grade.law)
+            if isinstance(goal, CVaR):
+                figures["var"] = grade.law.var(goal.confidence) if grade.law else None
+        figures |= {name: reading.value for name, reading in self.readings(result).items()}
         return figures | {"gap": grade.gap, "steps": result.run.steps if result.run else None}
 
     def __repr__(self) -> str:
@@ -115,6 +129,8 @@ def compare(
     jobs: Number | None = None,
     store: str | Path | None = None,
     progress: Progress | None = None,
+    tolerance: Number = TOLERANCE,
+    max_size: Number = MAX_SIZE,
 ) -> Comparison:
     """Solve the risk-neutral, CVaR and chance goals, and run each learner on its own with seeds `0 .. seeds - 1`.
 
@@ -124,19 +140,24 @@ def compare(
 
     `jobs` runs go at once: by default as many as `joblib.parallel_config` says, or else one on each core. Finished
     runs are kept in the folder `store`, and are not made again. `progress(done, total)` counts the steps of the rest.
+    `tolerance` and `max_size` are those of `solve`.
     """
     count = whole((PAPER_SEEDS if paper else 1) if seeds is None else seeds, "seeds")
     workers = None if jobs is None else whole(jobs, "jobs")
     names = _names(model, algorithms, paper)
-    optimum = functools.cache(functools.partial(solve, model))
+    optimum = functools.cache(functools.partial(solve, model, tolerance=tolerance, max_size=max_size))
     goals = line_up(model, goal, optimum)
     pursued = _assign(names, list(goals), insist=algorithms is not None)
     given = {**({} if steps is None else {"steps": steps}), **(settings or {})}
     chosen = shared_out(model, list(pursued), given, paper=paper)
-    with_law = len(goals) > 1
     # A model that is too large is refused here, before any learning.
-    exact = {one: _exact_row(optimum(one), with_law) for one in goals}
-    trials = [Trial(name, pursued[name], seed, *chosen[name], with_law) for name in pursued for seed in range(count)]
+    effort = Effort.beside([optimum(one) for one in goals], tolerance, max_size)
+    exact = {one: _optimum_row(optimum(one), list(goals), effort) for one in goals}
+    trials = [
+        Trial(name, pursued[name], seed, *chosen[name], tuple(goals), effort)
+        for name in pursued
+        for seed in range(count)
+    ]
     finished = _finish(model, trials, None if store is None else Store(store, model), workers, progress)
 
     def row(name: str) -> Row:
@@ -188,12 +209,12 @@ def _finish(
     return done
 
 
-def _exact_row(best: Solution, with_law: bool) -> Row:
-    grade = graded(best, *measure(best.model, best.policy, with_law=with_law))
-    name = f"{'safest' if best.status == 'infeasible' else 'exact'} {KINDS[type(best.goal)]}"
+def _optimum_row(best: Solution, goals: list[Goal], effort: Effort) -> Row:
+    grade = graded(best, measure_optimum(best, goals, effort))
+    name = f"{'safest' if grade.unsolved else grade.optimum_method} {KINDS[type(best.goal)]}"
     return Row(name, (Result(best.policy, grade, buying(best.model, best.policy)),))
 
 
 def _result(finished: Finished, best: Solution) -> Result:
-    grade = graded(best, finished.mean, finished.std, finished.law)
+    grade = graded(best, finished.measured)
     return Result(finished.policy, grade, finished.buying, finished.run, finished.curve)

@@ -1,4 +1,4 @@
-"""Grading by rollouts, where there is no model to evaluate exactly."""
+"""Grading by rollouts, where a policy can be neither evaluated exactly nor bracketed."""
 
 import math
 from dataclasses import dataclass
@@ -13,13 +13,13 @@ from dp.goals import BestCVaR, Chance, CVaR, Goal, Neutral
 from dp.law import tail_mass
 from dp.model import Model
 from dp.policy import Policy
-from refcvar.grading import aligned, check_policy, risk_name
 from refcvar.intervals import Interval, probability_interval, tail_mean_interval
 from refcvar.learners.run import Aim, reaches
 from refcvar.playing import play_model, play_simulator
 from refcvar.simulators.base import Simulator, checked_simulator
 from refcvar.simulators.from_model import simulator_of
 from refcvar.version import __version__
+from refcvar.wording import aligned, risk_name
 
 MOST_EPISODES = 10_000_000
 Verdict = Literal["met", "broken", "undecided"]
@@ -89,6 +89,14 @@ def estimate(
         confidence_level=level,
         cut_at=simulator.episode_limit if simulator.endless else None,
     )
+
+
+def check_policy(policy: Policy) -> None:
+    if not isinstance(policy, Policy):
+        raise InputError(
+            f"the policy is a {type(policy).__name__}; give a run's or a solution's .policy, "
+            "or wrap a function in refcvar.FunctionPolicy"
+        )
 
 
 def _level(given: Number) -> float:

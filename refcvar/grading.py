@@ -1,164 +1,191 @@
-"""How far a policy is from the optimum, by exact evaluation."""
+"""How far a policy is from the optimum: exactly where that is within reach, else by a bracket or by rollouts."""
 
 import math
 from dataclasses import dataclass
-from decimal import ROUND_CEILING, ROUND_FLOOR, Context
-from typing import TYPE_CHECKING, overload
+from typing import overload
 
 from dp.errors import InputError
-from dp.evaluate import evaluate, mean_and_std
-from dp.goals import BestCVaR, Chance, CVaR, Goal, Neutral
+from dp.exact import Number, exact
+from dp.goals import FEASIBILITY_TOLERANCE, BestCVaR, Chance, CVaR, Goal, Neutral
 from dp.law import Law
+from dp.limits import MAX_SIZE
 from dp.model import Model
 from dp.policy import Policy
 from dp.solution import Solution
-from dp.solve import checked_goal, solve
+from dp.solve import TOLERANCE, checked_goal, solve
+from refcvar.estimation import Estimate, check_policy, estimate
+from refcvar.measuring import Effort, Measurement, Method, Reading, measure, measure_optimum, weakest
 from refcvar.simulators.base import Simulator
-
-if TYPE_CHECKING:
-    from refcvar.estimation import Estimate
+from refcvar.wording import STOPPED_SHORT, aligned, bracket_text, risk_name, why_unsolved, worse_side
 
 # Two evaluations of one policy add in different orders, and may differ by this relative amount.
 ROUNDING = 1e-14
+Bounds = tuple[float, float]
+
+_HOW = {
+    "exact": "by exact evaluation",
+    "bounded": "by a guaranteed bracket on the risk, which is not exact",
+    "estimated": "by rollouts: figures marked so are estimates",
+}
+_VERDICTS = {
+    True: "yes",
+    False: "no: the policy breaks the bound",
+    None: "undecided: the range of the risk holds the bound",
+}
 
 
 @dataclass(frozen=True, kw_only=True)
 class Grade:
-    """All figures are exact and in the user's units.
+    """All figures are in the user's units. `method` is the weakest that the mean or the risk needed.
 
     `mean` and `std` are those of the objective. `law`, `risk` and `var` (the value at risk, where the goal has a
-    confidence) are those of the constraint total; `Neutral` needs none of them.
+    confidence) are those of the constraint total; `Neutral` needs none of them. `std`, `law` and `var` are exact or
+    None. A bounded `risk` is the worse end of `risk_bounds`, and an estimate's bounds are its 95% interval.
+    `feasible` is None if they straddle the goal's bound. `stopped_short` says that a bracket is wider than asked.
 
     `optimum` and `gap` are about the mean, or about the CVaR under `BestCVaR`. The gap is positive for a policy that
-    is worse than the optimum, and only one that breaks the bound can beat it. Where no policy meets the bound, both
-    are None and `best_risk` is the best risk that any policy has.
+    is worse than the optimum. A bracketed `optimum` is what the solver's policy attains, and the true one lies in
+    `optimum_bounds`. Where no policy is known to meet the bound, `unsolved` says why, and there is no optimum or gap.
     """
 
     goal: Goal
+    method: Method
     mean: float
-    std: float
+    mean_bounds: Bounds
+    std: float | None
     var: float | None
     risk: float | None
+    risk_bounds: Bounds | None
     law: Law | None
-    feasible: bool
+    feasible: bool | None
     optimum: float | None
+    optimum_bounds: Bounds | None
+    optimum_method: Method
     gap: float | None
+    gap_bounds: Bounds | None
+    gap_method: Method | None
+    stopped_short: bool
     best_risk: float | None
+    unsolved: str | None
+    measured: Measurement
 
     def facts(self) -> list[tuple[str, str]]:
         """The figures that apply, each with its name."""
-        figures = {"mean": self.mean, "std": self.std, "VaR": self.var, risk_name(self.goal): self.risk}
-        facts = [(name, f"{figure:.7g}") for name, figure in figures.items() if figure is not None]
+        facts = [("graded", _HOW[self.method]), ("mean", _text(*self.measured.mean[:4]))]
+        facts += [(name, f"{x + 0.0:.7g}") for name, x in (("std", self.std), ("VaR", self.var)) if x is not None]
+        if not isinstance(self.goal, Neutral):
+            facts.append((risk_name(self.goal), _text(*self.measured.risk(self.goal)[:4])))
         if isinstance(self.goal, CVaR | Chance):
-            facts.append(("feasible", "yes" if self.feasible else "no: the policy breaks the bound"))
-        if self.gap is None:
-            return [*facts, ("optimum", f"none: {infeasibility(self.goal, self.best_risk)}")]
-        bought = " (better than the optimum only by breaking the bound)" if self.gap < 0 and not self.feasible else ""
-        return [*facts, ("optimum", f"{self.optimum:.7g}"), ("gap", f"{self.gap:.7g}{bought}")]
+            facts.append(("feasible", _VERDICTS[self.feasible] + (" (estimated)" * (self.method == "estimated"))))
+        return facts + self._beside_the_optimum() + [("stopped short", STOPPED_SHORT)] * self.stopped_short
+
+    def _beside_the_optimum(self) -> list[tuple[str, str]]:
+        if self.optimum is None or self.gap is None:
+            return [("optimum", f"none: {self.unsolved}")]
+        assert self.optimum_bounds and self.gap_bounds and self.gap_method
+        bought = self.gap_bounds[1] < 0 and self.feasible is False
+        remark = " (better than the optimum only by breaking the bound)" * bought
+        return [
+            ("optimum", _text(self.optimum, *self.optimum_bounds, self.optimum_method)),
+            ("gap", _text(self.gap, *self.gap_bounds, self.gap_method) + remark),
+        ]
 
     def __str__(self) -> str:
         return aligned(self.facts())
 
 
-def aligned(facts: list[tuple[str, str]]) -> str:
-    width = max(len(name) for name, _ in facts)
-    return "\n".join(f"{name:{width}}  {text}" for name, text in facts)
+def _text(value: float, low: float, high: float, method: Method) -> str:
+    if method == "bounded":
+        return f"in {bracket_text((low, high))} (bounded)"
+    return f"{value:.7g}" if method == "exact" else f"{value:.5g}, 95% interval [{low:.5g}, {high:.5g}] (estimated)"
 
 
 @overload
-def grade(model: Model, goal: Goal | None, policy: Policy, *, optimum: Solution | None = None) -> Grade: ...
-@overload
-def grade(model: Simulator, goal: Goal | None, policy: Policy) -> "Estimate": ...
 def grade(
-    model: Model | Simulator, goal: Goal | None, policy: Policy, *, optimum: Solution | None = None
-) -> "Grade | Estimate":
-    """Evaluate `policy` exactly and set it beside the optimum. Pass `optimum` to grade many policies with one solve.
+    model: Model, goal: Goal | None, policy: Policy, *,
+    optimum: Solution | None = None, tolerance: Number = TOLERANCE, max_size: Number = MAX_SIZE,
+) -> Grade: ...  # fmt: skip
+@overload
+def grade(model: Simulator, goal: Goal | None, policy: Policy) -> Estimate: ...
+def grade(
+    model: Model | Simulator, goal: Goal | None, policy: Policy, *,
+    optimum: Solution | None = None, tolerance: Number = TOLERANCE, max_size: Number = MAX_SIZE,
+) -> Grade | Estimate:  # fmt: skip
+    """Evaluate `policy` and set it beside the optimum. Pass `optimum` to grade many policies with one solve.
 
-    A simulator has no exact figures, and gets `estimate` with its defaults.
+    `tolerance` and `max_size` are those of `solve`. A simulator has no optimum, and gets `estimate` with its defaults.
     """
     if isinstance(model, Simulator):
-        from refcvar.estimation import estimate  # It imports this module.
-
         if optimum is not None:
             raise InputError("a simulator has no exact optimum; leave it out, or grade on the model")
         return estimate(model, goal, policy)
     goal = checked_goal(model, goal)
     check_policy(policy)
     if optimum is None:
-        optimum = solve(model, goal)
+        optimum = solve(model, goal, tolerance=tolerance, max_size=max_size)
     elif optimum.goal != goal or optimum.model.fingerprint != model.fingerprint:
         raise InputError("the optimum is that of another model or goal; leave it out, or solve this one")
-    return graded(optimum, *measure(model, policy, with_law=not isinstance(goal, Neutral)))
+    effort = Effort.beside([optimum], tolerance, max_size)
+    if policy is optimum.policy:
+        return graded(optimum, measure_optimum(optimum, [goal], effort))
+    return graded(optimum, measure(model, policy, [goal], effort))
 
 
-def check_policy(policy: Policy) -> None:
-    if not isinstance(policy, Policy):
-        raise InputError(
-            f"the policy is a {type(policy).__name__}; give a run's or a solution's .policy, "
-            "or wrap a function in refcvar.FunctionPolicy"
-        )
-
-
-def measure(model: Model, policy: Policy, *, with_law: bool) -> tuple[float, float, Law | None]:
-    """The mean and standard deviation of the objective, and on request the law, which can be far more work."""
-    if not with_law:
-        return *mean_and_std(model, policy), None
-    evaluation = evaluate(model, policy)
-    return evaluation.mean, evaluation.std, evaluation.law
-
-
-def graded(best: Solution, mean: float, std: float, law: Law | None) -> Grade:
+def graded(best: Solution, measured: Measurement) -> Grade:
     """The grade of a policy that has been measured."""
-    goal, model = best.goal, best.model
-    risk = var = None
-    feasible = True
-    if not isinstance(goal, Neutral):
-        assert law is not None
-        risk = goal.risk(law)
-        var = None if isinstance(goal, Chance) else law.var(goal.confidence)
-        feasible = isinstance(goal, BestCVaR) or bool(goal.allows(law))
-    figure, optimum, sign = (mean, best.mean, model.objective_sign)
-    if isinstance(goal, BestCVaR):
-        assert risk is not None and best.risk is not None
-        figure, optimum, sign = risk, best.risk, model.constraint_sign
-    solved = best.status != "infeasible"
-    tied = math.isclose(figure, optimum, rel_tol=ROUNDING)
+    goal, law = best.goal, measured.law
+    risk = None if isinstance(goal, Neutral) else measured.risk(goal)
+    readings = [measured.mean, *([risk] if risk else [])]
+    optimum = _optimum(best)
+    gap = optimum and _gap(best, readings[-1] if isinstance(goal, BestCVaR) else measured.mean, optimum)
     return Grade(
         goal=goal,
-        mean=mean,
-        std=std,
-        var=var,
-        risk=risk,
+        method=weakest(reading.method for reading in readings),
+        mean=measured.mean.value,
+        mean_bounds=measured.mean.bounds,
+        std=measured.std,
+        var=law.var(goal.confidence) if law and isinstance(goal, CVaR | BestCVaR) else None,
+        risk=risk.value if risk else None,
+        risk_bounds=risk.bounds if risk else None,
         law=law,
-        feasible=feasible,
-        optimum=optimum if solved else None,
-        gap=(0.0 if tied else sign * (figure - optimum)) if solved else None,
+        feasible=_feasible(best.model, goal, measured),
+        optimum=optimum.value if optimum else None,
+        optimum_bounds=optimum.bounds if optimum else None,
+        optimum_method="exact" if best.exact else "bounded",
+        gap=gap.value if gap else None,
+        gap_bounds=gap.bounds if gap else None,
+        gap_method=gap.method if gap else None,
+        stopped_short=best.stopped_short or any(reading.stopped_short for reading in readings),
         best_risk=best.best_risk,
+        unsolved=None if optimum else why_unsolved(best),
+        measured=measured,
     )
 
 
-def risk_name(goal: Goal) -> str:
-    return "P(tail)" if isinstance(goal, Chance) else "CVaR"
+def _feasible(model: Model, goal: Goal, measured: Measurement) -> bool | None:
+    if not isinstance(goal, CVaR | Chance):
+        return True
+    if measured.law:
+        return bool(goal.allows(measured.law))
+    bound, side = float(exact(goal.bound)), worse_side(model, goal)
+    least, most = sorted(side * (end - bound) for end in measured.risk(goal).bounds)
+    rounding = FEASIBILITY_TOLERANCE * abs(bound)
+    return True if most <= rounding else False if least > rounding else None
 
 
-def infeasibility(goal: Goal, best_risk: float | None) -> str:
-    return f"no policy meets the bound; the best {risk_name(goal)} that any policy has is {best_risk:.10g}"
+def _optimum(best: Solution) -> Reading | None:
+    if best.lower is None or best.upper is None:
+        return None
+    attained = best.risk if isinstance(best.goal, BestCVaR) else best.mean
+    assert attained is not None
+    return Reading.exactly(attained) if best.exact else Reading(attained, best.lower, best.upper, "bounded")
 
 
-def why_unsolved(best: Solution) -> str:
-    """For an infeasible or undecided goal."""
-    assert best.best_risk_bounds is not None
-    known = "no policy meets the bound" if best.status == "infeasible" else "the bound may or may not be within reach"
-    risk = f"is {best.best_risk:.10g}" if best.exact else f"lies in {bracket_text(best.best_risk_bounds)}"
-    return f"{known}; the best {risk_name(best.goal)} that any policy has {risk}"
+def _gap(best: Solution, figure: Reading, optimum: Reading) -> Reading:
+    sign = best.model.constraint_sign if isinstance(best.goal, BestCVaR) else best.model.objective_sign
 
+    def worse_by(one: float, other: float) -> float:
+        return 0.0 if math.isclose(one, other, rel_tol=ROUNDING) else sign * (one - other)
 
-def bracket_text(bracket: tuple[float, float]) -> str:
-    low, high = (outward_text(end, side) for end, side in zip(bracket, (-1, 1), strict=True))
-    return f"[{low}, {high}]"
-
-
-def outward_text(limit: float, direction: int) -> str:
-    """Seven digits, rounded up or down so that what is printed is still a bound."""
-    context = Context(prec=7, rounding=ROUND_CEILING if direction > 0 else ROUND_FLOOR)
-    return f"{float(context.create_decimal(repr(float(limit)))) + 0.0:.7g}"
+    low, high = sorted((worse_by(figure.low, optimum.high), worse_by(figure.high, optimum.low)))
+    return Reading(worse_by(figure.value, optimum.value), low, high, weakest((figure.method, optimum.method)))

@@ -1,15 +1,24 @@
-"""Grade every learner beside the exact optima, with a table and figures."""
+"""Grade every learner beside the optima, with a table and figures."""
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from dp.errors import InputError
-from refcvar.cli.options import add_problem, add_settings, read_goals, read_model, read_settings
+from refcvar.cli.options import (
+    add_limits,
+    add_problem,
+    add_settings,
+    read_goals,
+    read_limits,
+    read_model,
+    read_settings,
+)
 from refcvar.cli.output import exit_status, print_facts, print_json, progress_bar
 
 
 def add_options(parser: ArgumentParser) -> None:
     add_problem(parser)
+    add_limits(parser)
     parser.add_argument(
         "--algorithms",
         "--algorithm",
@@ -40,7 +49,7 @@ def run(options: Namespace) -> int:
     with progress_bar("Comparing") as progress:
         comparison = compare(
             model, goals, algorithms=names, seeds=options.seeds, steps=options.steps, settings=read_settings(options),
-            paper=options.paper, jobs=options.jobs, store=folder / "runs", progress=progress,
+            paper=options.paper, jobs=options.jobs, store=folder / "runs", progress=progress, **read_limits(options),
         )  # fmt: skip
     try:
         if not options.json:

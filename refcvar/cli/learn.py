@@ -1,11 +1,11 @@
-"""Train one learner and grade its policy exactly."""
+"""Train one learner and grade its policy against the optimum."""
 
 from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING
 
 import refcvar
-from refcvar.cli.options import add_problem, add_settings, read_goal, read_model, read_settings
-from refcvar.cli.output import exit_status, print_facts, print_json, progress_bar
+from refcvar.cli.options import add_limits, add_problem, add_settings, read_goal, read_limits, read_model, read_settings
+from refcvar.cli.output import exit_status, print_facts, print_json, progress_bar, progress_line
 
 if TYPE_CHECKING:
     from dp.goals import Goal
@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 def add_options(parser: ArgumentParser) -> None:
     add_problem(parser)
+    add_limits(parser)
     parser.add_argument("--algorithm", metavar="NAME", help="from `refcvar problems` (default: one that fits the goal)")
     parser.add_argument("--steps", metavar="N", help="the budget in simulator steps, such as 2e7")
     parser.add_argument("--seed", metavar="N", default="0", help="default: 0")
@@ -34,10 +35,12 @@ def run(options: Namespace) -> int:
     goal = given or _own_goal(model, options.algorithm)
     name = options.algorithm or default_algorithm(goal)
     steps, settings = shared_out(model, [name], budget | read_settings(options), paper=False)[name]
+    limits = read_limits(options)
+    with progress_line("Solving") as tell:  # First, so that a model that is too large is refused before the long work.
+        best = refcvar.solve(model, goal, progress=tell, **limits)
     with progress_bar("Learning") as progress:
-        best = refcvar.solve(model, goal)  # First, so that a model too large to grade is refused before the long work.
         learned = learn(model, goal, algorithm=name, steps=steps, seed=seed, progress=progress, **settings)
-        marks = grade(model, goal, learned.policy, optimum=best)
+        marks = grade(model, goal, learned.policy, optimum=best, **limits)
     if options.json:
         print_json(run_record(best, learned, marks))
     else:

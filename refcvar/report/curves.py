@@ -1,16 +1,18 @@
-"""Learning curves against the exact values: a row for each goal."""
+"""Learning curves against the optima: a row for each goal."""
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from dp.exact import exact
 from dp.goals import Chance, CVaR
-from refcvar.comparison import Comparison, Group
-from refcvar.grading import risk_name
+from refcvar.comparison import Comparison, Group, Row
+from refcvar.measuring import Method, weakest
 from refcvar.report.style import BOUND, EXACT, colour, goal_title, new_figure
 from refcvar.report.table import short_count
+from refcvar.wording import risk_name
 
 QUANTITIES = ("mean", "risk", "lam", "nu")
+SOURCES = {"exact": "exact evaluation", "bounded": "the worse end of a bracket", "estimated": "rollouts"}
 
 
 def draw(comparison: Comparison) -> Figure | None:
@@ -20,7 +22,9 @@ def draw(comparison: Comparison) -> Figure | None:
         return None
     columns = max(len(quantities) for _, quantities in shown)
     seeds = ", a line for each seed" if comparison.seeds > 1 else ""
-    figure = new_figure(comparison, f"learning curves by exact evaluation{seeds}", 3.3 * columns + 1, 2.8 * len(shown))
+    used = {method for group, _ in shown for row in group.learners for method in _methods(row)}
+    source = " or ".join(text for method, text in SOURCES.items() if method in used)
+    figure = new_figure(comparison, f"learning curves by {source}{seeds}", 3.3 * columns + 1, 2.8 * len(shown))
     for (group, quantities), row in zip(shown, figure.subplots(len(shown), columns, squeeze=False), strict=True):
         for axes, quantity in zip(row, quantities, strict=False):
             _panel(axes, group, quantity)
@@ -29,6 +33,15 @@ def draw(comparison: Comparison) -> Figure | None:
         row[0].set_title(goal_title(group), loc="left", fontweight="bold")
         row[0].legend()
     return figure
+
+
+def _methods(row: Row) -> set[Method]:
+    return {point.method for result in row.results for point in result.curve}
+
+
+def _label(row: Row) -> str:
+    method = weakest(_methods(row))
+    return row.name + {"exact": "", "bounded": " (risk bounded)", "estimated": " (estimated)"}[method]
 
 
 def _quantities(group: Group) -> list[str]:
@@ -42,7 +55,7 @@ def _panel(axes: Axes, group: Group, quantity: str) -> None:
         for result in row.results:
             values = [getattr(point, quantity) for point in result.curve]
             if None not in values:
-                label = row.name if result is row.typical else None
+                label = _label(row) if result is row.typical else None
                 steps = [point.steps for point in result.curve]
                 axes.plot(
                     steps,

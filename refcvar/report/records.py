@@ -1,17 +1,18 @@
 """Results as plain records, for JSON and CSV. A figure that does not apply is None."""
 
 import json
+import math
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from dp.goals import Goal
 from dp.model import Model
 from dp.solution import Solution
-from refcvar.grading import Grade
 from refcvar.version import __version__
 
 if TYPE_CHECKING:
     from refcvar.comparison import Comparison, Group, Result, Row
+    from refcvar.grading import Grade
     from refcvar.learners.run import Run
 
 Record = dict[str, Any]
@@ -23,6 +24,11 @@ def json_text(record: Record) -> str:
 
 def _fields(source: Any, *names: str) -> Record:
     return {name: getattr(source, name) for name in names}
+
+
+def _finite(bounds: tuple[float, float] | None) -> list[float | None] | None:
+    """An open end is None, since JSON has no infinity."""
+    return None if bounds is None else [end if math.isfinite(end) else None for end in bounds]
 
 
 def _model_record(model: Model) -> Record:
@@ -42,9 +48,14 @@ def solution_record(best: Solution) -> Record:
     return _optimum_record(best) | _model_record(best.model)
 
 
-def run_record(best: Solution, run: "Run", grade: Grade) -> Record:
+def run_record(best: Solution, run: "Run", grade: "Grade") -> Record:
     return (
         _fields(grade, "mean", "std", "var", "risk", "feasible", "optimum", "gap", "best_risk")
+        | _fields(grade, "method", "optimum_method", "gap_method", "stopped_short")
+        | {
+            name: _finite(getattr(grade, name))
+            for name in ("mean_bounds", "risk_bounds", "optimum_bounds", "gap_bounds")
+        }
         | _fields(run, "algorithm", "steps", "seed", "nu", "lam", "settings")
         | _goal_record(best.model, best.goal)
         | _model_record(best.model)
@@ -90,4 +101,17 @@ def _result_record(comparison: "Comparison", group: "Group", row: "Row", result:
         | _fields(result.run or group.optimum, "nu", "lam")
         | _goal_record(comparison.model, group.goal)
         | (_fields(result.run, "version", "settings") if result.run else {"version": __version__, "settings": None})
+        | _certainty_record(comparison, result)
     )
+
+
+def _certainty_record(comparison: "Comparison", result: "Result") -> Record:
+    """How each figure is known, and between which ends."""
+    grade = result.grade
+    record = _fields(grade, "method", "stopped_short")
+    known = {name: (reading.method, reading.bounds) for name, reading in comparison.readings(result).items()}
+    beside = {"optimum": (grade.optimum_method, grade.optimum_bounds), "gap": (grade.gap_method, grade.gap_bounds)}
+    for name, (method, bounds) in (known | beside).items():
+        low, high = _finite(bounds) or (None, None)
+        record |= {f"{name}_method": bounds and method, f"{name}_low": low, f"{name}_high": high}
+    return record

@@ -36,7 +36,7 @@ def new_figure(comparison: Comparison, title: str, width: float, height: float) 
 
 def goal_title(group: Group) -> str:
     text = group.goal.describe(group.optimum.model.constraint_sign).removeprefix("best mean with ")
-    return text + (" (infeasible)" if group.optimum.status == "infeasible" else "")
+    return text + (f" ({group.optimum.status})" if group.optimum.best_risk is not None else "")
 
 
 def seed_note(comparison: Comparison) -> str:

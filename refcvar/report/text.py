@@ -12,16 +12,14 @@ from dp.evaluate import mean_and_std
 from dp.goals import BestCVaR, Chance, Neutral
 from dp.policy import MemoryPolicy
 from dp.solution import Solution
-from refcvar.grading import Grade, bracket_text, outward_text, risk_name, why_unsolved
+from refcvar.wording import STOPPED_SHORT, bracket_text, outward_text, risk_name, why_unsolved, worse_side
 
 if TYPE_CHECKING:
+    from refcvar.grading import Grade
     from refcvar.learners.run import Run
 
 Facts = list[tuple[str, str]]
 NARROWEST = 60
-STOPPED_SHORT = (
-    "the bracket holds, but could not close to the tolerance; raise --max-size, or accept a wider --tolerance"
-)
 
 
 def rendered(content: RenderableType, width: int | None = None) -> str:
@@ -48,11 +46,8 @@ def problem_facts(best: Solution) -> Facts:
 
 def solution_facts(best: Solution) -> Facts:
     facts = _exact_facts(best) if best.exact else _bounded_facts(best)
-    return [*problem_facts(best), ("status", _status(best)), *facts, *_first_move(best), *shortfall(best)]
-
-
-def shortfall(best: Solution) -> Facts:
-    return [("stopped short", STOPPED_SHORT)] if best.stopped_short else []
+    shortfall = [("stopped short", STOPPED_SHORT)] * best.stopped_short
+    return [*problem_facts(best), ("status", _status(best)), *facts, *_first_move(best), *shortfall]
 
 
 def _status(best: Solution) -> str:
@@ -78,7 +73,7 @@ def _exact_facts(best: Solution) -> Facts:
 
 def _bounded_facts(best: Solution) -> Facts:
     assert best.risk is not None
-    worse = 1 if isinstance(best.goal, Chance) else best.model.constraint_sign
+    worse = worse_side(best.model, best.goal)
     facts = [
         ("mean", f"{best.mean:.10g} (exact for the returned policy)"),
         (risk_name(best.goal), f"{outward_text(float(f'{best.risk:.13g}'), worse)} or better (guaranteed)"),
@@ -112,13 +107,13 @@ def _first_move(best: Solution) -> Facts:
     return [("first move", ", ".join(moves))]
 
 
-def run_facts(best: Solution, run: "Run", grade: Grade) -> Facts:
+def run_facts(best: Solution, run: "Run", grade: "Grade") -> Facts:
     ignored = "" if run.goal == best.goal else "; it is risk-neutral, and ignores the constraint"
     learner = f"{run.algorithm}, seed {run.seed}, {run.steps:,} steps{ignored}"
+    source = "exact" if best.exact else "in the rounded problem"
     multipliers = [
-        (name, f"{learned:.7g} learned" + ("" if exact is None else f", {exact + 0.0:.7g} exact"))
+        (name, f"{learned:.7g} learned" + ("" if exact is None else f", {exact + 0.0:.7g} {source}"))
         for name, learned, exact in (("nu", run.nu, best.nu), ("lam", run.lam, best.lam))
         if learned is not None
     ]
-    method = ("graded", "by exact evaluation of the learned policy")
-    return [*problem_facts(best), ("learner", learner), method, *grade.facts(), *multipliers]
+    return [*problem_facts(best), ("learner", learner), *grade.facts(), *multipliers]

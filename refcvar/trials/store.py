@@ -15,10 +15,11 @@ from dp.model import Model
 from refcvar.buying import Buying
 from refcvar.files import check_writable, write_atomically
 from refcvar.learners import ALGORITHMS
+from refcvar.measuring import Measurement, Reading
 from refcvar.trials.trial import Finished, Point, RunSummary, Trial
 from refcvar.version import __version__
 
-FORMAT = 1
+FORMAT = 2
 
 
 class Store:
@@ -52,12 +53,15 @@ class Store:
         return self.folder / f"{trial.algorithm}-seed{trial.seed}-{key[:16]}.json"
 
     def _key(self, trial: Trial) -> str | None:
-        goal = {name: str(exact(number)) for name, number in dataclasses.asdict(trial.goal).items()}
+        goals = [
+            {name: str(exact(number)) for name, number in dataclasses.asdict(goal).items()}
+            for goal in (trial.goal, *trial.goals)
+        ]
         try:
             settings = _plain(ALGORITHMS[trial.algorithm].settings.changed(trial.settings))
         except _UnidentifiableError:
             return None
-        run = [trial.algorithm, trial.seed, trial.steps, trial.with_law, goal, settings]
+        run = [trial.algorithm, trial.seed, trial.steps, trial.effort, goals, settings]
         return _hash([__version__, _learners_source(), self._model, run])
 
 
@@ -96,11 +100,12 @@ def _exact_numbers(numbers: Multiples) -> dict[str, Any]:
 
 
 def _record(finished: Finished) -> dict[str, Any]:
-    law, buying = finished.law, finished.buying
+    (mean, std, law, risks), buying = finished.measured, finished.buying
     return {
         "run": finished.run._asdict(),
-        "mean": finished.mean,
-        "std": finished.std,
+        "mean": mean._asdict(),
+        "std": std,
+        "risks": {name: risk._asdict() for name, risk in risks.items()},
         "law": law and _exact_numbers(law.atoms) | {"probabilities": law.probabilities.tolist(), "sign": law.sign},
         "curve": [point._asdict() for point in finished.curve],
         "buying": buying and {"reach": buying.reach.tolist(), "buy": np.nan_to_num(buying.buy).tolist()},
@@ -111,7 +116,9 @@ def _finished(record: dict[str, Any]) -> Finished:
     law = record["law"] and _law(**record["law"])
     buying = record["buying"] and _buying(**record["buying"])
     curve = tuple(Point(**point) for point in record["curve"])
-    return Finished(RunSummary(**record["run"]), record["mean"], record["std"], law, curve, buying)
+    risks = {name: Reading(**risk) for name, risk in record["risks"].items()}
+    measured = Measurement(Reading(**record["mean"]), record["std"], law, risks)
+    return Finished(RunSummary(**record["run"]), measured, curve, buying)
 
 
 def _law(numerators: list[str], denominator: str, probabilities: list[float], sign: int) -> Law:

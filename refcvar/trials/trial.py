@@ -1,4 +1,4 @@
-"""One run of one learner, and the record that exact evaluation makes of it."""
+"""One run of one learner, and the record that evaluation makes of it."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -8,13 +8,12 @@ import numpy as np
 
 from dp.evaluate import Walk
 from dp.goals import Goal, Neutral
-from dp.law import Law
 from dp.model import Model
 from dp.policy import Policy
 from refcvar.buying import Buying, buying
-from refcvar.grading import measure
-from refcvar.learners.run import Progress, Run
+from refcvar.learners.run import Checkpoint, Progress, Run
 from refcvar.learning import learn
+from refcvar.measuring import Effort, Measurement, Method, measure, weakest
 
 # The transitions that one run's learning curve may push mass along. A count, unlike a time, gives the same curve twice.
 CURVE_TRANSITIONS = 20_000_000
@@ -23,24 +22,29 @@ FEWEST_CURVE_POINTS = 4
 
 @dataclass(frozen=True, eq=False)
 class Trial:
-    """A run that is yet to be made. `settings` holds only the changes to the learner's defaults."""
+    """A run that is yet to be made. `settings` holds only the changes to the learner's defaults.
+
+    Its policy is measured under all of `goals`, and its checkpoints under `goal`.
+    """
 
     algorithm: str
     goal: Goal
     seed: int
     steps: int
     settings: Mapping[str, Any]
-    with_law: bool
+    goals: tuple[Goal, ...]
+    effort: Effort
 
 
 class Point(NamedTuple):
-    """A checkpoint of a run, with the exact mean and risk of its policy."""
+    """A checkpoint of a run, with the mean and risk of its policy, and the weaker of their methods."""
 
     steps: int
     mean: float
     risk: float | None
     nu: float | None
     lam: float | None
+    method: Method
 
 
 class RunSummary(NamedTuple):
@@ -59,9 +63,7 @@ class Finished(NamedTuple):
     """All that a report needs of a run. `policy` is None once the record has been through a file."""
 
     run: RunSummary
-    mean: float
-    std: float
-    law: Law | None
+    measured: Measurement
     curve: tuple[Point, ...]
     buying: Buying | None
     policy: Policy | None = None
@@ -73,20 +75,35 @@ def carry_out(model: Model, trial: Trial, progress: Progress | None = None) -> F
         **trial.settings,
     )  # fmt: skip
     summary = RunSummary(*(getattr(run, name) for name in RunSummary._fields))
-    mean, std, law = measure(model, run.policy, with_law=trial.with_law)
-    return Finished(summary, mean, std, law, _curve(model, run), buying(model, run.policy), run.policy)
+    measured = measure(model, run.policy, trial.goals, trial.effort)
+    return Finished(
+        summary, measured, _curve(model, run, measured, trial.effort), buying(model, run.policy), run.policy
+    )
 
 
-def _curve(model: Model, run: Run) -> tuple[Point, ...]:
+def _curve(model: Model, run: Run, last: Measurement, effort: Effort) -> tuple[Point, ...]:
     """Evenly spaced checkpoints, from the first to the last: fewer where each is costly to evaluate."""
-    risk_of = None if isinstance(run.goal, Neutral) else run.goal.risk
-    outcomes = np.diff(model.state_first_outcome)
-    visits = Walk(model, run.policy, spend=risk_of is not None or run.policy.reads_spent)
-    work = sum(int(outcomes[visit.situations.state].sum()) for visit in visits)
-    count = min(len(run.history), max(FEWEST_CURVE_POINTS, CURVE_TRANSITIONS // work))
-    points = []
-    for index in np.linspace(0, len(run.history) - 1, count).round().astype(int):
-        steps, nu, lam, policy = run.history[index]
-        mean, _, law = measure(model, policy, with_law=risk_of is not None)
-        points.append(Point(steps, mean, risk_of(law) if risk_of and law else None, nu, lam))
-    return tuple(points)
+    exact = last.method == "exact" and not model.endless
+    count = min(len(run.history), _affordable(model, run, effort) if exact else FEWEST_CURVE_POINTS)
+    *earlier, final = (run.history[index] for index in np.linspace(0, len(run.history) - 1, count).round().astype(int))
+    effort = effort if exact else effort.rough()
+    points = (
+        _point(checkpoint, run.goal, measure(model, checkpoint.policy, [run.goal], effort)) for checkpoint in earlier
+    )
+    return *points, _point(final, run.goal, last)
+
+
+def _affordable(model: Model, run: Run, effort: Effort) -> int:
+    outcomes, work = np.diff(model.state_first_outcome), 0
+    spend = not isinstance(run.goal, Neutral) or run.policy.reads_spent
+    for visit in Walk(model, run.policy, spend=spend, limit=effort.transitions):
+        work += int(outcomes[visit.situations.state].sum())
+        if work * FEWEST_CURVE_POINTS > CURVE_TRANSITIONS:
+            return FEWEST_CURVE_POINTS
+    return CURVE_TRANSITIONS // work
+
+
+def _point(checkpoint: Checkpoint, goal: Goal, measured: Measurement) -> Point:
+    mean, risk = measured.mean, None if isinstance(goal, Neutral) else measured.risk(goal)
+    method = weakest((mean.method, (risk or mean).method))
+    return Point(checkpoint.steps, mean.value, risk.value if risk else None, checkpoint.nu, checkpoint.lam, method)

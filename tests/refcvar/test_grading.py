@@ -6,7 +6,8 @@ import pytest
 from pytest import approx
 
 from refcvar import BestCVaR, Chance, CVaR, InputError, Neutral, StatePolicy, load, solve
-from refcvar.grading import grade, graded, measure
+from refcvar.grading import grade, graded
+from refcvar.measuring import Effort, measure
 
 
 def risky(q):
@@ -50,7 +51,7 @@ def test_a_neutral_grade_needs_no_law(model):
 def test_rounding_is_no_gap():
     model = load("betting")
     best = solve(model, Neutral())
-    assert graded(best, *measure(model, best.policy, with_law=True)).gap == 0
+    assert graded(best, measure(model, best.policy, [model.default_goal], Effort())).gap == 0
 
 
 def test_the_gap_under_best_cvar_is_in_cvar(model, sign):
