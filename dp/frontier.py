@@ -10,11 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dp.answer import Target
+from dp.answer import Bracket, Target
+from dp.bracket import Chain
 from dp.errors import InputError, TooLargeError
 from dp.exact import Number, exact, whole
 from dp.frontier_exact import ExactCurve
-from dp.goals import BestCVaR, Chance, CVaR, Goal, Neutral, RiskGoal
+from dp.goals import BestCVaR, Chance, CVaR, Goal, Neutral
 from dp.limits import MAX_SIZE, Limits
 from dp.model import Model
 from dp.solution import Solution, Status
@@ -97,9 +98,7 @@ def frontier(
         for space in () if model.endless else exact_spaces(model, limits):
             with contextlib.suppress(TooLargeError):
                 return _exact_frontier(request, ExactCurve(space, Target.of(model, family), limits))
-    return _solved_frontier(
-        request, lambda goal: solve(model, goal, tolerance=tolerance, max_size=max_size, progress=progress)
-    )
+    return _solved_frontier(request, float(exact(tolerance)), limits)
 
 
 class _Request(NamedTuple):
@@ -179,44 +178,43 @@ def _exact_frontier(request: _Request, curve: ExactCurve) -> Frontier:
     )
 
 
-def _solved_frontier(request: _Request, solver: Callable[[RiskGoal], Solution]) -> Frontier:
-    model, goal = request.model, request.goal
-    safest = solver(
-        dataclasses.replace(goal, bound=0) if isinstance(goal, Chance) else BestCVaR(confidence=goal.confidence)
-    )
-    least_bounds = safest.best_risk_bounds or (0.0, 0.0)
-    if isinstance(goal, CVaR) and safest.lower is not None and safest.upper is not None:
-        least_bounds = safest.lower, safest.upper
-    short = [safest.stopped_short]
+def _solved_frontier(request: _Request, tolerance: float, limits: Limits) -> Frontier:
+    model, goal, short = request.model, request.goal, []
+
+    def solved(goal: Goal) -> Solution:
+        limits.tell(goal.describe(model.constraint_sign))
+        best = solve(model, goal, tolerance=tolerance, max_size=limits.max_size, progress=limits.progress)
+        short.append(best.stopped_short)
+        return best
 
     def point(bound: Number) -> Point:
-        best = solver(dataclasses.replace(goal, bound=bound))
-        short.append(best.stopped_short)
+        best = solved(dataclasses.replace(goal, bound=bound))
         if best.lower is None:
             return Point(float(exact(bound)), best.status)
         return Point(float(exact(bound)), best.status, best.mean, best.lower, best.upper)
 
-    bounds = _solved_grid(request, solver, least_bounds) if request.bounds is None else request.bounds
+    least_bounds, bounds = _least_bounds(goal, solved), request.bounds
+    if bounds is None:
+        neutral_bounds, _ = Chain(model, solved(Neutral()).policy, tolerance or TOLERANCE, limits).risk(goal)
+        bounds = _solved_grid(request, least_bounds, neutral_bounds)
     points, marked = [point(bound) for bound in bounds], point(goal.bound) if request.marked else None
     return Frontier(
         model=model, goal=goal, points=points, marked=marked, least_bounds=least_bounds, stopped_short=any(short)
     )
 
 
-def _solved_grid(
-    request: _Request, solver: Callable[[RiskGoal], Solution], least_bounds: tuple[float, float]
-) -> list[Number]:
+def _least_bounds(goal: CVaR | Chance, solved: Callable[[Goal], Solution]) -> Bracket:
+    if isinstance(goal, Chance):
+        return solved(dataclasses.replace(goal, bound=0)).best_risk_bounds or (0.0, 0.0)
+    safest = solved(BestCVaR(confidence=goal.confidence))
+    assert safest.lower is not None and safest.upper is not None
+    return safest.lower, safest.upper
+
+
+def _solved_grid(request: _Request, least_bounds: Bracket, neutral_bounds: Bracket) -> list[Number]:
     """Up to the risk of a policy with the best mean. The least bound is left out: no bracket need close there."""
-    model, goal = request.model, request.goal
-    sign, loosest = _risk_sign(model, goal), 1.0 if isinstance(goal, Chance) else _past_every_total(model)
-    free = solver(dataclasses.replace(goal, bound=sign * loosest)).risk
-    assert free is not None
-    first, last = max(sign * end for end in least_bounds), min(sign * free, loosest)
-    if last <= first:
-        return [sign * first + 0.0]
+    sign = _risk_sign(request.model, request.goal)
+    first, last = (max(sign * end for end in bracket) for bracket in (least_bounds, neutral_bounds))
+    if min(sign * end for end in neutral_bounds) <= first:  # The brackets cannot tell the two ends apart.
+        return [sign * max(first, last) + 0.0]
     return _spaced(sign * first, sign * last, (request.points or SOLVED_POINTS) + 1)[1:]
-
-
-def _past_every_total(model: Model) -> float:
-    steps = min(model.longest_episode or math.inf, math.inf if model.discount == 1 else 1 / (1 - model.discount))
-    return 2 * float(steps) * float(np.abs(model.constraint_cost.floats).max())

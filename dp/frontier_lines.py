@@ -35,6 +35,8 @@ class Lines:
 
     def _sweep(self, candidate: int, lam: float) -> None:
         sweep = self.route.sweep(candidate, lam)
+        if len(sweep.mean) < len(self.nus):  # A route that sweeps every candidate at once tells of its own progress.
+            self.limits.tell(f"sweep {self._used + 1} among {len(self.nus)} values of nu")
         if self._used + len(self.nus) > len(self._table):
             self.limits.check(_LINE_SIZE * self._used, "the frontier's table of sweeps")
             self._table = np.concatenate([self._table, np.empty_like(self._table)])

@@ -148,3 +148,10 @@ def test_an_endless_model_is_bracketed(sign):
 def test_bad_input_is_refused(arguments):
     with pytest.raises(InputError):
         frontier(load("two-arm"), **arguments)
+
+
+def test_past_the_size_limit_each_point_is_solved(monkeypatch):
+    monkeypatch.setattr("dp.frontier_exact._SWEEPS_EACH", 10**12)
+    found = frontier(load("stopping"), points=3)
+    assert (found.exact, found.least_bounds, found.marked.mean) == (False, approx((1, 1)), approx(0.846213, abs=5e-7))
+    assert (found.points[-1].bound, found.points[-1].mean) == approx((2.148009, 0.714994), rel=2e-3)
