@@ -6,13 +6,12 @@ from matplotlib.figure import Figure
 from dp.exact import exact
 from dp.goals import Chance, CVaR
 from refcvar.comparison import Comparison, Group, Row
-from refcvar.measuring import Method, weakest
+from refcvar.measuring import METHODS, Method, weakest
 from refcvar.report.style import BOUND, EXACT, colour, goal_title, new_figure
 from refcvar.report.table import short_count
 from refcvar.wording import risk_name
 
 QUANTITIES = ("mean", "risk", "lam", "nu")
-SOURCES = {"exact": "exact evaluation", "bounded": "the worse end of a bracket", "estimated": "rollouts"}
 
 
 def draw(comparison: Comparison) -> Figure | None:
@@ -23,8 +22,8 @@ def draw(comparison: Comparison) -> Figure | None:
     columns = max(len(quantities) for _, quantities in shown)
     seeds = ", a line for each seed" if comparison.seeds > 1 else ""
     used = {method for group, _ in shown for row in group.learners for method in _methods(row)}
-    source = " or ".join(text for method, text in SOURCES.items() if method in used)
-    figure = new_figure(comparison, f"learning curves by {source}{seeds}", 3.3 * columns + 1, 2.8 * len(shown))
+    source = ", ".join(method for method in METHODS if method in used)
+    figure = new_figure(comparison, f"learning curves ({source}){seeds}", 3.3 * columns + 1, 2.8 * len(shown))
     for (group, quantities), row in zip(shown, figure.subplots(len(shown), columns, squeeze=False), strict=True):
         for axes, quantity in zip(row, quantities, strict=False):
             _panel(axes, group, quantity)

@@ -62,7 +62,7 @@ def test_a_policy_that_reads_spent_is_estimated(model, sign):
 
 def test_too_many_totals_are_bracketed_around_the_exact_risk(model, sign):
     finite, goal = model.with_options(horizon=18), CVaR(confidence=0.9, bound=sign * 1.95)
-    small, exact = grade(finite, goal, TOSS, max_size=1e6, tolerance=0.01), grade(finite, goal, TOSS)
+    small, exact = grade(finite, goal, TOSS, max_size=3e6, tolerance=0.01), grade(finite, goal, TOSS)
     assert (small.method, exact.method) == ("bounded", "exact")
     assert holds(small.risk_bounds, exact.risk)
 

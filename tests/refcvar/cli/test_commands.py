@@ -127,8 +127,8 @@ def test_settings_reach_the_learners_that_have_them_and_are_recorded(run):
 
 def test_paper_uses_its_sizes_over_five_seeds(run):
     got = json.loads(run("compare stopping --horizon 2 --paper --algorithms pg --steps 2e6 --json")[1])
-    runs = [(r["seed"], r["settings"]["batch"], r["settings"]["lam_max"]) for r in got["results"] if r["settings"]]
-    assert runs == [(seed, 500_000, 5000) for seed in range(5)]
+    runs = [(r["seed"], r["settings"]["batch"], r["settings"]["theta_max"]) for r in got["results"] if r["settings"]]
+    assert runs == [(seed, 500_000, 20) for seed in range(5)]
 
 
 def test_an_earlier_figure_goes_but_a_users_file_stays(run):
