@@ -48,3 +48,33 @@ def test_the_moments_match_their_definitions(costs, sign):
 def test_a_confidence_out_of_range_is_refused(confidence):
     with pytest.raises(InputError, match="confidence is"):
         Law([1], [1]).cvar(confidence)
+
+
+@pytest.mark.parametrize("probabilities", [[1], [0.5, 0.25, 0.25], [1.5, -0.5], [0.5, 0.49999], [0.5, float("nan")]])
+def test_what_is_no_distribution_is_refused(probabilities):
+    with pytest.raises(InputError, match="one probability for each value"):
+        Law([1, 2], probabilities)
+
+
+def test_a_law_is_of_a_cost_and_has_no_atom_without_mass():
+    law = Law([-5, 1, 3, 9], [0, 0.75, 0.25, 0])
+    assert (list(law.values), law.var(0), law.cvar(0.5)) == ([1, 3], 1, 2)
+
+
+def test_probabilities_that_nearly_sum_to_one_are_scaled_to_it():
+    assert list(Law([0, 1], [0.4999999, 0.4999999]).probabilities) == [0.5, 0.5]
+
+
+@pytest.mark.parametrize("size", range(1, 25))
+def test_rounding_never_takes_a_probability_past_one(size):
+    assert 1 - 1e-15 <= Law(range(size), [1 / size] * size).tail_probability(0) <= 1
+
+
+def test_a_far_and_rare_atom_does_not_blur_the_variance():
+    law = Law([-1e17, 1, 3], [1e-60, 0.5, 0.5])
+    assert law.variance == approx(1, 1e-12)
+
+
+def test_a_far_constant_does_not_blur_the_variance():
+    law = Law([2**52 + 1, 2**52 + 2], [0.25, 0.75])
+    assert law.variance == approx(3 / 16, 1e-12)

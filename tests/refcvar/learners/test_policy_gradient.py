@@ -1,9 +1,16 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 from pytest import approx
 
 import refcvar
+from refcvar.learners.features import Rows
+from refcvar.learners.policy_gradient import CompiledBatch, PolicyGradientSettings, add_scores
 from refcvar.learners.projections import Bounds, Doubling
+from refcvar.simulators.from_model import simulator_of
+from tests.lagrangians import Point
+from tests.replay import set_up
 from tests.scripted import CHANCE, CVAR, FEATURES, GAMMA, RAW_UNITS, Scripted, boltzmann, score
 
 EPISODES = [[(0, 1.0, 2.0), (1, 0.5, 3.0), (2, -1.0, 1.0)], [(1, 2.0, 0.25)], [(2, 0.5, 1.0), (0, 1.0, 4.0)]]
@@ -53,3 +60,60 @@ def test_an_infeasible_goal_pushes_lam_past_its_first_ceiling():
     goal = refcvar.Chance(threshold=0, bound=0.5)
     settings = {"batch": 100, "lam_max": 1, "patience": 1000}
     assert refcvar.learn(refcvar.load("two-arm"), goal, algorithm="pg-cc", steps=20_000, **settings).lam > 4
+
+
+@pytest.mark.parametrize("earlier_spells", [0, 1])
+@pytest.mark.parametrize(("mean", "lam_max"), [(3.0, 8), (2.99, 4)])
+def test_lam_has_settled_when_its_mean_over_the_spell_is_three_quarters_of_lam_max(earlier_spells, mean, lam_max):
+    doubling = Doubling(Bounds(1, 0, 1, 4.0), patience=2)
+    for steps, lam in enumerate([0.0, 0.0] * earlier_spells + [mean - 1, mean + 1], start=1):
+        doubling.watch(lam, steps)
+    assert doubling.bounds.lam_max == lam_max
+
+
+def test_a_score_is_the_action_less_its_probability_times_the_features():
+    gradient, rows = np.zeros((1, 2, 3)), Rows(np.array([1]), np.array([[3.0, 5.0]]))
+    add_scores(gradient, np.array([[2.0, 0.0]]), rows, np.array([[0.5, 0.5]]))
+    assert gradient[0].tolist() == [[0, 3, 5], [0, -3, -5]]
+
+
+def test_schedules_count_updates_from_zero():
+    """Every episode breaks the constraint, so update `k` adds `(1 - delta) / (1 + k)` to `lam`."""
+    goal, simulator = refcvar.Chance(threshold=0, bound=0.25), Scripted([[(0, 1.0, 1.0)]])
+    run = refcvar.learn(simulator, goal, algorithm="pg-cc", steps=10, batch=2, lam_step=(1, 1, 1), **RAW_UNITS)
+    assert [point.lam for point in run.history[:5]] == approx(0.75 * np.cumsum([0, 1, 1 / 2, 1 / 3, 1 / 4]))
+
+
+def test_a_run_ends_with_its_last_iterate_even_between_checkpoints():
+    goal, simulator = refcvar.Chance(threshold=0, bound=0.25), Scripted([[(0, 1.0, 1.0)] * 3])
+    run = refcvar.learn(simulator, goal, algorithm="pg-cc", steps=302, batch=1, lam_step=(1, 1, 1), **RAW_UNITS)
+    assert run.history[-1].steps == 302
+
+
+def test_steps_that_fill_no_batch_are_refused():
+    with pytest.raises(refcvar.InputError, match="do not fill one batch of 100"):
+        refcvar.learn(refcvar.load("two-arm"), algorithm="pg", steps=50, batch=100)
+
+
+def test_a_batch_of_several_blocks_stops_within_the_steps_that_are_left():
+    model = refcvar.load("two-arm")
+    run = set_up("pg", simulator_of(model), Point(model, refcvar.Neutral(), 0, 0.0), np.random.default_rng(0))
+    run.settings = run.settings.changed({"batch": 1000})
+    run.task.budget = run.task.steps + 600
+    assert CompiledBatch(run)(1000) is None
+    assert run.task.left >= 0
+
+
+def test_a_gradient_that_overflows_stops_the_run_though_the_projection_would_hide_it():
+    simulator = Scripted([[(0, 1.0, 0.0)], [(0, 1e308, 0.0)]])
+    features, scales = np.full((3, 1), 100.0), {"cost_scale": 1, "constraint_scale": 1}
+    with pytest.raises(refcvar.InputError, match="theta overflowed"), np.errstate(over="ignore"):
+        refcvar.learn(simulator, algorithm="pg", steps=2, batch=1, features=features, **scales, **RAW_UNITS)
+
+
+def test_the_defaults_are_those_in_the_manual():
+    rows = [line.split("|") for line in (Path(__file__).parents[3] / "docs/learners.md").read_text().splitlines()]
+    stated = {row[1].strip(" `"): row[2].strip(" `") for row in rows if len(row) > 2}
+    given = {name: stated[name] for name in ("nu_step", "theta_step", "lam_step")}
+    given |= {name: int(float(stated[name].replace(",", ""))) for name in ("batch", "patience")}
+    assert PolicyGradientSettings().changed(given) == PolicyGradientSettings()

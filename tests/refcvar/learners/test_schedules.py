@@ -81,3 +81,17 @@ def test_just_the_conditions_that_fail_are_listed(powers, perturbation):
 
 def test_a_schedule_follows_its_formula():
     assert [Schedule(6, 0.5, 10)(k) for k in (0, 30, 80)] == approx([6, 3, 2])
+
+
+@pytest.mark.parametrize("numbers", [(0, 0.6, 1), (-1, 0.6, 1), (1, 0.6, 0), (1, -0.1, 1)])
+def test_a_schedule_that_cannot_be_followed_is_refused(numbers):
+    with pytest.raises(refcvar.InputError, match="positive size and delay"):
+        Schedule(*numbers)
+
+
+def test_a_setting_changes_as_much_of_a_schedule_as_it_gives():
+    default = Schedule(1, 0.6, 100)
+    changed = [default.changed_to(text, "nu_step") for text in ("2", "2,0.7", "2,0.7,5")]
+    assert changed == [Schedule(2, 0.6, 100), Schedule(2, 0.7, 100), Schedule(2, 0.7, 5)]
+    with pytest.raises(refcvar.InputError, match="size,power,delay"):
+        default.changed_to("2,0.7,5,1", "nu_step")
