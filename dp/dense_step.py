@@ -25,10 +25,12 @@ def dense_step(
     counted = model.constraint_cost.units if spend and model.discount == 1 else None
     if spend and (counted is None or (step + 1) * counted.largest >= 2**53):
         return None
-    unit, units = (counted.unit, counted.counts) if counted else (Fraction(1), np.zeros(len(t.cost), np.int64))
+    # All totals of a step are `step * base` plus whole strides, so only strides are counted.
+    unit, base, stride, units = counted.strides if counted else (Fraction(1), 0, 1, np.zeros(len(t.cost), np.int64))
     unit *= model.constraint_sign
     levels = here.levels.times(1 / unit)
-    spent = (levels.numerators // levels.denominator).astype(np.int64)[here.level]
+    spent = ((levels.numerators // levels.denominator).astype(np.int64) - step * base) // stride
+    spent = spent[here.level]
     row = np.full(len(t.cost), len(model.states)) if step + 1 == model.horizon else model.next_state_or_end
     low, first, edges = _hulls(model.state_first_outcome, row, units, here.state, spent, limit)
     if first[-1] > min(_MOST_EMPTY * edges + 4 * len(first), limit):
@@ -39,14 +41,12 @@ def dense_step(
     going = slice(int(np.searchsorted(state, len(model.states))))
     ended = slice(going.stop, None)
     least = int(spent[going].min()) if going.stop else 0
-    situations = Situations(
-        state[going], spent[going] - least, _totals(np.arange(least, spent[going].max(initial=least) + 1), unit)
+    levels, totals = (
+        Multiples(strides * stride + (step + 1) * base, 1).times(unit)
+        for strides in (np.arange(least, spent[going].max(initial=least) + 1), spent[ended])
     )
-    return situations, Moments(*arrived[:, going]), _totals(spent[ended], unit), Moments(*arrived[:, ended].copy())
-
-
-def _totals(units: Ints, unit: Fraction) -> Multiples:
-    return Multiples(units, 1).times(unit)
+    situations = Situations(state[going], spent[going] - least, levels)
+    return situations, Moments(*arrived[:, going]), totals, Moments(*arrived[:, ended].copy())
 
 
 @kernel

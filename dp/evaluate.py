@@ -143,10 +143,10 @@ def checked(model: Model, step: int, state: Ints, spent: Floats, given: Floats) 
             f"at step {step} the policy returned shape {np.shape(given)}; return {(len(state), len(model.actions))}: "
             "a row for each state of the batch and a column for each of model.actions"
         )
-    probabilities = np.array(given, float, order="C")
-    row = _normalise(probabilities, model.legal, state)
+    probabilities = np.ascontiguousarray(given, float)
+    row, worst_sum = _first_fault(probabilities, model.legal, state)
     if row < 0:
-        return probabilities
+        return probabilities if worst_sum < 1e-15 else probabilities / probabilities.sum(axis=1, keepdims=True)
     answer, where = probabilities[row], f"step {step}, state {str(model.states[state[row]])!r}, spent {spent[row]:.12g}"
     illegal = np.flatnonzero((answer > 0) & ~model.legal[state[row]])
     if len(illegal):
@@ -158,18 +158,15 @@ def checked(model: Model, step: int, state: Ints, spent: Floats, given: Floats) 
 
 
 @kernel
-def _normalise(probabilities: Floats, legal: np.ndarray, state: Ints) -> int:
-    """Scale rows to a sum of 1 in place, and return the first that is no distribution over legal actions, or -1."""
+def _first_fault(probabilities: Floats, legal: np.ndarray, state: Ints) -> tuple[int, float]:
+    """The first row that is no distribution over legal actions, or -1, and how far from 1 the sums are."""
+    worst = 0.0
     for row in range(len(state)):
-        total = 0.0
+        total, wrong = 0.0, False
         for action in range(probabilities.shape[1]):
             p = probabilities[row, action]
-            if p < 0 or (p > 0 and not legal[state[row], action]):
-                return row
-            total += p
-        if not abs(total - 1) <= SUM_TOLERANCE * (1 + 1e-6):
-            return row
-        if total != 1:
-            for action in range(probabilities.shape[1]):
-                probabilities[row, action] /= total
-    return -1
+            total, wrong = total + p, wrong | (p < 0) | ((p > 0) & ~legal[np.uint64(state[row]), action])
+        if wrong or not abs(total - 1) <= SUM_TOLERANCE * (1 + 1e-6):
+            return row, worst
+        worst = max(worst, abs(total - 1))
+    return -1, worst

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 from fractions import Fraction
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -137,12 +137,20 @@ def _scaled(numerators: NDArray[Any], factor: int) -> NDArray[Any]:
     return numerators if factor == 1 else numerators * factor
 
 
-class Counted(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Counted:
     """The numbers `counts * unit`. No count is larger in size than `largest`."""
 
     unit: Fraction
     counts: Ints
     largest: int
+
+    @cached_property
+    def strides(self) -> tuple[Fraction, int, int, Ints]:
+        """(unit, base, stride, strides), with `counts = base + stride * strides` and the stride as long as can be."""
+        base = int(self.counts[0])
+        stride = int(np.gcd.reduce(self.counts - base)) or 1
+        return self.unit, base, stride, (self.counts - base) // stride
 
 
 @dataclass(frozen=True, eq=False)

@@ -77,11 +77,10 @@ class Lattice:
         steps = model.longest_episode
         if steps is None or (model.discount != 1 and steps > 1) or (counted := model.constraint_cost.units) is None:
             return None
-        unit, units, largest = counted
-        if steps * largest >= 2**53:
+        if steps * counted.largest >= 2**53:
             return None
         limits.check(ROW_SIZE * steps, f"a horizon of {steps:,} steps")
-        return cls(model, unit, Spending(units.astype(float), np.ones(steps), EXACT, 0), limits)
+        return cls(model, counted.unit, Spending(counted.counts.astype(float), np.ones(steps), EXACT, 0), limits)
 
     @classmethod
     def rounded(cls, model: Model, unit: Fraction, direction: int, limits: Limits) -> "Lattice":
