@@ -95,7 +95,10 @@ class RadialBasis(Features):
         scaled, dimensions = _unit_cube(simulator, survey)
         sides = _grid_sides(max(1, self.count // copies), dimensions)
         if min(sides) < 2:
-            raise InputError(f"{self.count} radial features cannot cover {dimensions} dimensions; use fourier features")
+            raise InputError(
+                f"{self.count // copies} radial features for each of {copies} budget knots cannot cover "
+                f"{dimensions} dimensions; use more of them, or fourier features"
+            )
         warps = [_warp(axis) for axis in scaled(survey.step, survey.observation).T]
 
         def values(step: Ints, observation: Any) -> Floats:
