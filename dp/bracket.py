@@ -25,7 +25,7 @@ from dp.model import Model
 from dp.policy import MemoryPolicy, Policy
 
 # An outcome of a chain takes as much memory as this many triples of a lattice.
-OUTCOME_SIZE = 10
+OUTCOME_SIZE = 100
 # An endless chain that needs the step is cut where the discount is this share of the tolerance.
 _CUT_SHARE, _LEAST_CUT = 1e-3, 1e-12
 

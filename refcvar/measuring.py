@@ -73,7 +73,7 @@ class Effort(NamedTuple):
     """What each method may spend: the transitions of an exact step, the size of a bracket, and episodes."""
 
     transitions: int = MAX_SIZE // 3
-    size: int = MAX_SIZE // 10
+    size: int = MAX_SIZE
     tolerance: float = TOLERANCE
     episodes: int = 10_000
 
@@ -81,10 +81,10 @@ class Effort(NamedTuple):
     def beside(cls, optima: Iterable[Solution], tolerance: Number = TOLERANCE, max_size: Number = MAX_SIZE) -> "Effort":
         """Where the solver has found too many totals, exact evaluation gets only a brief try."""
         size, hopeful = whole(max_size, "max_size"), all(best.exact and not best.model.endless for best in optima)
-        return cls(size // (3 if hopeful else 300), size // 10, float(exact(tolerance, "tolerance")))
+        return cls(size // (3 if hopeful else 300), size, float(exact(tolerance, "tolerance")))
 
     def rough(self) -> "Effort":
-        return Effort(self.transitions // 100, self.size // 3, min(10 * self.tolerance, 0.5), self.episodes // 5)
+        return Effort(self.transitions // 100, self.size // 30, min(10 * self.tolerance, 0.5), self.episodes // 5)
 
 
 def measure(model: Model, policy: Policy, goals: Sequence[Goal], effort: Effort) -> Measurement:

@@ -1,11 +1,16 @@
 """Find the optimum of a model and a goal: exactly, or within guaranteed bounds."""
 
 from argparse import ArgumentParser, Namespace
+from typing import TYPE_CHECKING
 
 import refcvar
-from dp.errors import InputError
+from dp.errors import InputError, TooLargeError
 from refcvar.cli.options import add_limits, add_problem, check_outputs, read_goal, read_limits, read_model
 from refcvar.cli.output import exit_status, print_facts, print_json, progress_line
+
+if TYPE_CHECKING:
+    from dp.goals import Goal
+    from dp.model import Model
 
 
 def add_options(parser: ArgumentParser) -> None:
@@ -29,7 +34,7 @@ def run(options: Namespace) -> int:
     written = {}
     with progress_line("Solving") as progress:
         if options.certificate:  # First, since it refuses models that a solve would work long to bracket.
-            refcvar.certify(model, goal, options.certificate)
+            _certify(model, goal, options.certificate)
             written["certificate"] = options.certificate
         solution = refcvar.solve(model, goal, route=options.route, progress=progress, **read_limits(options))
     if options.json:
@@ -37,3 +42,12 @@ def run(options: Namespace) -> int:
     else:
         print_facts([*solution_facts(solution), *written.items()])
     return exit_status(solution)
+
+
+def _certify(model: "Model", goal: "Goal | None", path: str) -> None:
+    try:
+        refcvar.certify(model, goal, path)
+    except TooLargeError:  # Its own remedy is --max-size, which a certificate's limit does not follow.
+        raise InputError(
+            "the problem is too large for a certificate; shorten the --horizon, or leave out --certificate"
+        ) from None

@@ -18,6 +18,8 @@ from refcvar.measuring import Effort, Measurement, Method, measure, weakest
 # The transitions that one run's learning curve may push mass along. A count, unlike a time, gives the same curve twice.
 CURVE_TRANSITIONS = 20_000_000
 FEWEST_CURVE_POINTS = 4
+# Discounted totals share no small unit, so each of their transitions counts as several.
+_DISCOUNTED_WEIGHT = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,8 +98,9 @@ def _curve(model: Model, run: Run, last: Measurement, effort: Effort) -> tuple[P
 def _affordable(model: Model, run: Run, effort: Effort) -> int:
     outcomes, work = np.diff(model.state_first_outcome), 0
     spend = not isinstance(run.goal, Neutral) or run.policy.reads_spent
+    weight = _DISCOUNTED_WEIGHT if spend and model.discount != 1 else 1
     for visit in Walk(model, run.policy, spend=spend, limit=effort.transitions):
-        work += int(outcomes[visit.situations.state].sum())
+        work += weight * int(outcomes[visit.situations.state].sum())
         if work * FEWEST_CURVE_POINTS > CURVE_TRANSITIONS:
             return FEWEST_CURVE_POINTS
     return CURVE_TRANSITIONS // work
