@@ -18,6 +18,7 @@ _HOMES = {
     "dp.solution": ("Solution",),
     "dp.solve": ("solve",),
     "proofs_check.checker": ("RejectedError",),
+    "refcvar.averaging": ("averaged_policy",),
     "refcvar.certificates": ("certify",),
     "refcvar.verification": ("verify",),
     "refcvar.comparison": ("Comparison", "compare"),

@@ -47,6 +47,7 @@ def learn(
     return Run(
         algorithm=name, goal=goal, policy=policy, steps=task.steps, seed=seed,
         settings={"steps": budget, **used.as_json()}, nu=nu, lam=lam, history=task.history, critic=task.critic,
+        attainable=task.attainable,
     )  # fmt: skip
 
 

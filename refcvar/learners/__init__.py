@@ -10,6 +10,8 @@ from refcvar.learners.actor_critic_training import ActorCriticSettings
 from refcvar.learners.policy_gradient import PolicyGradientSettings
 from refcvar.learners.run import Task
 from refcvar.learners.settings import Settings
+from refcvar.learners.tabular import plug_in, q_learning
+from refcvar.learners.tabular.explorer import TabularSettings
 
 
 class Algorithm(NamedTuple):
@@ -26,6 +28,7 @@ class Algorithm(NamedTuple):
 _PG, _AC = PolicyGradientSettings(), ActorCriticSettings()
 # A policy with fine budget features is good only at the nu that it was trained on, which then holds SPSA's nu there.
 _SPSA = ActorCriticSettings(policy_knots=2)
+_OURS = (Neutral, CVaR, Chance), TabularSettings(), 20_000_000
 _actor_critic = actor_critic_training.train
 _spsa = functools.partial(_actor_critic, spsa=True)
 
@@ -37,4 +40,6 @@ ALGORITHMS = {
     "ac-cvar-spsa": Algorithm(_spsa, (CVaR,), _SPSA, 30_000_000, "Algorithm 2, with SPSA for nu"),
     "ac-cvar": Algorithm(_actor_critic, (CVaR,), _AC, 20_000_000, "Algorithm 2, semi-trajectory"),
     "ac-var": Algorithm(_actor_critic, (Chance,), _AC, 20_000_000, "The chance-constrained actor-critic"),
+    "plug-in": Algorithm(plug_in.train, *_OURS, "Estimates the model and solves it exactly", from_paper=False),
+    "q-learning": Algorithm(q_learning.train, *_OURS, "A model-free bank of Q-learners", from_paper=False),
 }

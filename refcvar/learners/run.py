@@ -60,11 +60,21 @@ class Checkpoint(NamedTuple):
     policy: Policy
 
 
+class Proposal(NamedTuple):
+    """A policy, with `nu` as a cost. If the samples say that the bound is not `attainable`, it is the safest found."""
+
+    policy: Policy
+    nu: float | None
+    lam: float | None
+    attainable: bool
+
+
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Run:
     """A finished run. `goal` is what it pursued, and `policy`, `nu` and `lam` are its last iterate.
 
-    `critic` holds an actor-critic's weights `v[knot, feature]`.
+    `critic` holds an actor-critic's weights `v[knot, feature]`. `attainable` is False if the samples say that no
+    policy meets the bound, and `policy` is then the safest found; the paper's learners cannot tell.
     """
 
     algorithm: str
@@ -77,6 +87,7 @@ class Run:
     lam: float | None
     history: list[Checkpoint]
     critic: Floats | None = None
+    attainable: bool | None = None
     version: str = __version__
 
     def __repr__(self) -> str:
@@ -95,6 +106,7 @@ class Task:
     steps: int = 0
     history: list[Checkpoint] = field(default_factory=list)
     critic: Floats | None = None
+    attainable: bool | None = None
 
     def __post_init__(self) -> None:
         self.aim = Aim.of(self.goal, self.simulator.constraint_sign, self.simulator.constraint_bounds)

@@ -30,6 +30,7 @@ class Simulator(ABC):
 
     An observation is a vector of reals or a discrete state; set `states` if it is an integer below that number.
     A sign is -1 where the figure that `step` returns is a reward. `constraint_bounds` holds for a single step.
+    `stationary` promises that `step` does not depend on the time, and never reports the horizon as `ended`.
     """
 
     actions: int
@@ -39,6 +40,7 @@ class Simulator(ABC):
     objective_sign: int = 1
     constraint_sign: int = 1
     constraint_bounds: tuple[float, float] | None = None
+    stationary: bool = False
 
     @abstractmethod
     def reset(self, rng: np.random.Generator) -> Any:
@@ -87,7 +89,7 @@ class Episode:
         self.simulator = simulator
         self.observation = simulator.reset(rng)
         self.steps, self.weight, self.cost, self.spent = 0, 1.0, 0.0, 0.0
-        self.ended = self.over = False
+        self.terminal = self.ended = self.over = False
         self._limit = simulator.episode_limit
 
     def legal(self) -> Bools:
@@ -110,7 +112,8 @@ class Episode:
         self.weight *= simulator.discount
         self.steps += 1
         self.over = bool(ended or cut_off or self.steps == self._limit)
-        self.ended = bool(ended) or (self.over and not simulator.endless)
+        self.terminal = bool(ended)
+        self.ended = self.terminal or (self.over and not simulator.endless)
         if self.steps == _LONGEST_EPISODE and simulator.horizon is None and not (ended or simulator.endless):
             raise InputError(f"an episode ran for {self.steps:,} steps; give the simulator a horizon or a discount")
         return cost, constraint

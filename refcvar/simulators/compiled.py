@@ -94,6 +94,7 @@ class CompiledSimulator(Simulator):
     objective_sign: int
     constraint_sign: int
     constraint_bounds: tuple[float, float]
+    stationary: bool = True
 
     @property
     def clocked(self) -> bool:

@@ -1,0 +1,1 @@
+"""Our own learners, for simulators with discrete states. They have no `nu` or `lam` dynamics to trap them."""

@@ -1,0 +1,133 @@
+"""Rounds of play that go where the bank's best plan and its doubts lead. Both of our learners gather data this way."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from dp.arrays import Floats
+from dp.goals import Goal
+from refcvar.learners.run import CHANCE, NEUTRAL, Aim, Proposal, Task
+from refcvar.learners.settings import Settings
+from refcvar.learners.survey import scale_of
+from refcvar.learners.tabular.bank import Bank, Plan
+from refcvar.learners.tabular.collect import Behaviour, collect
+from refcvar.learners.tabular.kernels import Heads
+from refcvar.learners.tabular.policy import GridPolicy
+from refcvar.learners.tabular.samples import Batch, Samples, States
+
+# Heads price the excess at 0, at these distances in the logarithm from the best guess, and at nearly everything.
+_LOG_OFFSETS = np.array([-2, -1, -0.45, -0.15, 0, 0.15, 0.45, 1, 2])
+_SAFEST = 1e3
+_HOPES = np.array([0.3, 1.0])
+_CAUTION = 0.5
+_ROUNDS, _FIRST_SHARE = 20, 0.004
+_PLANS = 200
+_NOVELTY, _SLIPS = 20, 1.0
+_PLANNED = 0.5
+
+
+@dataclass(frozen=True, kw_only=True)
+class TabularSettings(Settings):
+    """`bins` is the most values of the budget that are kept, and `memory_mb` the most that the tables may take."""
+
+    bins: int = 1024
+    memory_mb: int = 1000
+
+
+class Explorer:
+    def __init__(self, task: Task, settings: TabularSettings) -> None:
+        self.task, self.aim, simulator = task, task.aim, task.simulator
+        self.states = States(simulator)
+        self.judges = 1 if self.aim.kind == NEUTRAL else len(_LOG_OFFSETS) + 2
+        heads, bins = self.judges + len(_HOPES), max(settings.bins, 8)
+        self.bank = Bank(
+            self.aim, simulator.actions, heads, float(simulator.discount), bins, settings.memory_mb * 10**6
+        )
+        self.starts: Floats = np.zeros(1)
+        self.visits: Floats = np.zeros(0)
+        self.best = Plan(0, 0, 0, 0.0, 0.0, True)
+        self._totals, self._centre = np.zeros((0, 2)), 0.0
+
+    def batches(self, steps: int) -> Iterator[Batch]:
+        """Batches that grow and take `steps` steps in all. Call `learn` after each."""
+        self._first_step, self._steps = self.task.steps, steps
+        ends = np.unique(
+            np.ceil(steps * (_FIRST_SHARE**0.5 + np.linspace(0, 1 - _FIRST_SHARE**0.5, _ROUNDS)) ** 2).clip(0, steps)
+        )
+        for end in ends:
+            behaviour = self._behaviour() if self.bank.rows else Behaviour.uniform()
+            batch = collect(self.task, self.states, behaviour, self._first_step + int(end) - self.task.steps)
+            self._note(batch)
+            yield batch
+
+    def _note(self, batch: Batch) -> None:
+        states = len(batch.starts) - 1
+        self.starts = batch.starts + np.insert(self.starts, -1, np.zeros(states + 1 - len(self.starts)))
+        seen = np.bincount(batch.samples.pair // self.states.actions, batch.samples.seen, states)
+        self.visits = np.pad(self.visits, (0, states - len(self.visits))) + seen
+        # Early play is uniform and sees the whole spread; later play adds what that never found.
+        self._totals = np.concatenate([self._totals, batch.totals[: 300 if len(self._totals) else None]])
+
+    @property
+    def steps(self) -> int:
+        """The horizon. Where episodes end by themselves, the longest so far."""
+        simulator = self.task.simulator
+        return simulator.episode_limit if simulator.horizon or simulator.endless else self.states.longest
+
+    @property
+    def episode_length(self) -> float:
+        return float(self.visits.sum() / self.starts.sum())
+
+    def learn(self, samples: Samples, retain: float) -> None:
+        self.bank.grow(samples, np.flatnonzero(self.starts[:-1]), self.steps, len(self.visits))
+        self.bank.update(samples, self._heads(), retain)
+        self.best = self.plan(self.aim)
+        if self.aim.kind != NEUTRAL:
+            wanted = self.best.lam or self._lams[self.best.safe] or self._lams[1]
+            change = math.log(min(wanted, self._lams[-2]) / self._lams[self.judges // 2])
+            self._centre = float(np.clip(self._centre + np.clip(0.7 * change, -1, 1), -7, 5))
+
+    def _heads(self) -> Heads:
+        aim, (cost_scale, constraint_scale) = self.aim, map(scale_of, self._totals.T)
+        excess_scale = math.sqrt(max(aim.bound, 1e-3)) if aim.kind == CHANCE else constraint_scale * math.sqrt(aim.tail)
+        lams = np.zeros(1)
+        if aim.kind != NEUTRAL:
+            done = (self.task.steps - self._first_step) / self._steps
+            prices = np.exp(self._centre + _LOG_OFFSETS * max(1, 2.5 - 10 * done))
+            lams = np.concatenate([[0], prices, [max(_SAFEST, 10 * prices[-1])]]) * cost_scale / excess_scale
+        self._lams, guess = lams, lams[self.judges // 2] if self.best.feasible else lams[-1]
+        lams = np.append(lams, np.full(len(_HOPES), guess))
+        noise = np.hypot(cost_scale, lams * excess_scale)
+        hope = np.append(np.zeros(self.judges), -_HOPES) * noise
+        return Heads(lams, np.where(hope < 0, hope, _CAUTION * noise), hope)
+
+    def plan(self, aim: Aim) -> Plan:
+        # Sharing costs between bins blurs a total by about this much, and one on the threshold must count as bad.
+        return self.bank.plan(aim, self.starts, self.judges, margin=1 + math.sqrt(self.episode_length))
+
+    def _behaviour(self) -> Behaviour:
+        """Half of the episodes follow the plan, a third the hopeful heads, and the rest any head from any budget."""
+        bank, best, rng = self.bank, self.best, self.task.rng
+        u = np.linspace(0, 1, _PLANS, endpoint=False)
+        planned = np.where(u < _PLANNED * np.clip(best.share, 0.2, 0.8), best.risky, best.safe)
+        hopeful, anyone = self.judges + np.arange(_PLANS) % len(_HOPES), rng.integers(self.judges, size=_PLANS)
+        head = np.select([u < _PLANNED, u < 0.85], [planned, hopeful], anyone)
+        roaming = (u >= 0.85) & (self.aim.kind != CHANCE)
+        budget = np.where(roaming, rng.integers(bank.grid.bins, size=_PLANS), best.bin).astype(float)
+        explore = np.minimum(min(0.1, _SLIPS / self.episode_length) + np.sqrt(_NOVELTY / np.maximum(self.visits, 1)), 1)
+        return Behaviour(bank.tables.row_of, bank.choices(), explore, bank.grid.unit, head, budget)
+
+    def proposal(self, goal: Goal, samples: Samples) -> Proposal:
+        """The bank's plan for a goal, as a Markov policy."""
+        bank, sign = self.bank, self.task.simulator.constraint_sign
+        aim = Aim.of(goal, sign, self.task.simulator.constraint_bounds)
+        plan = self.plan(aim)
+        tried = bank.tables.weight.sum(axis=1) > 0
+        row_of = np.where((bank.tables.row_of >= 0) & tried[bank.tables.row_of], bank.tables.row_of, -1)
+        safe, risky = (bank.choices()[..., head].copy() for head in (plan.safe, plan.risky))
+        share = bank.risky_share(plan, self.starts, samples) if plan.share else None
+        policy = GridPolicy(self.states, row_of, safe, risky, share, plan.bin, sign * bank.grid.unit)
+        lam = plan.lam * aim.tail if plan.feasible else None
+        return Proposal(policy, float(bank.grid.budgets[plan.bin]), lam, plan.feasible)

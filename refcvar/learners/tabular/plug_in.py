@@ -1,0 +1,74 @@
+"""`plug-in`: count what each action leads to, and solve that estimated model exactly."""
+
+import dataclasses
+from collections.abc import Iterator
+from fractions import Fraction
+
+import numpy as np
+
+from dp.build import from_columns
+from dp.exact import Column, Number
+from dp.goals import Goal
+from dp.lattice_policy import RoundedPolicy
+from dp.model import Model
+from dp.solve import solve
+from refcvar.learners.run import Proposal, Task
+from refcvar.learners.tabular.explorer import Explorer, TabularSettings
+from refcvar.learners.tabular.policy import SolvedMemoryPolicy, SolvedPolicy
+from refcvar.learners.tabular.samples import END, Samples
+from refcvar.learners.tabular.training import run
+
+_FEWEST_TRIES = 30
+
+
+def train(task: Task, settings: TabularSettings) -> TabularSettings:
+    return run(task, settings, PlugIn(task, settings))
+
+
+class PlugIn:
+    """While it gathers data, the bank stands in for the solver: swept over all counts, it solves the same estimate."""
+
+    def __init__(self, task: Task, settings: TabularSettings) -> None:
+        self.task, self.settings, self.explorer = task, settings, Explorer(task, settings)
+        self.samples = Samples(*np.zeros((2, 0), np.int64), *np.zeros((3, 0)))
+
+    def learn(self, steps: int) -> Iterator[None]:
+        for batch in self.explorer.batches(steps):
+            self.samples = self.samples.plus(batch.samples)
+            self.explorer.learn(self.samples, retain=0.0)
+            yield
+
+    def propose(self, goal: Goal, *, final: bool = True) -> Proposal:
+        on_grid = self.explorer.proposal(goal, self.samples)
+        if not final:
+            return on_grid
+        model = self.estimate()
+        best = solve(model, goal, max_size=self.settings.memory_mb * 100_000)
+        wrap = SolvedMemoryPolicy if isinstance(best.policy, RoundedPolicy) else SolvedPolicy
+        policy = wrap(best.policy, len(model.states) - 1, on_grid.policy)  # type: ignore[arg-type]
+        nu = None if best.nu is None else model.constraint_sign * best.nu
+        return Proposal(policy, nu, best.lam, attainable=best.best_risk is None)
+
+    def estimate(self) -> Model:
+        """An action that was seldom tried is left out, since the solver would seize on its luck."""
+        simulator, explorer, samples = self.task.simulator, self.explorer, self.samples
+        end, actions = len(explorer.visits), simulator.actions
+        tries = np.bincount(samples.pair, samples.seen, end * actions).reshape(end, actions)
+        trusted = (tries >= np.minimum(_FEWEST_TRIES, tries.max(axis=1, keepdims=True))).ravel()
+        pair, after, constraint, cost, seen = (column[trusted[samples.pair]] for column in samples)
+        values, index = np.unique(constraint, return_inverse=True)
+        paid = Column([_as_written(value) for value in values.tolist()], index, constraint)
+        outcomes = pair // actions, pair % actions, np.where(after == END, end, after)
+        model = from_columns(range(end + 1), range(actions), *outcomes, seen / tries.ravel()[pair], cost, paid)
+        start = {
+            int(state): explorer.starts[state] / explorer.starts.sum() for state in np.flatnonzero(explorer.starts)
+        }
+        horizon = None if simulator.endless else explorer.steps
+        model = dataclasses.replace(model, constraint_sign=simulator.constraint_sign)
+        return model.with_options(start=start, horizon=horizon, discount=_as_written(float(simulator.discount)))
+
+
+def _as_written(value: float) -> Number:
+    """1/3 for the float nearest to it, so that three of them reach a threshold of 1."""
+    simple = Fraction(value).limit_denominator(10_000)
+    return simple if float(simple) == value else value

@@ -1,0 +1,81 @@
+"""The policies that our learners return. Their `state` is the simulator's observation."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from dp.arrays import Floats
+from dp.lattice_policy import RoundedPolicy
+from dp.policy import MemoryPolicy, Policy
+from refcvar.learners.tabular.samples import States
+
+
+@dataclass(frozen=True, eq=False)
+class GridPolicy(Policy):
+    """Plays `risky[row, bin]` with `share[row, bin]`, else `safe[row, bin]`, at the bin nearest to the budget.
+
+    Where it has learned nothing, it plays the legal actions alike.
+    """
+
+    states: States
+    row_of: np.ndarray
+    safe: np.ndarray
+    risky: np.ndarray
+    share: np.ndarray | None
+    first_bin: int
+    signed_unit: float
+
+    @property
+    def reads_spent(self) -> bool:  # type: ignore[override]
+        return bool(self.safe.shape[1] > 1)
+
+    def __call__(self, step: int, state: Any, spent: Floats) -> Floats:
+        number = self.states.known(step, state)
+        met = (number >= 0) & (number < self.row_of.shape[1])
+        row = np.where(met, self.row_of[min(step, len(self.row_of) - 1), number * met], -1)
+        cell = np.rint(self.first_bin - np.divide(spent, self.signed_unit)).clip(0, self.safe.shape[1] - 1).astype(int)
+        share = 0.0 if self.share is None else self.share[row, cell].astype(float)
+        result, every = np.zeros((len(number), self.states.actions)), np.arange(len(number))
+        result[every, self.safe[row, cell]] = 1 - share
+        result[every, self.risky[row, cell]] += share
+        if (lost := row < 0).any():
+            legal = np.where(met[lost, None], self.states.legal[number[lost] * met[lost]], True)
+            result[lost] = legal / np.maximum(legal.sum(axis=1, keepdims=True), 1)
+        return result
+
+
+class SolvedPolicy(Policy):
+    """The optimum of an estimated model, with a `fallback` for situations that the estimate cannot reach."""
+
+    def __init__(self, solved: Policy, states: int, fallback: GridPolicy) -> None:
+        self.solved, self.states, self.fallback = solved, states, fallback
+        self.reads_spent = solved.reads_spent or fallback.reads_spent
+
+    def __call__(self, step: int, state: Any, spent: Floats) -> Floats:
+        return self._play(step, state, np.asarray(spent, float), 1.0)
+
+    def _play(self, step: int, state: Any, spent: Floats, unit: float) -> Floats:
+        number = self.fallback.states.known(step, state)
+        met, spent = (number >= 0) & (number < self.states), np.broadcast_to(spent, len(number))
+        result = self.solved(step, number * met, spent) * met[:, None]
+        if (lost := ~result.any(axis=1)).any():
+            result[lost] = self.fallback(step, [state[index] for index in np.flatnonzero(lost)], spent[lost] * unit)
+        return result
+
+
+class SolvedMemoryPolicy(SolvedPolicy, MemoryPolicy):
+    """The same where the estimate was solved on a rounded lattice, whose memory it keeps."""
+
+    solved: RoundedPolicy
+
+    def __init__(self, solved: RoundedPolicy, states: int, fallback: GridPolicy) -> None:
+        super().__init__(solved, states, fallback)
+        self.reads_spent = False
+
+    def __call__(self, step: int, state: Any, spent: Floats) -> Floats:
+        lattice = self.solved.choices.lattice
+        return self._play(step, state, np.asarray(spent, float), float(lattice.model.constraint_sign * lattice.unit))
+
+    def remember(self, step: int, memory: Floats, constraint: Floats) -> Floats:
+        return self.solved.remember(step, memory, constraint)
