@@ -35,5 +35,7 @@ def test_each_line_counts_as_often_as_it_arrives_and_elsewhere_the_safe_one_play
     )
     policy = route.policy(Mixture(0, Line(10, 1.8, 0), Line(0, 0, 0.85), share, 1.8 / 0.85))
     states = np.array([MODEL.state_index("middle"), MODEL.state_index("aside")])
-    risky = policy(2, states, np.zeros(2))[:, list(MODEL.actions).index("risky")]
+    played = policy(2, states, np.zeros(2))
+    assert played.sum(axis=1) == approx(1)
+    risky = played[:, list(MODEL.actions).index("risky")]
     assert risky == approx([0.85 * share / (0.85 * share + 0.1 * (1 - share)), 0])

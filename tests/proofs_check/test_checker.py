@@ -228,3 +228,37 @@ def test_the_checker_runs_alone_on_the_standard_library(two_arm, tmp_path):
     assert done.stdout.endswith("optimum: 3/2 (about 1.5)\nverified: optimal\n")
     assert '"bound": "4"' in done.stdout
     assert [check(bad).returncode for bad in (two_arm | {"optimum": "1"}, {})] == [1, 2]
+
+
+@pytest.mark.parametrize("bound", [2, 3])
+def test_a_nu_that_can_meet_the_bound_even_just_is_not_ruled_out(bound):
+    """The safe arm has CVaR 2, at nu = 2."""
+    certificate = refcvar.certify(refcvar.load("two-arm"), refcvar.CVaR(confidence=0.8, bound=bound))
+    with pytest.raises(RejectedError, match="its nu is infeasible"):
+        verify(certificate | {"witnesses": [{"nu": [nu, nu], "lam": None} for nu in ("0", "2")]})
+
+
+def test_an_action_or_an_outcome_with_no_probability_changes_nothing(two_arm):
+    certificate = copy.deepcopy(two_arm)
+    certificate["model"]["outcomes"] += [
+        ["start", "risky", "end", "0", "99", "3"],
+        ["start", "ruin", "end", "1", "99", "99"],
+    ]
+    certificate["policy"] = [*playing(Fraction(1, 2)), [0, "start", None, "ruin", "0"]]
+    assert verify(certificate)["optimum"] == "3/2"
+
+
+def test_a_bound_on_rewards_is_a_floor():
+    rows = [("s", "safe", "end", 1, -2), ("s", "risky", "end", 0.9, 0), ("s", "risky", "end", 0.1, -10)]
+    model = refcvar.from_outcomes(rows, objective="reward")
+    certificate = refcvar.certify(model, refcvar.CVaR(confidence=0.8, bound=-4))
+    assert verify(certificate)["optimum"] == "-3/2"
+    with pytest.raises(RejectedError, match="breaks the bound"):
+        verify(changed(certificate, ["goal", "bound"], "4"))
+
+
+@pytest.mark.parametrize("files", [[], ["a.json", "b.json"]])
+def test_the_checker_asks_for_one_file(files):
+    command = [sys.executable, "-I", "-S", checker.__file__, *files]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert (done.returncode, done.stderr) == (2, "error: give one certificate file\n")

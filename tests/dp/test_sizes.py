@@ -1,0 +1,102 @@
+"""What each route counts towards its size limit, and the work that it leaves undone."""
+
+from fractions import Fraction
+
+import numpy as np
+import pytest
+from pytest import approx
+
+from dp.build import from_outcomes
+from dp.dense_step import dense_step
+from dp.errors import TooLargeError
+from dp.evaluate import evaluate
+from dp.goals import BestCVaR, Neutral
+from dp.lattice import Lattice
+from dp.limits import Limits
+from dp.moments import Moments
+from dp.policy import StatePolicy
+from dp.search import Search, Sweep, least_risk, weights
+from dp.solve import solve
+from dp.unroll import first_arrivals, unroll
+
+
+def test_layers_that_have_grown_large_are_counted_up_to_the_horizon():
+    model = from_outcomes([("s", "go", "s", Fraction(1, 400), cost) for cost in range(400)], horizon=100)
+    with pytest.raises(TooLargeError, match=f"by step 1 .* {400 + 99 * 400**2:,} transitions"):
+        unroll(model, limit=10**6)
+
+
+def test_a_small_first_layer_is_not_counted_up_to_the_horizon():
+    rows = [("a", action, "s", 1, 0) for action in range(100)] + [("s", 0, "s", 1, 1)]
+    assert len(unroll(from_outcomes(rows, start="a", horizon=50), limit=149).target) == 149
+
+
+@pytest.mark.parametrize(("last", "horizon", "steps"), [(0, 100, 100), (49, None, 1)])
+def test_a_neutral_policy_counts_four_bytes_for_each_state_and_each_step_that_matters(last, horizon, steps):
+    rows = [(x, "go", x + 1, 1, 1) for x in range(49)] + [(49, "go", last, 1, 1)] * (last == 0)
+    model = from_outcomes(rows, start=0, horizon=horizon)
+    assert solve(model, Neutral(), max_size=2 * 50 * steps).status == "optimal"
+    with pytest.raises(TooLargeError):
+        solve(model, Neutral(), max_size=2 * 50 * steps - 1)
+
+
+@pytest.mark.parametrize("discount", [0.5, 1 - Fraction(1, 10**400)])
+def test_the_rounds_of_value_iteration_count(discount):
+    with pytest.raises(TooLargeError):
+        solve(from_outcomes([("s", "go", "s", 1, 1)], discount=discount), Neutral(), max_size=100)
+
+
+def test_an_evaluation_past_its_limit_is_refused():
+    model = from_outcomes([("s", "go", "end", 0.1, cost) for cost in range(10)], discount=0.5)
+    with pytest.raises(TooLargeError):
+        evaluate(model, StatePolicy([[1], [0]]), limit=9)
+
+
+@pytest.mark.parametrize(
+    ("moves", "dense"), [([("a", cost) for cost in range(100)], True), ([("a", 0), ("a", 1), ("b", 10**6)], False)]
+)
+def test_a_step_is_dense_only_if_its_totals_are(moves, dense):
+    rows = [("s", "go", after, Fraction(1, len(moves)), cost) for after, cost in moves]
+    model = from_outcomes([*rows, ("a", "go", "b", 1, 0), ("b", "go", "end", 1, 0)], start="s")
+    here, moments = first_arrivals(model).going, Moments(np.ones(1), np.zeros(1), np.zeros(1))
+    assert (dense_step(model, 0, here, moments, np.ones((1, 1)), spend=True, limit=1000) is not None) == dense
+
+
+def test_there_is_no_exact_lattice_for_totals_that_floats_cannot_count():
+    rows = [("s", "go", "s", 0.5, 1), ("s", "go", "s", 0.5, 2**52)]
+    assert Lattice.exact(from_outcomes(rows, horizon=3), Limits()) is None
+
+
+def test_the_lattice_for_the_best_cvar_stops_short_of_a_far_total():
+    unit = Fraction(1, 10**9)
+    rows = [("s", "safe", "end", 1, unit), ("s", "risky", "end", 0.5, 0), ("s", "risky", "end", 0.5, 10**5 * unit)]
+    best = solve(from_outcomes(rows), BestCVaR(confidence=0.8), route="lattice", max_size=10**5)
+    assert best.risk == approx(1e-9, abs=0)
+
+
+class Listed:
+    """A route whose policies are listed: `excess[candidate, policy]`. It notes the candidates that it sweeps."""
+
+    def __init__(self, mean, excess):
+        self.mean, self.excess, self.nus, self.swept = mean, excess, np.arange(float(len(excess))), []
+
+    def sweep(self, candidate, lam):
+        self.swept.append(candidate)
+        best = [np.dot(weights(lam), [self.mean, self.excess[candidate]]).argmin()]
+        return Sweep(lam, candidate, self.mean[best], self.excess[candidate, best])
+
+
+def test_a_candidate_that_can_only_tie_is_not_swept():
+    route = Listed(np.zeros(1), np.array([[2.0], [1.0], [0.0]]))
+    assert least_risk(route, 1.0)[0] == 2
+    assert 2 not in route.swept
+
+
+def test_a_gap_saves_sweeps_and_is_kept_to():
+    excess = np.linspace(0, 1, 1001)
+    routes = [Listed((1 - excess) ** 2, excess[None]) for _ in range(2)]
+    exact, rough = (
+        Search(r, np.array([0.3]), gap=gap).run().best.mean for r, gap in zip(routes, (0, 0.05), strict=True)
+    )
+    assert exact == approx(0.49) and 0.49 <= rough <= 0.54
+    assert len(routes[1].swept) < len(routes[0].swept)
