@@ -8,6 +8,7 @@ from pytest import approx
 
 from dp.bellman import BellmanRoute
 from dp.build import from_outcomes
+from dp.evaluate import evaluate
 from dp.lattice import Lattice
 from dp.lattice_route import LatticeRoute
 from dp.limits import Limits
@@ -39,3 +40,21 @@ def test_each_line_counts_as_often_as_it_arrives_and_elsewhere_the_safe_one_play
     assert played.sum(axis=1) == approx(1)
     risky = played[:, list(MODEL.actions).index("risky")]
     assert risky == approx([0.85 * share / (0.85 * share + 0.1 * (1 - share)), 0])
+
+
+@pytest.mark.parametrize("threshold", [-2, 0, 1])
+def test_a_mixture_has_the_average_of_the_laws_of_its_lines(threshold):
+    rows = [("s", stake, "s", p, won * stake) for stake in range(3) for p, won in ((0.6, -1), (0.4, 1))]
+    model = from_outcomes(rows, horizon=4)
+    level = Fraction(threshold)
+    for route in (
+        LatticeRoute(Lattice.exact(model, Limits()), level, chance=True),
+        BellmanRoute(unroll(model), level, chance=True),
+    ):
+        mixtures = (Mixture(0, Line(9, 0, 0), Line(1, 0, 0), share, 0) for share in (0, 0.25, 1))
+        safe, mixed, risky = (evaluate(model, route.policy(mixture)) for mixture in mixtures)
+        assert safe.mean != risky.mean
+        assert mixed.mean == approx(0.75 * safe.mean + 0.25 * risky.mean)
+        for total in range(-8, 9):
+            low, high = (line.law.tail_probability(total) for line in (safe, risky))
+            assert mixed.law.tail_probability(total) == approx(0.75 * low + 0.25 * high)

@@ -138,3 +138,17 @@ def test_an_endless_policy_minds_the_constraint_before_it_turns_neutral():
     model = from_outcomes(rows, start="s", discount=0.5)
     policy = solve(model, Chance(threshold=9, bound=0.05), tolerance=0.1).policy
     assert policy(0, np.array([model.state_index("s")]), np.zeros(1))[0] == approx([0.5, 0.5])
+
+
+def test_a_tolerance_is_from_zero_up_to_one():
+    model, goal = from_outcomes(ARMS), CVaR(confidence=0.8, bound=4)
+    assert solve(model, goal, tolerance=0).mean == approx(1.5)
+    with pytest.raises(InputError, match="tolerance is 1"):
+        solve(model, goal, tolerance=1)
+
+
+@pytest.mark.parametrize("route", ["lattice", "rounded"])
+@pytest.mark.parametrize("goal", [CVaR(confidence=0.5, bound=-1), BestCVaR(confidence=0.5)])
+def test_a_reward_of_nothing_is_not_minus_zero(route, goal):
+    best = solve(from_outcomes([("s", "go", "end", 1, 0)], objective="reward"), goal, route=route)
+    assert not np.signbit([best.lower, best.upper, *(best.guaranteed or ())]).any()
