@@ -103,6 +103,7 @@ def _best_block(
     """The mean, excess and number of the best action, at `LANES` budgets."""
     means, excesses = layers.values[1 - step % 2, 0], layers.values[1 - step % 2, 1]
     first_pair, zero, minus_one = _u(t.first_pair[state]), spread(0.0), spread(-1.0)
+    sloped = layers.slope != 0
     first, best_mean, best_excess, slots = _u(t.first_outcome[first_pair]), zero, zero, zero
     for pair in range(first_pair, _u(t.first_pair[state + 1])):
         mean, excess, missing = spread(layers.weight[step] * t.mean_cost[pair]), zero, 0.0
@@ -112,7 +113,8 @@ def _best_block(
             source = reads[read, 2] + min(max(offset, -LANES), reads[read, 1])
             mean = multiply_add(spread(p), load(means, source), mean)
             excess = multiply_add(spread(p), load(excesses, source), excess)
-            missing += p * max(-LANES - offset, 0)
+            if sloped and offset < -LANES:
+                missing -= p * (LANES + offset)
         excess = multiply_add(spread(layers.slope), spread(missing), excess)
         # Comparing differences lets the mean decide between equal excesses, however large their price.
         loss = multiply_add(spread(on_excess), multiply_add(minus_one, best_excess, excess), zero)

@@ -122,9 +122,12 @@ class Search:
     def run(self) -> "Search":
         while True:
             open_bounds = np.where(self.settled, math.inf, self.lower)
-            if not (open_bounds < self._cutoff).any():
+            if (open_bounds < self._cutoff).any():
+                self._refine(self._next_candidate(open_bounds))
+            elif self.best and not self.gap and not self.settled[self.best.candidate]:
+                self._refine(self.best.candidate)  # Its value is proved, but its `lam` is not yet a dual optimum.
+            else:
                 return self
-            self._refine(self._next_candidate(open_bounds))
 
     @property
     def lower_bound(self) -> float:

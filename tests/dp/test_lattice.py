@@ -5,7 +5,7 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from pytest import approx
 
@@ -14,7 +14,9 @@ from dp import evaluate as evaluation
 from dp import lattice_route
 from dp.errors import InputError, TooLargeError
 from dp.goals import BestCVaR, Chance, CVaR, Neutral
+from dp.lp import OccupationLP
 from dp.solve import solve
+from dp.unroll import unroll
 from tests.dp.test_solve import check
 from tests.strategies import cases, questions, scrambled
 
@@ -63,6 +65,22 @@ def test_the_lattice_and_the_unrolled_route_agree(seed, costs, share):
     model = random_model(seed, low=costs[0], high=costs[1], objective="reward" if seed % 2 else "cost")
     for goal in binding_goals(model, share):
         assert_same(solve(model, goal, route="lattice"), solve(model, goal, route="bellman"))
+
+
+@pytest.mark.parametrize("route", ["lattice", "bellman"])
+@given(st.integers(0, 2**32), st.sampled_from([0, 0.5]))
+@example(1451, 0.5)
+def test_the_reported_multiplier_is_a_dual_optimum(route, seed, share):
+    model = random_model(seed, states=5, horizon=5)
+    lp = OccupationLP(unroll(model))
+    for goal in binding_goals(model, share)[:2]:
+        best = solve(model, goal, route=route)
+        if best.status == "optimal":
+            chance = isinstance(goal, Chance)
+            risk = lp.reaches(goal.threshold) if chance else best.nu + lp.excess(Fraction(best.nu)) / 0.2
+            penalty = best.lam * (risk - goal.bound)
+            least = lp.minimise(lp.cost + penalty @ lp.ending).value + penalty @ lp.ends_at_once
+            assert least == approx(best.mean, abs=1e-7 * (1 + best.lam))
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -83,10 +83,12 @@ class Bank:
         grid = grid_for(*common, min(room, self.most_bins, max(4 * affordable, 128)))
         if not grid.exact:
             grid = grid_for(*common, min(room, self.most_bins, max(affordable, 128)))
+        if grid.exact or self.grid.exact:
+            return grid
         old = self.grid.budgets
         # Interpolating blurs what has been learned, so a grid that still serves is kept.
         serves = old[0] <= grid.budgets[0] + grid.unit and old[-1] >= grid.budgets[-2] - grid.unit
-        return self.grid if not (grid.exact or self.grid.exact) and serves and self.grid.bins <= room else grid
+        return self.grid if serves and self.grid.bins <= room else grid
 
     def _regridded(self, values: np.ndarray, old: Grid) -> np.ndarray:
         if old == self.grid:

@@ -20,12 +20,14 @@ from refcvar.learners.tabular.samples import Batch, Samples, States
 # Heads price the excess at 0, at these distances in the logarithm from the best guess, and at nearly everything.
 _LOG_OFFSETS = np.array([-2, -1, -0.45, -0.15, 0, 0.15, 0.45, 1, 2])
 _SAFEST = 1e3
-_HOPES = np.array([0.3, 1.0])
+# In standard errors: how hopeful the exploring heads are about an action, and how wary the others.
+_HOPES = np.array([0.15, 0.6])
 _CAUTION = 0.5
 _ROUNDS, _FIRST_SHARE = 20, 0.004
 _PLANS = 200
-_NOVELTY, _SLIPS = 20, 1.0
-_PLANNED = 0.5
+# A state with n visits acts at random with probability sqrt(_NOVELTY / n), and an episode _SLIPS times besides.
+_NOVELTY, _SLIPS = 40, 1.0
+_PLANNED, _ROAMING = 0.4, 0.15
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,6 +36,7 @@ class TabularSettings(Settings):
 
     bins: int = 1024
     memory_mb: int = 1000
+    assurance: float | None = None
 
 
 class Explorer:
@@ -108,13 +111,13 @@ class Explorer:
         return self.bank.plan(aim, self.starts, self.judges, margin=1 + math.sqrt(self.episode_length))
 
     def _behaviour(self) -> Behaviour:
-        """Half of the episodes follow the plan, a third the hopeful heads, and the rest any head from any budget."""
+        """Some episodes follow the plan, some roam with any head from any budget, and the rest are hopeful."""
         bank, best, rng = self.bank, self.best, self.task.rng
         u = np.linspace(0, 1, _PLANS, endpoint=False)
         planned = np.where(u < _PLANNED * np.clip(best.share, 0.2, 0.8), best.risky, best.safe)
         hopeful, anyone = self.judges + np.arange(_PLANS) % len(_HOPES), rng.integers(self.judges, size=_PLANS)
-        head = np.select([u < _PLANNED, u < 0.85], [planned, hopeful], anyone)
-        roaming = (u >= 0.85) & (self.aim.kind != CHANCE)
+        head = np.select([u < _PLANNED, u < 1 - _ROAMING], [planned, hopeful], anyone)
+        roaming = (u >= 1 - _ROAMING) & (self.aim.kind != CHANCE)
         budget = np.where(roaming, rng.integers(bank.grid.bins, size=_PLANS), best.bin).astype(float)
         explore = np.minimum(min(0.1, _SLIPS / self.episode_length) + np.sqrt(_NOVELTY / np.maximum(self.visits, 1)), 1)
         return Behaviour(bank.tables.row_of, bank.choices(), explore, bank.grid.unit, head, budget)

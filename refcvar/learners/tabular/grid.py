@@ -37,7 +37,7 @@ def grid_for(aim: Aim, costs: Floats, discount: float, steps: int, most_bins: in
     if unit is None or not exact:
         unit = float(high - low or np.abs(costs).max() or 1) / (most_bins - 4)
     first = math.floor(low / unit)
-    return Grid(first, math.ceil(high / unit) - first + 2, unit, exact)
+    return Grid(first, math.ceil(high / unit) - first + 2, unit, bool(exact))
 
 
 def common_unit(costs: Floats, most_bins: int) -> float | None:
