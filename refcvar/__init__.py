@@ -29,6 +29,8 @@ _HOMES = {
     "refcvar.learners.schedules": ("Schedule",),
     "refcvar.learning": ("learn",),
     "refcvar.loading": ("load",),
+    "refcvar.scoreboard": ("Scoreboard", "scores"),
+    "refcvar.scoring": ("Score", "Yardstick", "score"),
     "refcvar.simulators.base": ("Simulator", "Step"),
 }
 _HOME_OF = {name: module for module, names in _HOMES.items() for name in names}

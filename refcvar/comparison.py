@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from dp.errors import InputError
 from dp.exact import Number, whole
 from dp.goals import Chance, CVaR, Goal, Neutral
 from dp.limits import MAX_SIZE
@@ -16,13 +15,11 @@ from dp.solution import Solution
 from dp.solve import TOLERANCE, solve
 from refcvar.buying import Buying, buying
 from refcvar.grading import Grade, graded
-from refcvar.learners import ALGORITHMS
 from refcvar.learners.run import Progress
-from refcvar.learning import planned_steps
 from refcvar.lineup import line_up
 from refcvar.measuring import Effort, Reading, measure_optimum
-from refcvar.trials.choices import shared_out
-from refcvar.trials.parallel import run_all
+from refcvar.trials.choices import learner_names, pursuits, shared_out
+from refcvar.trials.parallel import finish
 from refcvar.trials.store import Store
 from refcvar.trials.trial import Finished, Point, RunSummary, Trial
 
@@ -81,15 +78,22 @@ class Group:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Comparison:
-    """Printing it gives the table. `comparison["pg-cvar"]` is a row."""
+    """Printing it gives the table. `comparison["pg-cvar"]` is a row.
+
+    A learner with two goals has two rows: `comparison["plug-in"]` is the first, and `["plug-in", "chance"]` the other.
+    """
 
     model: Model
     groups: tuple[Group, ...]
     seeds: int
     paper: bool = False
 
-    def __getitem__(self, name: str) -> Row:
-        return {row.name: row for group in self.groups for row in group.rows}[name]
+    def __getitem__(self, key: str | tuple[str, str]) -> Row:
+        for group in self.groups:
+            for row in group.rows:
+                if key in (row.name, (row.name, group.kind)):
+                    return row
+        raise KeyError(key)
 
     def readings(self, result: Result) -> dict[str, Reading]:
         """A result under every risk measure of the comparison, whichever goal its policy pursued."""
@@ -132,7 +136,7 @@ def compare(
     tolerance: Number = TOLERANCE,
     max_size: Number = MAX_SIZE,
 ) -> Comparison:
-    """Solve the risk-neutral, CVaR and chance goals, and run each learner on its own with seeds `0 .. seeds - 1`.
+    """Solve the risk-neutral, CVaR and chance goals, and run each learner on those it pursues, with seeds from 0.
 
     `goal` is a CVaR goal, a chance goal or a list of both. The one that is missing is a built-in's own, or is derived
     from the other. `steps` is the budget of each run, and `settings` has keys `NAME` or `ALGORITHM.NAME`. `paper`
@@ -144,69 +148,32 @@ def compare(
     """
     count = whole((PAPER_SEEDS if paper else 1) if seeds is None else seeds, "seeds")
     workers = None if jobs is None else whole(jobs, "jobs")
-    names = _names(model, algorithms, paper)
+    names = learner_names(model, algorithms, paper=paper)
     optimum = functools.cache(functools.partial(solve, model, tolerance=tolerance, max_size=max_size))
     goals = line_up(model, goal, optimum)
-    pursued = _assign(names, list(goals), insist=algorithms is not None)
+    pursued = pursuits(names, list(goals), insist=algorithms is not None)
     given = {**({} if steps is None else {"steps": steps}), **(settings or {})}
     chosen = shared_out(model, list(pursued), given, paper=paper)
     # A model that is too large is refused here, before any learning.
     effort = Effort.beside([optimum(one) for one in goals], tolerance, max_size)
     exact = {one: _optimum_row(optimum(one), list(goals), effort) for one in goals}
     trials = [
-        Trial(name, pursued[name], seed, *chosen[name], tuple(goals), effort)
+        Trial(name, one, seed, *chosen[name], tuple(goals), effort)
         for name in pursued
+        for one in pursued[name]
         for seed in range(count)
     ]
-    finished = _finish(model, trials, None if store is None else Store(store, model), workers, progress)
+    finished = finish(model, trials, None if store is None else Store(store, model), workers, progress)
 
-    def row(name: str) -> Row:
-        best = optimum(pursued[name])
-        return Row(name, tuple(_result(finished[trial], best) for trial in trials if trial.algorithm == name))
+    def row(name: str, one: Goal) -> Row:
+        own = (trial for trial in trials if (trial.algorithm, trial.goal) == (name, one))
+        return Row(name, tuple(_result(finished[trial], optimum(one)) for trial in own))
 
     groups = (
-        Group(optimum(one), origin, exact[one], tuple(row(name) for name in pursued if pursued[name] == one))
+        Group(optimum(one), origin, exact[one], tuple(row(name, one) for name in pursued if one in pursued[name]))
         for one, origin in goals.items()
     )
     return Comparison(model, tuple(groups), count, paper)
-
-
-def _names(model: Model, algorithms: str | Sequence[str] | None, paper: bool) -> list[str]:
-    if algorithms is None:
-        return [name for name, algorithm in ALGORITHMS.items() if algorithm.from_paper or not paper]
-    names = [algorithms] if isinstance(algorithms, str) else list(algorithms)
-    for name in names:
-        planned_steps(model, name)  # Refuses an unknown name.
-    return names
-
-
-def _assign(names: list[str], goals: list[Goal], *, insist: bool) -> dict[str, Goal]:
-    """The first goal that each learner can pursue."""
-    pursued = {}
-    for name in names:
-        fitting = [goal for goal in goals if isinstance(goal, ALGORITHMS[name].goals)]
-        if fitting:
-            pursued[name] = fitting[0]
-        elif insist:
-            raise InputError(
-                f"{name} needs a risk constraint; give --cvar and --confidence, or --chance and --threshold"
-            )
-    return pursued
-
-
-def _finish(
-    model: Model, trials: list[Trial], store: Store | None, jobs: int | None, progress: Progress | None
-) -> dict[Trial, Finished]:
-    done = {trial: found for trial in trials if store and (found := store.find(trial))}
-
-    def keep(trial: Trial, finished: Finished) -> None:
-        done[trial] = finished
-        if store:
-            store.keep(trial, finished)
-
-    if missing := [trial for trial in trials if trial not in done]:
-        run_all(model, missing, keep, jobs, progress)
-    return done
 
 
 def _optimum_row(best: Solution, goals: list[Goal], effort: Effort) -> Row:

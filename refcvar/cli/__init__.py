@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from dp.errors import InputError
-from refcvar.cli import compare, frontier, learn, problems, solve, verify
+from refcvar.cli import compare, frontier, learn, problems, scores, solve, verify
 from refcvar.version import __version__
 
 COMMANDS = {
@@ -20,6 +20,7 @@ COMMANDS = {
     "frontier": frontier,
     "learn": learn,
     "compare": compare,
+    "scores": scores,
     "verify": verify,
     "problems": problems,
 }

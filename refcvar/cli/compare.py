@@ -1,6 +1,7 @@
 """Grade every learner beside the optima, with a table and figures."""
 
 from argparse import ArgumentParser, Namespace
+from collections.abc import Iterable
 from pathlib import Path
 
 from dp.errors import InputError
@@ -19,13 +20,7 @@ from refcvar.cli.output import exit_status, print_facts, print_json, progress_ba
 def add_options(parser: ArgumentParser) -> None:
     add_problem(parser)
     add_limits(parser)
-    parser.add_argument(
-        "--algorithms",
-        "--algorithm",
-        metavar="A,B",
-        action="append",
-        help="the learners to run (default: all that fit)",
-    )
+    add_algorithms(parser)
     parser.add_argument("--seeds", metavar="N", help="run each learner with N seeds (default: 1, or 5 with --paper)")
     parser.add_argument("--steps", metavar="N", help="the budget of each run in simulator steps, such as 2e7")
     add_settings(parser, "change a setting of every learner that has it, or of one as ALGORITHM.NAME=VALUE; repeatable")
@@ -34,18 +29,35 @@ def add_options(parser: ArgumentParser) -> None:
     parser.add_argument("--out", metavar="DIR", type=Path, help="where the files go (default: results/<model name>)")
 
 
+def add_algorithms(parser: ArgumentParser) -> None:
+    explanation = "the learners to run (default: all that fit)"
+    parser.add_argument("--algorithms", "--algorithm", metavar="A,B", action="append", help=explanation)
+
+
+def listed(texts: list[str] | None) -> list[str] | None:
+    """The items of an option that may be repeated, or hold commas."""
+    return texts and [item.strip() for item in ",".join(texts).split(",")]
+
+
+def check_folder(folder: Path, files: Iterable[str], models: Iterable[str]) -> None:
+    from refcvar.files import check_writable
+
+    check_writable(folder)
+    written = [(folder / name).resolve() for name in files]
+    for model in models:
+        if Path(model).resolve() in written:
+            raise InputError(f"the results would replace the model file {model!r}; choose another --out")
+
+
 def run(options: Namespace) -> int:
     from refcvar.comparison import compare
-    from refcvar.files import check_writable
     from refcvar.report.folder import FILES, write_report
     from refcvar.report.records import comparison_record
 
     goals, model = read_goals(options), read_model(options)
     folder = options.out or Path("results", Path(model.name).stem)
-    check_writable(folder)
-    if Path(options.model).resolve() in [(folder / name).resolve() for name in FILES]:
-        raise InputError(f"the results would replace the model file {options.model!r}; choose another --out")
-    names = options.algorithms and [name.strip() for name in ",".join(options.algorithms).split(",")]
+    check_folder(folder, FILES, [options.model])
+    names = listed(options.algorithms)
     with progress_bar("Comparing") as progress:
         comparison = compare(
             model, goals, algorithms=names, seeds=options.seeds, steps=options.steps, settings=read_settings(options),

@@ -52,10 +52,9 @@ def _panel(axes: Axes, group: Group, quantity: str) -> None:
     for row in group.learners:
         several = len(row.results) > 1
         for result in row.results:
-            values = [getattr(point, quantity) for point in result.curve]
-            if None not in values:
+            if points := [point for point in result.curve if getattr(point, quantity) is not None]:
                 label = _label(row) if result is row.typical else None
-                steps = [point.steps for point in result.curve]
+                steps, values = [point.steps for point in points], [getattr(point, quantity) for point in points]
                 axes.plot(
                     steps,
                     values,

@@ -19,8 +19,8 @@ FAINTEST = 1e-4
 def draw(comparison: Comparison) -> Figure | None:
     """Only exact laws are drawn. None if there are none, as in a risk-neutral comparison or an endless model."""
     groups, sign = comparison.groups, comparison.model.constraint_sign
-    laws = {row.name: law for group in groups for row in group.rows if (law := row.typical.grade.law)}
-    groups = tuple(group for group in groups if any(row.name in laws for row in group.rows))
+    laws = {row: law for group in groups for row in group.rows if (law := row.typical.grade.law)}
+    groups = tuple(group for group in groups if any(row in laws for row in group.rows))
     if not laws:
         return None
     figure = new_figure(comparison, f"exact distributions{seed_note(comparison)}", 4.4 * len(groups), 6.4)
@@ -28,13 +28,13 @@ def draw(comparison: Comparison) -> Figure | None:
     floor = min([FAINTEST, *(mass / 10 for group in groups if (mass := _tail_size(group)))])
     edges = _edges(list(laws.values()), [level for group in groups if (level := _level(group)) is not None], floor)
     for group, (bulk, tail) in zip(groups, axes.T, strict=True):
-        for row in (row for row in group.rows if row.name in laws):
+        for row in (row for row in group.rows if row in laws):
             ink = EXACT if row is group.exact else colour(row.name)
-            _histogram(bulk, laws[row.name], edges, row.name, ink)
-            _tail(tail, laws[row.name], edges, ink)
+            _histogram(bulk, laws[row], edges, row.name, ink)
+            _tail(tail, laws[row], edges, ink)
             if isinstance(group.goal, CVaR):
                 tail.plot(
-                    group.goal.risk(laws[row.name]),
+                    group.goal.risk(laws[row]),
                     _tail_size(group),
                     "D",
                     color=ink,

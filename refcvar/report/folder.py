@@ -4,6 +4,7 @@ import io
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 import matplotlib.style
 from matplotlib.figure import Figure
@@ -18,6 +19,7 @@ from refcvar.version import __version__
 
 # How a PNG says that refcvar drew it.
 SIGNATURE = b"tEXtSoftware\0refcvar "
+Drawn = TypeVar("Drawn")
 
 
 def write_report(comparison: Comparison, folder: str | Path) -> list[Path]:
@@ -44,14 +46,14 @@ def _results_csv(comparison: Comparison) -> str:
 
 
 def _curves_csv(comparison: Comparison) -> str:
-    return csv_text(curve_records(comparison), ("policy", "seed", *Point._fields))
+    return csv_text(curve_records(comparison), ("policy", "seed", *Point._fields, "goal"))
 
 
-def _png(draw: Callable[[Comparison], Figure | None], comparison: Comparison) -> bytes:
+def png(draw: Callable[[Drawn], Figure | None], subject: Drawn) -> bytes:
     """Empty if the figure does not apply."""
     picture = io.BytesIO()
     with matplotlib.style.context(["default", STYLE]):
-        if figure := draw(comparison):
+        if figure := draw(subject):
             figure.savefig(picture, format="png", metadata={"Software": f"refcvar {__version__}"})
     return picture.getvalue()
 
@@ -60,7 +62,7 @@ FILES: dict[str, Callable[[Comparison], str | bytes]] = {
     "comparison.csv": _results_csv,
     "comparison.json": lambda comparison: json_text(comparison_record(comparison)),
     "curves.csv": _curves_csv,
-    "distributions.png": partial(_png, distributions.draw),
-    "curves.png": partial(_png, curves.draw),
-    "maps.png": partial(_png, maps.draw),
+    "distributions.png": partial(png, distributions.draw),
+    "curves.png": partial(png, curves.draw),
+    "maps.png": partial(png, maps.draw),
 }

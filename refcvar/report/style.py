@@ -28,10 +28,13 @@ def colour(algorithm: str) -> str:
 
 def new_figure(comparison: Comparison, title: str, width: float, height: float) -> Figure:
     figure = Figure(figsize=(max(width, NARROWEST_INCHES), height + 0.5), layout="constrained")
-    # The bundled font has no glyphs for many scripts, so those are written as escapes and not as empty boxes.
-    name = comparison.model.name.encode("latin-1", "backslashreplace").decode("latin-1")
-    figure.suptitle(f"{name}: {title}", fontweight="bold")
+    figure.suptitle(f"{drawable(comparison.model.name)}: {title}", fontweight="bold")
     return figure
+
+
+def drawable(name: str) -> str:
+    """The bundled font has no glyphs for many scripts, so those are written as escapes and not as empty boxes."""
+    return name.encode("latin-1", "backslashreplace").decode("latin-1")
 
 
 def goal_title(group: Group) -> str:

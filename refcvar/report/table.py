@@ -59,7 +59,7 @@ def _notes(comparison: Comparison) -> str:
     notes = "Figures come from exact evaluation, not from sampling." if exact else INEXACT_NOTES
     notes += " The gap is how much worse the mean is than the optimum of the same block"
     if len(comparison.groups) == 1:
-        notes += ". The constrained learners run only under a CVaR or chance goal."
+        notes += ". The paper's constrained learners run only under a CVaR or chance goal."
     else:
         notes += "; only a policy that breaks its bound can have a negative gap." if exact else "."
     if short := [row.name for row in rows if _stopped_short(comparison, row)]:

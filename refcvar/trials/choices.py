@@ -1,4 +1,4 @@
-"""Which of a comparison's settings go to which learner."""
+"""Which learners run, on which goals and with which settings."""
 
 import dataclasses
 from collections.abc import Mapping, Sequence
@@ -6,11 +6,38 @@ from typing import Any
 
 from dp.errors import InputError
 from dp.exact import whole
+from dp.goals import Goal, Neutral
 from dp.model import Model
 from refcvar.learners import ALGORITHMS
 from refcvar.learners.paper import paper_sizes
 from refcvar.learning import planned_steps
 from refcvar.lineup import own_goals
+
+
+def learner_names(model: Model, algorithms: str | Sequence[str] | None, *, paper: bool = False) -> list[str]:
+    allowed = [name for name, algorithm in ALGORITHMS.items() if algorithm.from_paper or not paper]
+    if algorithms is None:
+        return allowed
+    names = [algorithms] if isinstance(algorithms, str) else list(algorithms)
+    for name in names:
+        planned_steps(model, name)  # Refuses an unknown name.
+        if name not in allowed:
+            raise InputError(f"{name} is not one of the paper's learners; leave it out, or leave out --paper")
+    return names
+
+
+def pursuits(names: Sequence[str], goals: Sequence[Goal], *, insist: bool) -> dict[str, list[Goal]]:
+    """The risk goals that each learner can pursue, or else the neutral one."""
+    pursued: dict[str, list[Goal]] = {}
+    for name in names:
+        fitting = [goal for goal in goals if isinstance(goal, ALGORITHMS[name].goals)]
+        if fitting:
+            pursued[name] = [goal for goal in fitting if not isinstance(goal, Neutral)] or fitting
+        elif insist:
+            raise InputError(
+                f"{name} needs a risk constraint; give --cvar and --confidence, or --chance and --threshold"
+            )
+    return pursued
 
 
 def shared_out(

@@ -6,9 +6,11 @@ from concurrent.futures import CancelledError
 from contextlib import closing
 from typing import Any
 
+from dp.errors import InputError
 from dp.model import Model
 from refcvar.learners import ALGORITHMS
 from refcvar.learners.run import Progress
+from refcvar.trials.store import Store
 from refcvar.trials.trial import Finished, Trial, carry_out
 
 # Roughly how many steps of a batch take as long as one step that is followed by its own update.
@@ -34,12 +36,38 @@ class Tally:
                 self.progress(sum(self._done), sum(self.budgets))
 
 
-def run_all(
+def finish(
     model: Model,
     trials: Sequence[Trial],
-    keep: Callable[[Trial, Finished], None],
-    jobs: int | None = None,
-    progress: Progress | None = None,
+    store: Store | None,
+    jobs: int | None,
+    progress: Progress | None,
+    refused: Callable[[Trial, InputError], None] | None = None,
+) -> dict[Trial, Finished]:
+    """Find each trial in `store`, or make and keep it. A learner's refusal is raised, unless `refused` takes it."""
+    done = {trial: found for trial in trials if store and (found := store.find(trial))}
+
+    def keep(trial: Trial, outcome: Finished | InputError) -> None:
+        if isinstance(outcome, Finished):
+            done[trial] = outcome
+            if store:
+                store.keep(trial, outcome)
+        elif refused:
+            refused(trial, outcome)
+        else:
+            raise outcome
+
+    if missing := [trial for trial in trials if trial not in done]:
+        _run_all(model, missing, keep, jobs, progress)
+    return done
+
+
+def _run_all(
+    model: Model,
+    trials: Sequence[Trial],
+    keep: Callable[[Trial, Finished | InputError], None],
+    jobs: int | None,
+    progress: Progress | None,
 ) -> None:
     """Hand each trial to `keep` as it ends. The longest start first, so that no core is left alone with one of them."""
     from joblib import Parallel, delayed
@@ -58,9 +86,12 @@ def run_all(
             tally.stopped = True
 
 
-def _numbered(model: Model, trial: Trial, index: int, tally: Tally) -> tuple[int, Finished]:
-    return index, carry_out(model, trial, lambda steps, _: tally.count(index, steps))
+def _numbered(model: Model, trial: Trial, index: int, tally: Tally) -> tuple[int, Finished | InputError]:
+    try:
+        return index, carry_out(model, trial, lambda steps, _: tally.count(index, steps))
+    except InputError as refusal:
+        return index, refusal
 
 
 def _work(trial: Trial) -> int:
-    return trial.steps * (1 if hasattr(ALGORITHMS[trial.algorithm].settings, "batch") else _UPDATE_COST)
+    return trial.steps * (_UPDATE_COST if hasattr(ALGORITHMS[trial.algorithm].settings, "critic_step") else 1)

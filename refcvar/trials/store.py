@@ -20,6 +20,8 @@ from refcvar.trials.trial import Finished, Point, RunSummary, Trial
 from refcvar.version import __version__
 
 FORMAT = 2
+# The solver is among them, since a learner may call it on its own estimate.
+_LEARNING_CODE = tuple(Path(__file__).parents[2] / name for name in ("refcvar/learners", "refcvar/simulators", "dp"))
 
 
 class Store:
@@ -61,8 +63,8 @@ class Store:
             settings = _plain(ALGORITHMS[trial.algorithm].settings.changed(trial.settings))
         except _UnidentifiableError:
             return None
-        run = [trial.algorithm, trial.seed, trial.steps, trial.effort, goals, settings]
-        return _hash([__version__, _learners_source(), self._model, run])
+        run = [trial.algorithm, trial.seed, trial.steps, trial.effort, trial.brief, goals, settings]
+        return _hash([__version__, _source_hash(_LEARNING_CODE), self._model, run])
 
 
 class _UnidentifiableError(Exception):
@@ -83,10 +85,9 @@ def _plain(value: Any) -> Any:
 
 
 @functools.cache
-def _learners_source() -> str:
+def _source_hash(folders: tuple[Path, ...]) -> str:
     """In a working copy, a learner can change while the version stays."""
-    package = Path(__file__).parents[1]
-    files = sorted(file for folder in ("learners", "simulators") for file in (package / folder).rglob("*.py"))
+    files = sorted(file for folder in folders for file in folder.rglob("*.py"))
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
 
 

@@ -26,7 +26,7 @@ _DISCOUNTED_WEIGHT = 10
 class Trial:
     """A run that is yet to be made. `settings` holds only the changes to the learner's defaults.
 
-    Its policy is measured under all of `goals`, and its checkpoints under `goal`.
+    Its policy is measured under all of `goals`, and its checkpoints under `goal`. A `brief` one has no curve or map.
     """
 
     algorithm: str
@@ -36,6 +36,7 @@ class Trial:
     settings: Mapping[str, Any]
     goals: tuple[Goal, ...]
     effort: Effort
+    brief: bool = False
 
 
 class Point(NamedTuple):
@@ -62,7 +63,7 @@ class RunSummary(NamedTuple):
 
 
 class Finished(NamedTuple):
-    """All that a report needs of a run. `policy` is None once the record has been through a file."""
+    """All that a report needs of a run. `policy` is None for a brief trial, and after a trip through a file."""
 
     run: RunSummary
     measured: Measurement
@@ -78,6 +79,8 @@ def carry_out(model: Model, trial: Trial, progress: Progress | None = None) -> F
     )  # fmt: skip
     summary = RunSummary(*(getattr(run, name) for name in RunSummary._fields))
     measured = measure(model, run.policy, trial.goals, trial.effort)
+    if trial.brief:
+        return Finished(summary, measured, (), None)
     return Finished(
         summary, measured, _curve(model, run, measured, trial.effort), buying(model, run.policy), run.policy
     )

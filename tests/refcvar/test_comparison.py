@@ -30,6 +30,20 @@ def test_every_learner_is_graded_against_its_own_optimum(compared):
             assert [figures[name] for name in ("mean", "cvar", "tail_probability", "gap")] == approx(expected, abs=1e-9)
 
 
+@pytest.mark.parametrize("name", ["plug-in", "q-learning"])
+def test_a_learner_of_every_goal_has_a_row_for_each_risk_goal(compared, name):
+    assert [group.kind for group in compared.groups for row in group.rows if row.name == name] == ["CVaR", "chance"]
+    assert compared[name] is compared[name, "CVaR"] is not compared[name, "chance"]
+    assert [result.run.seed for result in compared[name, "chance"].results] == [0, 1, 2]
+    alone = compare(compared.model, Neutral(), algorithms=name, steps=STEPS)
+    assert alone[name, "neutral"].typical.grade.mean == approx(1)
+
+
+def test_the_papers_sizes_are_for_the_papers_learners():
+    with pytest.raises(InputError, match="plug-in is not one of the paper's"):
+        compare(load("stopping"), algorithms="plug-in", paper=True)
+
+
 def test_a_curve_is_the_exact_mean_of_each_checkpoint(compared):
     result = compared["pg-cvar"].typical
     history = learn(compared.model, algorithm="pg-cvar", steps=STEPS, seed=result.run.seed).history

@@ -1,7 +1,7 @@
 import numpy as np
 from pytest import approx
 
-from refcvar import FunctionPolicy, load
+from refcvar import Chance, CVaR, FunctionPolicy, load
 from refcvar.buying import buying
 from refcvar.comparison import compare
 from refcvar.report import curves, distributions, maps
@@ -18,6 +18,16 @@ def test_a_map_has_the_chance_of_reaching_and_of_buying():
     at = [model.state_index(label) for label in ("t0 price 1", "t1 price 2", "t2 price 1", "t2 price 0.25")]
     assert got.reach[at] == approx([1, 0.75 * 0.35, 0.75 * 0.35 * 0.65, 0])
     assert got.buy[at] == approx([0.25, 0, 1, np.nan], nan_ok=True)
+
+
+def test_a_learner_with_two_goals_is_drawn_with_each_goals_own_law():
+    goals = [CVaR(confidence=0.8, bound=4), Chance(threshold=10, bound=0.02)]
+    comparison = compare(load("two-arm"), goals, algorithms="q-learning", steps=50_000)
+    worst = [
+        axes.lines[line].get_ydata()[-2]
+        for axes, line in zip(distributions.draw(comparison).axes[4:], (2, 1), strict=True)
+    ]
+    assert worst == approx([0.05, 0.02], abs=0.01)
 
 
 def test_the_figures_draw_the_exact_values():

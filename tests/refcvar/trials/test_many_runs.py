@@ -130,6 +130,16 @@ def test_another_default_or_version_is_never_mixed_in(made, tmp_path, monkeypatc
     assert len(made) == 3
 
 
+def test_a_change_to_a_nested_source_file_is_never_mixed_in(made, tmp_path, monkeypatch):
+    assert any((folder / "tabular/plug_in.py").exists() for folder in store._LEARNING_CODE)
+    for text in "ab":
+        (tmp_path / text / "tabular").mkdir(parents=True)
+        (tmp_path / text / "tabular/bank.py").write_text(text)
+        monkeypatch.setattr(store, "_LEARNING_CODE", (tmp_path / text,))
+        compare(MODEL, store=tmp_path / "runs", **SMALL)
+    assert len(made) == 2
+
+
 @pytest.mark.parametrize(
     "damage", [lambda text: text[:99], lambda text: b"[]", lambda text: text.replace(b'"mean": ', b'"mean": -')]
 )

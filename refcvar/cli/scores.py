@@ -1,0 +1,48 @@
+"""Score every learner against simulator steps, with a table and a figure."""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from refcvar.cli.compare import add_algorithms, check_folder, listed
+from refcvar.cli.options import add_limits, add_problem, read_goals, read_limits, read_model
+from refcvar.cli.output import print_facts, print_json, progress_bar
+
+
+def add_options(parser: ArgumentParser) -> None:
+    add_problem(parser)
+    (problems,) = (action for action in parser._actions if action.dest == "model")
+    problems.nargs, problems.required, problems.metavar = "*", False, "PROBLEM"
+    problems.help = "CSV files or built-ins (default: every built-in with a trade-off)"
+    add_limits(parser)
+    add_algorithms(parser)
+    parser.add_argument("--seeds", metavar="N", help="run each learner with N seeds (default: 5)")
+    parser.add_argument("--steps", metavar="A,B", action="append", help="the budgets (default: 2e5,1e6,5e6,2e7)")
+    parser.add_argument("--jobs", metavar="N", help="how many runs go at once (default: one on each core)")
+    parser.add_argument(
+        "--out", metavar="DIR", type=Path, default="results/scores", help="where the files go (default: %(default)s)"
+    )
+
+
+def run(options: Namespace) -> int:
+    from refcvar.report.score_folder import FILES, write_scores
+    from refcvar.report.score_table import scoreboard_record
+    from refcvar.scoreboard import WITH_A_TRADE_OFF, scores
+
+    goals, folder = read_goals(options), options.out
+    models = [read_model(Namespace(**vars(options) | {"model": name})) for name in options.model or WITH_A_TRADE_OFF]
+    check_folder(folder, FILES, options.model)
+    with progress_bar("Scoring") as progress:
+        board = scores(
+            models, goals, algorithms=listed(options.algorithms), seeds=options.seeds, steps=listed(options.steps),
+            jobs=options.jobs, store=folder / "runs", progress=progress, **read_limits(options),
+        )  # fmt: skip
+    try:
+        if not options.json:
+            print(board, end="\n\n", flush=True)
+    finally:
+        files = write_scores(board, folder)  # Even if the pipe has closed.
+    if options.json:
+        print_json(scoreboard_record(board) | {"files": [str(file) for file in files]})
+    else:
+        print_facts([("folder", str(folder)), ("files", ", ".join(file.name for file in files))])
+    return 0
