@@ -1,5 +1,6 @@
 """Grading by rollouts, where a policy can be neither evaluated exactly nor bracketed."""
 
+import functools
 import math
 from dataclasses import dataclass
 from typing import Literal
@@ -8,20 +9,20 @@ import numpy as np
 
 from dp.arrays import Floats
 from dp.errors import InputError, TooLargeError
+from dp.evaluate import checked
 from dp.exact import Number, exact, whole
 from dp.goals import BestCVaR, Chance, CVaR, Goal, Neutral
 from dp.law import tail_mass
 from dp.model import Model
 from dp.policy import Policy
 from refcvar.intervals import Interval, probability_interval, tail_mean_interval
-from refcvar.learners.run import Aim, reaches
-from refcvar.playing import play_model, play_simulator
+from refcvar.learners.run import Aim, reaching
 from refcvar.simulators.base import Simulator, checked_simulator
 from refcvar.simulators.from_model import simulator_of
+from refcvar.simulators.playing import MOST_EPISODES, play_compiled, play_simulator
 from refcvar.version import __version__
 from refcvar.wording import aligned, risk_name
 
-MOST_EPISODES = 10_000_000
 Verdict = Literal["met", "broken", "undecided"]
 
 
@@ -43,7 +44,7 @@ class Estimate:
     cut_at: int | None
     version: str = __version__
 
-    def __str__(self) -> str:
+    def facts(self) -> list[tuple[str, str]]:
         cut = f", cut after {self.cut_at:,} steps" if self.cut_at else ""
         source = f"{self.episodes:,} episodes{cut}, seed {self.seed}, {100 * self.confidence_level:g}% intervals"
         facts = {
@@ -52,7 +53,10 @@ class Estimate:
             risk_name(self.goal): self.risk,
             "bound": self.verdict,
         }
-        return aligned([(name, str(fact)) for name, fact in facts.items() if fact is not None])
+        return [(name, str(fact)) for name, fact in facts.items() if fact is not None]
+
+    def __str__(self) -> str:
+        return aligned(self.facts())
 
 
 def estimate(
@@ -73,15 +77,15 @@ def estimate(
     if isinstance(model, Model):
         compiled = simulator_of(model)
         simulator: Simulator = compiled
-        costs, constraints = play_model(model, compiled, policy, count, rng)
+        played = play_compiled(compiled, policy, count, rng, vet=functools.partial(checked, model))
         limits = _limits(simulator, model.cost.floats)
     else:
         simulator, limits = checked_simulator(model), (-math.inf, math.inf)
-        costs, constraints = play_simulator(simulator, policy, count, rng)
-    risk = _risk(simulator, goal, constraints, level)
+        played = play_simulator(simulator, policy, count, rng)
+    risk = _risk(simulator, goal, played.constraint, level)
     return Estimate(
         goal=goal,
-        mean=tail_mean_interval(costs, 1, level, limits).times(simulator.objective_sign),
+        mean=tail_mean_interval(played.cost, 1, level, limits).times(simulator.objective_sign),
         risk=risk,
         verdict=_verdict(goal, risk, simulator.constraint_sign),
         episodes=count,
@@ -135,7 +139,7 @@ def _risk(simulator: Simulator, goal: Goal, totals: Floats, level: float) -> Int
     sign = simulator.constraint_sign
     if isinstance(goal, Chance):
         threshold = Aim.of(goal, sign, simulator.constraint_bounds).threshold
-        return probability_interval(sum(reaches(total, threshold) for total in totals.tolist()), len(totals), level)
+        return probability_interval(int(reaching(totals, threshold).sum()), len(totals), level)
     if isinstance(goal, CVaR | BestCVaR):
         limits = _constraint_limits(simulator, totals)
         return tail_mean_interval(totals, tail_mass(goal.confidence), level, limits).times(sign)

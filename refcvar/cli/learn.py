@@ -1,7 +1,7 @@
 """Train one learner and grade its policy against the optimum."""
 
 from argparse import ArgumentParser, Namespace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import refcvar
 from refcvar.cli.options import add_limits, add_problem, add_settings, read_goal, read_limits, read_model, read_settings
@@ -10,21 +10,25 @@ from refcvar.cli.output import exit_status, print_facts, print_json, progress_ba
 if TYPE_CHECKING:
     from dp.goals import Goal
     from dp.model import Model
+    from refcvar.learners.run import Run
 
 
 def add_options(parser: ArgumentParser) -> None:
     add_problem(parser)
     add_limits(parser)
-    parser.add_argument("--algorithm", metavar="NAME", help="from `refcvar problems` (default: one that fits the goal)")
+    parser.add_argument("--algorithm", metavar="NAME", help="from `refcvar problems` (default: plug-in)")
     parser.add_argument("--steps", metavar="N", help="the budget in simulator steps, such as 2e7")
     parser.add_argument("--seed", metavar="N", default="0", help="default: 0")
+    parser.add_argument("--assurance", metavar="P", help="show the bound on fresh episodes at this level, such as 0.95")
     add_settings(parser, "change a setting, such as batch=1000 or features=table; repeatable")
 
 
 def run(options: Namespace) -> int:
+    from dp.errors import TooLargeError
     from dp.exact import whole
     from refcvar.grading import grade
-    from refcvar.learning import default_algorithm, learn
+    from refcvar.learners import ALGORITHMS
+    from refcvar.learning import default_algorithm
     from refcvar.report.records import run_record
     from refcvar.report.text import run_facts
     from refcvar.trials.choices import shared_out
@@ -35,17 +39,42 @@ def run(options: Namespace) -> int:
     goal = given or _own_goal(model, options.algorithm)
     name = options.algorithm or default_algorithm(goal)
     steps, settings = shared_out(model, [name], budget | read_settings(options), paper=False)[name]
-    limits = read_limits(options)
-    with progress_line("Solving") as tell:  # First, so that a model that is too large is refused before the long work.
-        best = refcvar.solve(model, goal, progress=tell, **limits)
-    with progress_bar("Learning") as progress:
-        learned = learn(model, goal, algorithm=name, steps=steps, seed=seed, progress=progress, **settings)
+    if options.assurance is not None:
+        settings["assurance"] = options.assurance
+        ALGORITHMS[name].settings.changed(settings)  # Refused before the long work.
+    limits, choices = read_limits(options), {"algorithm": name, "steps": steps, "seed": seed, **settings}
+    try:
+        with progress_line("Solving") as tell:
+            best = refcvar.solve(model, goal, progress=tell, **limits)
+    except TooLargeError as refusal:
+        _print_estimated(model, goal, _learn(model, goal, choices), str(refusal), as_json=options.json)
+        return 0
+    learned = _learn(model, goal, choices)
+    with progress_line("Grading"):
         marks = grade(model, goal, learned.policy, optimum=best, **limits)
     if options.json:
         print_json(run_record(best, learned, marks))
     else:
         print_facts(run_facts(best, learned, marks))
     return exit_status(best)
+
+
+def _learn(model: "Model", goal: "Goal", choices: dict[str, Any]) -> "Run":
+    from refcvar.learning import learn
+
+    with progress_bar("Learning") as progress:
+        return learn(model, goal, progress=progress, **choices)
+
+
+def _print_estimated(model: "Model", goal: "Goal", learned: "Run", unsolved: str, *, as_json: bool) -> None:
+    from refcvar.report.records import estimated_run_record
+    from refcvar.report.text import estimated_run_facts
+
+    figures = refcvar.estimate(model, goal, learned.policy, seed=learned.seed)
+    if as_json:
+        print_json(estimated_run_record(model, learned, figures))
+    else:
+        print_facts(estimated_run_facts(model, learned, figures, unsolved))
 
 
 def _own_goal(model: "Model", algorithm: str | None) -> "Goal":

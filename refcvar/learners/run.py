@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dp.arrays import Floats
+from dp.arrays import Bools, Floats
 from dp.exact import exact
 from dp.goals import Chance, CVaR, Goal
 from dp.jit import inlined
@@ -51,6 +51,11 @@ def reaches(total: float, level: float) -> bool:
     return total >= level - ROUNDING * abs(level)
 
 
+def reaching(totals: Floats, level: float) -> Bools:
+    distinct, index = np.unique(totals, return_inverse=True)
+    return np.array([reaches(total, level) for total in distinct.tolist()])[index]
+
+
 class Checkpoint(NamedTuple):
     """The iterate after `steps` simulator steps, with `nu` in the user's units."""
 
@@ -69,12 +74,27 @@ class Proposal(NamedTuple):
     attainable: bool
 
 
+class Assurance(NamedTuple):
+    """What a check of `episodes` fresh episodes says of a run's policy.
+
+    With probability `level` or more, the true risk is no worse than `risk_bound`, which is in the user's units. The
+    goal's bound is `shown` if that is within it; if not, `reason` says why. An unfinished check has no `risk_bound`.
+    """
+
+    shown: bool
+    level: float
+    risk_bound: float | None
+    episodes: int
+    reason: str | None = None
+
+
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Run:
     """A finished run. `goal` is what it pursued, and `policy`, `nu` and `lam` are its last iterate.
 
     `critic` holds an actor-critic's weights `v[knot, feature]`. `attainable` is False if the samples say that no
-    policy meets the bound, and `policy` is then the safest found; the paper's learners cannot tell.
+    policy meets the bound, and `policy` is then the safest found; the paper's learners cannot tell. `assurance` is None
+    unless it was asked for.
     """
 
     algorithm: str
@@ -88,6 +108,7 @@ class Run:
     history: list[Checkpoint]
     critic: Floats | None = None
     attainable: bool | None = None
+    assurance: Assurance | None = None
     version: str = __version__
 
     def __repr__(self) -> str:
@@ -107,6 +128,7 @@ class Task:
     history: list[Checkpoint] = field(default_factory=list)
     critic: Floats | None = None
     attainable: bool | None = None
+    assurance: Assurance | None = None
 
     def __post_init__(self) -> None:
         self.aim = Aim.of(self.goal, self.simulator.constraint_sign, self.simulator.constraint_bounds)

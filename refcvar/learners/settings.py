@@ -1,4 +1,4 @@
-"""The settings of the paper's learners."""
+"""The settings of learners."""
 
 import dataclasses
 from collections.abc import Mapping
@@ -19,6 +19,8 @@ class Settings:
 
     def changed(self, given: Mapping[str, Any]) -> Self:
         names = [field.name for field in dataclasses.fields(self)]
+        if "assurance" in given and "assurance" not in names:
+            raise InputError("the paper's learners give no assurance; use the algorithm plug-in or q-learning")
         for name in given.keys() - set(names):
             raise InputError(f"this learner has no setting {name!r}; it has {', '.join(names)}")
         read = {name: _read(name, value, getattr(self, name)) for name, value in given.items() if value is not None}
@@ -63,6 +65,10 @@ def _read(name: str, value: Any, default: Any) -> Any:
         return str(value).lower() == "true"
     if isinstance(default, int) or name.endswith("knots"):
         return whole(value, name)
+    if name == "assurance":
+        if not 0 < (level := float(exact(value, name))) < 1:
+            raise InputError(f"assurance is {value}; give a probability between 0 and 1, such as 0.95")
+        return level
     if name == "features":
         return features_from(value)
     if name in ("theta", "critic"):

@@ -12,6 +12,7 @@ from refcvar.version import __version__
 
 if TYPE_CHECKING:
     from refcvar.comparison import Comparison, Group, Result, Row
+    from refcvar.estimation import Estimate
     from refcvar.grading import Grade
     from refcvar.learners.run import Run
 
@@ -56,9 +57,30 @@ def run_record(best: Solution, run: "Run", grade: "Grade") -> Record:
             name: _finite(getattr(grade, name))
             for name in ("mean_bounds", "risk_bounds", "optimum_bounds", "gap_bounds")
         }
-        | _fields(run, "algorithm", "steps", "seed", "nu", "lam", "settings")
-        | _goal_record(best.model, best.goal)
-        | _model_record(best.model)
+        | _learner_record(best.model, best.goal, run)
+    )
+
+
+def estimated_run_record(model: Model, run: "Run", estimate: "Estimate") -> Record:
+    """The keys of `run_record`, for a model that is too large to solve."""
+    mean, risk = estimate.mean, estimate.risk
+    feasible = {"met": True, None: True, "broken": False, "undecided": None}[estimate.verdict]
+    return (
+        {"mean": mean.value, "risk": risk and risk.value, "feasible": feasible, "method": "estimated"}
+        | {"mean_bounds": _finite((mean.low, mean.high)), "risk_bounds": risk and _finite((risk.low, risk.high))}
+        | dict.fromkeys(("std", "var", "optimum", "optimum_method", "optimum_bounds", "best_risk"))
+        | dict.fromkeys(("gap", "gap_method", "gap_bounds"))
+        | {"stopped_short": False}
+        | _learner_record(model, estimate.goal, run)
+    )
+
+
+def _learner_record(model: Model, goal: Goal, run: "Run") -> Record:
+    return (
+        _fields(run, "algorithm", "steps", "seed", "nu", "lam", "settings", "attainable")
+        | {"assurance": run.assurance and run.assurance._asdict()}
+        | _goal_record(model, goal)
+        | _model_record(model)
     )
 
 
@@ -82,8 +104,8 @@ def result_records(comparison: "Comparison") -> list[Record]:
 
 def curve_records(comparison: "Comparison") -> list[Record]:
     return [
-        {"policy": row.name, "seed": result.run.seed} | point._asdict()
-        for _, row, result in _results(comparison)
+        {"policy": row.name, "seed": result.run.seed} | point._asdict() | _goal_record(comparison.model, group.goal)
+        for group, row, result in _results(comparison)
         if result.run
         for point in result.curve
     ]

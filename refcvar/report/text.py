@@ -9,14 +9,16 @@ from rich.console import Console, RenderableType
 from rich.table import Table
 
 from dp.evaluate import mean_and_std
-from dp.goals import BestCVaR, Chance, Neutral
+from dp.goals import BestCVaR, Chance, Goal, Neutral
 from dp.policy import MemoryPolicy
 from dp.solution import Solution
 from refcvar.wording import STOPPED_SHORT, bracket_text, outward_text, risk_name, why_unsolved, worse_side
 
 if TYPE_CHECKING:
+    from dp.model import Model
+    from refcvar.estimation import Estimate
     from refcvar.grading import Grade
-    from refcvar.learners.run import Run
+    from refcvar.learners.run import Assurance, Run
 
 Facts = list[tuple[str, str]]
 NARROWEST = 60
@@ -40,8 +42,12 @@ def facts_text(facts: Facts) -> str:
 
 
 def problem_facts(best: Solution) -> Facts:
+    return _reading_facts(best.model, best.goal)
+
+
+def _reading_facts(model: "Model", goal: Goal) -> Facts:
     """How the model and the goal were read."""
-    return [("model", best.model.describe()), ("goal", best.goal.describe(best.model.constraint_sign))]
+    return [("model", model.describe()), ("goal", goal.describe(model.constraint_sign))]
 
 
 def solution_facts(best: Solution) -> Facts:
@@ -108,12 +114,38 @@ def _first_move(best: Solution) -> Facts:
 
 
 def run_facts(best: Solution, run: "Run", grade: "Grade") -> Facts:
-    ignored = "" if run.goal == best.goal else "; it is risk-neutral, and ignores the constraint"
-    learner = f"{run.algorithm}, seed {run.seed}, {run.steps:,} steps{ignored}"
     source = "exact" if best.exact else "in the rounded problem"
     multipliers = [
         (name, f"{learned:.7g} learned" + ("" if exact is None else f", {exact + 0.0:.7g} {source}"))
         for name, learned, exact in (("nu", run.nu, best.nu), ("lam", run.lam, best.lam))
         if learned is not None
     ]
-    return [*problem_facts(best), ("learner", learner), *grade.facts(), *multipliers]
+    return [*_learner_facts(best.model, best.goal, run), *grade.facts(), *multipliers]
+
+
+def estimated_run_facts(model: "Model", run: "Run", estimate: "Estimate", unsolved: str) -> Facts:
+    """For a model that is too large to solve."""
+    return [*_learner_facts(model, estimate.goal, run), *estimate.facts(), ("optimum", f"unknown: {unsolved}")]
+
+
+def _learner_facts(model: "Model", goal: Goal, run: "Run") -> Facts:
+    """What was run, and what the learner itself can say from its samples."""
+    ignored = "" if run.goal == goal else "; it is risk-neutral, and ignores the constraint"
+    facts = [
+        *_reading_facts(model, goal),
+        ("learner", f"{run.algorithm}, seed {run.seed}, {run.steps:,} steps{ignored}"),
+    ]
+    if run.attainable is False:
+        facts.append(
+            ("attainable", "no: the samples say that the bound is out of reach; this is the safest policy found")
+        )
+    return facts + ([("assurance", _assurance_text(model, goal, run.assurance))] if run.assurance else [])
+
+
+def _assurance_text(model: "Model", goal: Goal, assurance: "Assurance") -> str:
+    verdict = "shown" if assurance.shown else f"not shown: {assurance.reason}"
+    if assurance.risk_bound is None:
+        return verdict
+    limit = outward_text(assurance.risk_bound, worse_side(model, goal))
+    basis = f"at level {assurance.level}, from {assurance.episodes:,} fresh episodes"
+    return f"{verdict}. The {risk_name(goal)} is {limit} or better, {basis}"

@@ -5,6 +5,7 @@ from typing import Protocol
 
 from dp.goals import Goal
 from refcvar.learners.run import Proposal, Task
+from refcvar.learners.tabular.assurance import assured, learning_steps
 from refcvar.learners.tabular.explorer import TabularSettings
 
 _ROUNDS_A_CHECKPOINT = 3
@@ -19,10 +20,14 @@ class Learner(Protocol):
 
 
 def run(task: Task, settings: TabularSettings, learner: Learner) -> TabularSettings:
-    for round_number, _ in enumerate(learner.learn(task.left)):
+    level = settings.assurance
+    steps = task.left if level is None else learning_steps(task)
+    for round_number, _ in enumerate(learner.learn(steps)):
         if task.left and round_number % _ROUNDS_A_CHECKPOINT == 0:
             task.record(*learner.propose(task.goal, final=False)[:3])
     proposal = learner.propose(task.goal)
-    task.record(*proposal[:3])
     task.attainable = proposal.attainable
+    if level is not None:
+        proposal, task.assurance = assured(task, level, proposal, learner.propose)
+    task.record(*proposal[:3])
     return settings

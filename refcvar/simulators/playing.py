@@ -1,59 +1,93 @@
 """Playing any policy for many episodes. Each gives a total cost and a total constraint cost, where less is better."""
 
-from typing import Any
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from dp.arrays import Floats, Ints
 from dp.errors import InputError
-from dp.evaluate import checked
 from dp.jit import kernel
-from dp.model import Model
 from dp.policy import MemoryPolicy, Policy
 from refcvar.simulators.base import Episode, Simulator
 from refcvar.simulators.compiled import CompiledSimulator, cumulate, draw
 
 BATCH = 50_000
+MOST_EPISODES = 10_000_000
+# Given the step, the states, the memories and a policy's answer, it returns the answer or refuses it.
+Vet = Callable[[int, Ints, Floats, Floats], Floats]
 
 
-def play_model(
-    model: Model, simulator: CompiledSimulator, policy: Policy, episodes: int, rng: np.random.Generator
-) -> Floats:
+class Played(NamedTuple):
+    """For each episode: its totals, its steps, and the discount on what would have followed its cut, or else 0.
+
+    If the steps ran out first, the episodes are not `complete`, and only their lengths mean anything.
+    """
+
+    cost: Floats
+    constraint: Floats
+    length: Floats
+    rest: Floats
+    complete: bool
+
+
+def play_compiled(
+    simulator: CompiledSimulator, policy: Policy, episodes: int, rng: np.random.Generator,
+    most_steps: float = math.inf, vet: Vet | None = None,
+) -> Played:  # fmt: skip
     """The policy is called once a step for each batch of episodes."""
-    sizes = [min(BATCH, episodes - first) for first in range(0, episodes, BATCH)]
-    return np.hstack([_play_batch(model, simulator, policy, size, rng) for size in sizes])
+    table, complete = np.zeros((4, episodes)), True
+    for first in range(0, episodes, BATCH):
+        batch = table[:, first : first + BATCH]
+        complete = complete and _play_batch(simulator, policy, batch, rng, most_steps, vet)
+        most_steps -= batch[2].sum()
+    return Played._make([*table, complete])
 
 
 def _play_batch(
-    model: Model, simulator: CompiledSimulator, policy: Policy, size: int, rng: np.random.Generator
-) -> Floats:
+    simulator: CompiledSimulator, policy: Policy, table: Floats, rng: np.random.Generator,
+    most_steps: float, vet: Vet | None,
+) -> bool:  # fmt: skip
     spans, outcomes = simulator.dynamics[:2]
-    totals, memory, live = np.zeros((2, size)), _first_memory(policy, size), np.arange(size)
+    totals, length, rest = table[:2], table[2], table[3]
+    size: int = table.shape[1]
+    memory, live = _first_memory(policy, size), np.arange(size)
     arrived = outcomes[_draw_all(spans, outcomes, np.full(size, len(spans) - 1), rng.random(size))]
     for step in range(simulator.episode_limit):
         going = ~arrived["ends"]
         live, state, memory = live[going], arrived["state"][going].astype(np.int64), memory[going]
-        if not len(live):
-            break
-        action = _sample(checked(model, step, state, memory, policy(step, state, memory)), rng)
+        most_steps -= len(live)
+        if not len(live) or most_steps < 0:
+            return not len(live)
+        weights = policy(step, state, memory)
+        action = _sample(vet(step, state, memory, weights) if vet else weights, rng)
+        assert simulator.legal_table[state, action].all()
         arrived = outcomes[_draw_all(spans, outcomes, state * simulator.actions + action, rng.random(len(live)))]
         totals[:, live] += simulator.discount**step * np.array([arrived["cost"], arrived["constraint"]])
+        length[live] = step + 1
         memory = _next_memory(policy, simulator, step, memory, arrived["constraint"])
-    return totals
+    rest[live[~arrived["ends"]]] = simulator.endless * simulator.discount**simulator.episode_limit
+    return True
 
 
-def play_simulator(simulator: Simulator, policy: Policy, episodes: int, rng: np.random.Generator) -> Floats:
+def play_simulator(
+    simulator: Simulator, policy: Policy, episodes: int, rng: np.random.Generator, most_steps: float = math.inf
+) -> Played:
     """A simulator holds one episode at a time, so the policy gets batches of one."""
-    totals = np.zeros((2, episodes))
+    table = np.zeros((4, episodes))
     for index in range(episodes):
         episode, memory = Episode(simulator, rng), _first_memory(policy, 1)
-        while not episode.over:
+        while not episode.over and episode.steps < most_steps:
             step = episode.steps
             weights = _legal_weights(episode, policy(step, np.array([episode.observation]), memory))
             _, constraint = episode.play(int(_sample(weights, rng)[0]))
             memory = _next_memory(policy, simulator, step, memory, np.array([constraint]))
-        totals[:, index] = episode.cost, episode.spent
-    return totals
+        table[:, index] = episode.cost, episode.spent, episode.steps, 0 if episode.ended else episode.weight
+        most_steps -= episode.steps
+        if not episode.over:
+            return Played._make([*table, False])
+    return Played._make([*table, True])
 
 
 def _legal_weights(episode: Episode, given: Any) -> Floats:
