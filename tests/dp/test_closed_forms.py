@@ -13,6 +13,7 @@ from dp.errors import InputError
 from dp.evaluate import evaluate
 from dp.goals import BestCVaR, Chance, CVaR, Neutral
 from dp.lattice import DOWN, UP, Lattice
+from dp.lattice_route import LatticeRoute
 from dp.limits import Limits
 from dp.policy import FunctionPolicy, StatePolicy
 from dp.solve import solve
@@ -152,3 +153,14 @@ def test_a_tolerance_is_from_zero_up_to_one():
 def test_a_reward_of_nothing_is_not_minus_zero(route, goal):
     best = solve(from_outcomes([("s", "go", "end", 1, 0)], objective="reward"), goal, route=route)
     assert not np.signbit([best.lower, best.upper, *(best.guaranteed or ())]).any()
+
+
+def test_a_candidate_beside_the_reference_keeps_its_tiny_distance():
+    model = from_outcomes([("s", "go", "end", Fraction(1, 3), cost) for cost in (0, 0.1, 200)])
+    route = LatticeRoute(Lattice.exact(model, Limits()), 100 + Fraction(1, 10**20), chance=False)
+    assert route.nus[1000] == -1e-20
+
+
+def test_the_first_action_past_a_byte_can_be_the_best():
+    rows = [("s", action, "end", 1, 256 - action, 1) for action in range(257)]
+    assert solve(from_outcomes(rows), Chance(threshold=2, bound=0), route="lattice").mean == 0

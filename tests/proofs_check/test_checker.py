@@ -262,3 +262,30 @@ def test_the_checker_asks_for_one_file(files):
     command = [sys.executable, "-I", "-S", checker.__file__, *files]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     assert (done.returncode, done.stderr) == (2, "error: give one certificate file\n")
+
+
+def test_late_discounted_costs_are_not_rounded():
+    model = refcvar.from_outcomes([("s", "go", "s", 1, 1)], horizon=4, discount=Fraction(1, 3))
+    assert verify(refcvar.certify(model, refcvar.BestCVaR(confidence=0.5)))["optimum"] == "40/27"
+
+
+def test_a_policy_names_its_winnings_as_rewards():
+    """After winning 1 the stake is free of risk. After winning nothing it is not."""
+    rows = [("a", "go", "b", 0.5, 1), ("a", "go", "b", 0.5, 0), ("b", "keep", "end", 1, 0)]
+    model = refcvar.from_outcomes(
+        [*rows, ("b", "bet", "end", 0.5, 3), ("b", "bet", "end", 0.5, -1)], objective="reward"
+    )
+    certificate = refcvar.certify(model, refcvar.Chance(threshold=-1, bound=0))
+    policy = [[0, "a", None, "go", "1"], [1, "b", None, "keep", "1"], [1, "b", "1", "bet", "1"]]
+    assert verify(certificate | {"policy": policy})["optimum"] == "1"
+
+
+def test_a_nu_on_the_bound_needs_a_witness():
+    certificate = refcvar.certify(refcvar.load("two-arm"), refcvar.CVaR(confidence=0.8, bound=2))
+    with pytest.raises(RejectedError, match="no witness"):
+        verify(certificate | {"witnesses": [{"nu": ["0", "0"], "lam": None}]})
+
+
+def test_the_best_risk_of_rewards_is_a_reward():
+    model = refcvar.from_outcomes([("s", "go", "end", 1, 3)], objective="reward")
+    assert verify(refcvar.certify(model, refcvar.CVaR(confidence=0.5, bound=4)))["best_risk"] == "3"
