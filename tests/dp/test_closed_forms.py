@@ -10,12 +10,13 @@ from pytest import approx
 from dp import lp
 from dp.build import from_outcomes
 from dp.errors import InputError
-from dp.evaluate import evaluate
+from dp.evaluate import Walk, evaluate, mean_and_std
 from dp.goals import BestCVaR, Chance, CVaR, Neutral
 from dp.lattice import DOWN, UP, Lattice
 from dp.lattice_route import LatticeRoute
 from dp.limits import Limits
 from dp.policy import FunctionPolicy, StatePolicy
+from dp.search import least_risk
 from dp.solve import solve
 from dp.unroll import unroll
 
@@ -164,3 +165,29 @@ def test_a_candidate_beside_the_reference_keeps_its_tiny_distance():
 def test_the_first_action_past_a_byte_can_be_the_best():
     rows = [("s", action, "end", 1, 256 - action, 1) for action in range(257)]
     assert solve(from_outcomes(rows), Chance(threshold=2, bound=0), route="lattice").mean == 0
+
+
+def test_an_endless_model_has_a_mean_but_no_law():
+    model, policy = from_outcomes([("s", "go", "s", 1, 1)], discount=0.5), StatePolicy([[1]])
+    assert mean_and_std(model, policy) == approx((2, 0), abs=1e-14)
+    with pytest.raises(InputError, match="no exact law"):
+        evaluate(model, policy)
+
+
+def test_a_policy_is_scaled_only_if_its_sum_is_within_a_millionth_of_one():
+    model = from_outcomes(ARMS)
+    visit = next(iter(Walk(model, FunctionPolicy(lambda *_: [[0.4999999, 0.4999999]]))))
+    assert visit.probabilities.tolist() == [[0.5, 0.5]]
+    with pytest.raises(InputError, match="sum of 1"):
+        evaluate(model, FunctionPolicy(lambda *_: [[0.5, 0.5000015]]))
+
+
+def test_the_bracket_of_value_iteration_allows_for_a_discount_near_one():
+    best = solve(from_outcomes([("s", "go", "s", 1, 1)], discount=0.999), Neutral())
+    assert best.lower <= 1000 <= best.upper
+
+
+def test_the_least_cvar_comes_with_its_nu():
+    route = LatticeRoute(Lattice.exact(from_outcomes(ARMS), Limits()), Fraction(0), chance=False)
+    least, candidate = least_risk(route, 0.2)
+    assert (least, route.nu(candidate)) == (2, 2)

@@ -100,3 +100,26 @@ def test_a_gap_saves_sweeps_and_is_kept_to():
     )
     assert exact == approx(0.49) and 0.49 <= rough <= 0.54
     assert len(routes[1].swept) < len(routes[0].swept)
+
+
+def test_a_search_that_stops_at_its_gap_still_bounds_the_optimum_from_below():
+    excess = np.linspace(0, 1, 1001)
+    search = Search(Listed((1 - excess) ** 2, excess[None]), np.array([0.3]), gap=0.05).run()
+    assert 0.44 <= search.lower_bound <= 0.49 < search.best.mean
+
+
+def test_a_transition_of_the_neutral_solver_counts_for_less_than_a_triple():
+    model = from_outcomes([("s", "go", "s", Fraction(1, 200), cost) for cost in range(200)], horizon=10)
+    assert solve(model, Neutral(), max_size=1000).mean == approx(995)
+
+
+def test_an_evaluation_counts_only_the_outcomes_that_are_played():
+    model = from_outcomes([("s", action, "end", 1, action) for action in range(100)], discount=0.5)
+    assert evaluate(model, StatePolicy([np.eye(100)[99], np.zeros(100)]), limit=10).mean == 99
+
+
+def test_no_step_is_dense_once_floats_cannot_count_its_totals():
+    model = from_outcomes([("s", "go", "s", 0.5, 2**52 + cost) for cost in (0, 1)], horizon=3)
+    here, moments = first_arrivals(model).going, Moments(np.ones(1), np.zeros(1), np.zeros(1))
+    steps = [dense_step(model, step, here, moments, np.ones((1, 1)), spend=True, limit=1000) for step in (0, 1)]
+    assert [step is None for step in steps] == [False, True]
