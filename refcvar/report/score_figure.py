@@ -30,7 +30,10 @@ def draw(board: Scoreboard) -> Figure:
             axes.remove()
     drawn = {str(line.get_label()): line for axes in figure.axes for line in axes.lines}
     note = f"Scores under {FLOOR:g} are drawn at {FLOOR:g}. A run that the learner refused has no point."
-    figure.legend(drawn.values(), drawn, loc="outside lower center", ncols=5, title=note, title_fontsize=9)
+    labels = sorted(drawn, key=lambda label: list(ALGORITHMS).index(label.split()[0]))
+    figure.legend(
+        [drawn[label] for label in labels], labels, loc="outside lower center", ncols=5, title=note, title_fontsize=9
+    )
     return figure
 
 
