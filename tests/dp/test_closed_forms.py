@@ -133,6 +133,7 @@ def test_a_lattice_policy_has_no_action_where_no_episode_is_going():
     policy = solve(model, Chance(threshold=9, bound=1), route="lattice").policy
     states = np.array([model.state_index(name) for name in ("a", "b", "c", "end")])
     assert policy(1, states, np.ones(4)).ravel().tolist() == [0, 1, 0, 0]
+    assert policy(0, states, np.zeros(4)).ravel().tolist() == [1, 0, 0, 0]
 
 
 def test_an_endless_policy_minds_the_constraint_before_it_turns_neutral():
@@ -191,3 +192,10 @@ def test_the_least_cvar_comes_with_its_nu():
     route = LatticeRoute(Lattice.exact(from_outcomes(ARMS), Limits()), Fraction(0), chance=False)
     least, candidate = least_risk(route, 0.2)
     assert (least, route.nu(candidate)) == (2, 2)
+
+
+def test_a_sweep_in_three_shares_gives_the_optimum_of_the_lp(monkeypatch):
+    monkeypatch.setattr("dp.lattice_route._THREADED_WORK", 0)
+    monkeypatch.setattr("dp.lattice_route.thread_count", lambda: 3)
+    model, goal = bets(Fraction(7, 10)), CVaR(confidence=0.9, bound=-1.3)
+    assert solve(model, goal, route="lattice").lower == approx(solve(model, goal, route="lp").mean)

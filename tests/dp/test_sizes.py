@@ -123,3 +123,11 @@ def test_no_step_is_dense_once_floats_cannot_count_its_totals():
     here, moments = first_arrivals(model).going, Moments(np.ones(1), np.zeros(1), np.zeros(1))
     steps = [dense_step(model, step, here, moments, np.ones((1, 1)), spend=True, limit=1000) for step in (0, 1)]
     assert [step is None for step in steps] == [False, True]
+
+
+@pytest.mark.parametrize(("states", "outcomes"), [(50, 1), (1, 500)])
+def test_a_lattice_with_too_many_rows_or_transitions_is_refused_while_it_is_listed(states, outcomes):
+    rows = [(x, "go", x, Fraction(1, outcomes), cost) for x in range(states) for cost in range(1, outcomes + 1)]
+    model = from_outcomes(rows, start=dict.fromkeys(range(states), Fraction(1, states)), horizon=10)
+    with pytest.raises(TooLargeError, match="a lattice of 10 steps"):
+        _ = Lattice.exact(model, Limits(2000)).total_range
