@@ -267,6 +267,7 @@ def test_the_checker_asks_for_one_file(files):
 def test_late_discounted_costs_are_not_rounded():
     model = refcvar.from_outcomes([("s", "go", "s", 1, 1)], horizon=4, discount=Fraction(1, 3))
     assert verify(refcvar.certify(model, refcvar.BestCVaR(confidence=0.5)))["optimum"] == "40/27"
+    assert verify(refcvar.certify(model, refcvar.Chance(threshold=1.48, bound=0.5)))["best_risk"] == "1"
 
 
 def test_a_policy_names_its_winnings_as_rewards():
