@@ -1,0 +1,59 @@
+"""What the mutation run changes, and the quick tests that must notice."""
+
+LEARNERS, TESTS = "refcvar/learners", "tests/refcvar/learners"
+SOLVE, EVALUATE, LATTICE, BOUNDED = (f"tests/dp/test_{name}.py" for name in ("solve", "evaluate", "lattice", "bounded"))
+BY_HAND = "tests/dp/test_bellman.py tests/dp/test_closed_forms.py tests/dp/test_sizes.py"
+LATTICE_OPTIMUM = f"{LATTICE}::test_the_lattice_optimum_is_that_of_brute_force"
+ENDLESS, EXACT = "closed_form[0.5", "not (lp or unit_of_cost)"
+SMALL_LATTICE = (
+    f"{BY_HAND} {LATTICE} {BOUNDED} "
+    f"-k 'not (test_lattice or test_bounded) or lattice_optimum or hundreds or past_the or {ENDLESS}'"
+)
+
+# These kernels rely on numba's records and integers. No target may be among them, or be called by them.
+ALWAYS_COMPILED = ("refcvar.simulators", "dp.model")
+# These targets have no kernels, and their tests are too slow unless the others are compiled.
+NEED_COMPILER = {"dp/solve.py", "dp/lattice_route.py", "dp/bounded.py"}
+
+# For each source file, the arguments of pytest.
+TARGETS = {
+    "dp/law.py": "tests/dp/test_law.py tests/dp/test_evaluate.py::test_a_small_spread_survives_a_large_mean",
+    "dp/goals.py": f"tests/dp/test_goals.py {SOLVE} -k 'not (lp or brute_force or unit_of_cost)'",
+    "proofs_check/checker.py": "tests/proofs_check/test_checker.py",
+    f"{LEARNERS}/policy_gradient.py": f"{TESTS}/test_policy_gradient.py {TESTS}/test_projections.py "
+    f"{TESTS}/test_drivers.py {TESTS}/test_schedules.py "
+    f"{TESTS}/test_unbiasedness.py::test_the_policy_gradients_are_unbiased "
+    "-k 'not ([ac or only_spsa or compiled_episodes or better_arm or average_to or draws_are or unit_interval)'",
+    f"{LEARNERS}/actor_critic.py": f"{TESTS}/test_actor_critic.py {TESTS}/test_unbiasedness.py "
+    "-k 'not (never_ends or overflow or pg- or [pg or fixed_point or any_critic)'",
+    f"{LEARNERS}/projections.py": f"{TESTS}/test_projections.py {TESTS}/test_policy_gradient.py "
+    "-k 'not (better_arm or huge_steps)'",
+    f"{LEARNERS}/schedules.py": f"{TESTS}/test_schedules.py -k 'not ([ac or only_spsa)'",
+    "dp/bellman.py": f"{BY_HAND} {SOLVE} -k '{EXACT}'",
+    "dp/unroll.py": f"{BY_HAND} {SOLVE} {EVALUATE} -k '{EXACT}'",
+    "dp/lp.py": f"{BY_HAND} {SOLVE} -k 'lp and not attains or allowance'",
+    "dp/neutral.py": f"{BY_HAND} {SOLVE} {LATTICE} {BOUNDED} -k 'neutral or iteration or past_the or {ENDLESS}'",
+    "dp/evaluate.py": f"{BY_HAND} {EVALUATE} -k 'not attains'",
+    "dp/dense_step.py": f"{BY_HAND} {EVALUATE} {LATTICE}::test_dense_and_sparse_evaluation_agree -k 'not attains'",
+    "dp/search.py": f"{BY_HAND} {SOLVE} -k '{EXACT}'",
+    "dp/exact_search.py": f"{BY_HAND} {SOLVE} {LATTICE_OPTIMUM} -k '{EXACT}'",
+    "dp/solve.py": f"{BY_HAND} {SOLVE} {LATTICE} {BOUNDED} -k 'not (unit_of_cost or agree or too_many)'",
+    "dp/lattice.py": SMALL_LATTICE,
+    "dp/lattice_kernels.py": SMALL_LATTICE,
+    "dp/lattice_policy.py": SMALL_LATTICE,
+    "dp/lattice_route.py": f"{BY_HAND} {LATTICE} {BOUNDED} -k 'not (too_many or long_horizon)'",
+    "dp/bounded.py": f"{BY_HAND} {BOUNDED} -k 'not too_many'",
+}
+
+# Mistakes that are easy to make in this subject, as (file, name, old, new). They are part of every sample.
+NAMED = [
+    (f"{LEARNERS}/policy_gradient.py", "a dropped 1 / (1 - alpha)",
+     "max(constraint - nu, 0.0) / aim.tail", "max(constraint - nu, 0.0)"),
+    ("dp/law.py", "> for >= at an atom", "numerators >= 0", "numerators > 0"),
+    (f"{LEARNERS}/actor_critic.py", "a budget not divided by gamma",
+     "(s0 - trail.spent[k]) / trail.weight[k]", "s0 - trail.spent[k]"),
+    (f"{LEARNERS}/actor_critic.py", "a terminal penalty paid twice",
+     "return trail.cost[k] +", "return trail.cost[k] + (trail.row[k + 1] < 0) * penalty(agent, trail, k + 1, s0) +"),
+    (f"{LEARNERS}/policy_gradient.py", "swapped timescales",
+     "Rates(settings.lam_step(k), settings.theta_step(k),", "Rates(settings.theta_step(k), settings.lam_step(k),"),
+]  # fmt: skip
