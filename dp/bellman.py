@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from dp.arrays import Floats, Ints
 from dp.jit import kernel
+from dp.law import TIE
 from dp.model import Transitions
 from dp.policy import Policy, Table, TablePolicy
 from dp.search import Mixture, Sweep, weights
@@ -36,14 +37,29 @@ class BellmanRoute:
         return np.maximum(self.nus - self.nus[candidate], 0)
 
     def sweep(self, candidate: int, lam: float) -> Sweep:
+        start = self._start_values(self.penalty(candidate), lam)
+        return Sweep(lam, candidate, start[:1], start[1:])
+
+    def chord(self, run: slice, lam: float) -> Floats:
+        """Lower bounds on the swept minimum along a run of candidates, whose error is of second order in its length.
+
+        `(J - nu)+ >= (J - nu) 1{J > middle}`, which is linear in `nu`. The least over policies is then concave in
+        `nu`, so it lies above its chord.
+        """
+        nus = self.nus[run]
+        beyond = self.nus > (nus[0] + nus[-1]) / 2
+        ends = [self._start_values((self.nus - nu) * beyond, lam) * weights(lam) for nu in nus[[0, -1]]]
+        rounding = TIE * (np.abs(ends).sum() + weights(lam)[1] * np.abs(nus).max())
+        return np.interp(nus, nus[[0, -1]], np.sum(ends, axis=1)) - rounding
+
+    def _start_values(self, penalty: Floats, lam: float) -> Floats:
         graph = self.graph
-        self._values[self._nodes :, 1] = self.penalty(candidate)
+        self._values[self._nodes :, 1] = penalty
         _backward(
             graph.model.transitions, graph.state, graph.weight, graph.first_edge, graph.target,
             *weights(lam), self._values, self._choice,
         )  # fmt: skip
-        start = graph.model.start_probabilities @ self._values[graph.start]
-        return Sweep(lam, candidate, start[:1], start[1:])
+        return graph.model.start_probabilities @ self._values[graph.start]
 
     def greedy(self, candidate: int, lam: float) -> Ints:
         """The pair that each node plays in the sweep's policy."""

@@ -10,7 +10,7 @@ Each sweep also bounds the dual of every other `nu`, so most are never visited.
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from dp.arrays import Floats
 from dp.law import TIE
 
 SAFEST = math.inf  # As `lam`: minimise the excess alone.
+_SHORTEST_CHORD = 8
 _FIRST_STRIDE, _LAST_STRIDE = 1.03, 100
 
 
@@ -38,6 +39,13 @@ class Route(Protocol):
 
     def sweep(self, candidate: int, lam: float) -> Sweep:
         """A sweep that covers this candidate, and others where they come free."""
+
+
+@runtime_checkable
+class Chorded(Protocol):
+    """A route whose sweeps serve one candidate each, but which can bound a whole run of them."""
+
+    def chord(self, run: slice, lam: float) -> Floats: ...
 
 
 class Line(NamedTuple):
@@ -70,6 +78,8 @@ def value_bounds(nus: Floats, sweep: Sweep) -> Floats:
     """Lower bounds on the swept minimum at every candidate: the excess falls with `nu`, at a slope of 1 at most."""
     on_mean, on_excess = weights(sweep.lam)
     value = on_mean * sweep.mean + on_excess * sweep.excess
+    if len(value) == len(nus):
+        return value
     last = sweep.first + len(value) - 1
     falls = on_excess * (nus[last + 1 :] - nus[last])
     # The margin covers the rounding of a difference between nearly equal numbers.
@@ -82,7 +92,10 @@ def least_risk(route: Route, tail: float) -> tuple[float, int]:
     nus = route.nus
     lower, best, at = nus.copy(), math.inf, 0
     while (lower < best).any():
-        sweep = route.sweep(_most_promising(lower, best), SAFEST)
+        run = _most_promising(lower, best)
+        sweep = route.sweep(_middle(run), SAFEST)
+        if _has_chord(route, run):
+            lower[run] = np.maximum(lower[run], nus[run] + route.chord(run, SAFEST) / tail)  # type: ignore[attr-defined]
         lower = np.maximum(lower, nus + value_bounds(nus, sweep) / tail)
         swept = slice(sweep.first, sweep.first + len(sweep.excess))
         risks = nus[swept] + sweep.excess / tail
@@ -91,12 +104,20 @@ def least_risk(route: Route, tail: float) -> tuple[float, int]:
     return best, at
 
 
-def _most_promising(lower: Floats, best: float) -> int:
-    """The middle of the run of open candidates that holds the least bound."""
+def _middle(run: slice) -> int:
+    return int(run.start + run.stop) // 2
+
+
+def _has_chord(route: Route, run: slice) -> bool:
+    return run.stop - run.start >= _SHORTEST_CHORD and isinstance(route, Chorded)
+
+
+def _most_promising(lower: Floats, best: float) -> slice:
+    """The run of open candidates that holds the least bound."""
     least = int(lower.argmin())
     closed = np.concatenate([[-1], np.flatnonzero(lower >= best), [len(lower)]])
     after = int(np.searchsorted(closed, least))
-    return int(closed[after - 1] + closed[after] + 1) // 2
+    return slice(int(closed[after - 1]) + 1, int(closed[after]))
 
 
 class Search:
@@ -117,13 +138,14 @@ class Search:
         # For each candidate, the nearest line on each side of its allowance, as rows (lam, mean, excess).
         self._safe = np.full((3, len(allowance)), math.nan)
         self._risky = np.full((3, len(allowance)), math.nan)
+        self._swept_lam = 0.0
         self._last_lam, self._stride = lam or 0.0, _FIRST_STRIDE if lam else math.inf
 
     def run(self) -> "Search":
         while True:
             open_bounds = np.where(self.settled, math.inf, self.lower)
             if (open_bounds < self._cutoff).any():
-                self._refine(self._next_candidate(open_bounds))
+                self._visit(open_bounds)
             elif self.best and not self.gap and not self.settled[self.best.candidate]:
                 self._refine(self.best.candidate)  # Its value is proved, but its `lam` is not yet a dual optimum.
             else:
@@ -139,20 +161,34 @@ class Search:
             return math.inf
         return self.best.mean - max(self.gap, TIE * abs(self.best.mean))
 
-    def _next_candidate(self, open_bounds: Floats) -> int:
+    def _visit(self, open_bounds: Floats) -> None:
         least = int(open_bounds.argmin())
-        swept = not (math.isnan(self._safe[0, least]) and math.isnan(self._risky[0, least]))
-        return least if swept else _most_promising(open_bounds, self._cutoff)
+        if not (math.isnan(self._safe[0, least]) and math.isnan(self._risky[0, least])):
+            self._refine(least)
+            return
+        run = _most_promising(open_bounds, self._cutoff)
+        middle = _middle(run)
+        self._refine(middle)
+        if _has_chord(self.route, run):
+            # Finishing the middle gives a policy to beat, and a multiplier that suits its neighbours.
+            self._stride = _FIRST_STRIDE if self._last_lam else math.inf
+            while not self.settled[middle] and self.lower[middle] < self._cutoff:
+                self._refine(middle)
+            if self._swept_lam:
+                self._raise_bounds(run, self.route.chord(run, self._swept_lam), self._swept_lam)  # type: ignore[attr-defined]
+
+    def _raise_bounds(self, run: slice, value: Floats, lam: float) -> None:
+        """`value` is at most the swept minimum at `lam`."""
+        if lam == SAFEST:
+            self.lower[run][value > self.limit[run]] = math.inf
+        else:
+            np.maximum(self.lower[run], value - lam * self.limit[run], out=self.lower[run])
 
     def absorb(self, sweep: Sweep) -> None:
         """Learn from a sweep, which may have been made for another allowance."""
-        value = value_bounds(self.route.nus, sweep) if len(self.limit) > 1 else None
+        self._raise_bounds(slice(None), value_bounds(self.route.nus, sweep), sweep.lam)
+        self._swept_lam = sweep.lam or self._swept_lam
         swept = slice(sweep.first, sweep.first + len(sweep.excess))
-        if sweep.lam == SAFEST:
-            self.lower[(sweep.excess if value is None else value) > self.limit] = math.inf
-        else:
-            value = sweep.mean + sweep.lam * sweep.excess if value is None else value
-            np.maximum(self.lower, value - sweep.lam * self.limit, out=self.lower)
         feasible = sweep.excess <= self.limit[swept]
         safe, risky = self._safe[:, swept], self._risky[:, swept]
         for side, nearer in ((safe, feasible & ~(safe[0] <= sweep.lam)), (risky, ~feasible & ~(risky[0] >= sweep.lam))):

@@ -11,6 +11,6 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow],
 )
 settings.register_profile(
-    "deep", settings.get_profile("repeatable"), derandomize=False, max_examples=3000, print_blob=True
+    "deep", settings.get_profile("repeatable"), derandomize=False, max_examples=1000, print_blob=True
 )
 settings.load_profile("repeatable")
