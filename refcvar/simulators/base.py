@@ -71,7 +71,7 @@ class Simulator(ABC):
         return self.horizon or _LONGEST_EPISODE
 
 
-def checked_simulator(simulator: Simulator) -> Simulator:
+def checked_simulator(simulator: object) -> Simulator:
     if not isinstance(simulator, Simulator):
         raise InputError(f"cannot simulate a {type(simulator).__name__}; give a model or a refcvar.Simulator")
     whole(getattr(simulator, "actions", "not set"), "the simulator's `actions`")

@@ -1,0 +1,124 @@
+"""The environment that plays a model, and the way back from its agents to policies."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+from gymnasium.envs.registration import EnvSpec
+
+from dp.arrays import Bools, Floats, Ints
+from dp.errors import InputError
+from dp.model import Model
+from dp.policy import FunctionPolicy, Policy
+from refcvar.simulators.from_model import simulator_of
+
+_BUDGET_DIGITS = 12
+
+
+class ModelEnv(gymnasium.Env):
+    """Make one with `refcvar.to_gym`. Rewards and costs are undiscounted, so give the agent `discount`."""
+
+    def __init__(self, model: Model, observe_step: bool, budget: float | None, illegal: str) -> None:
+        self.model, self.discount = model, float(model.discount)
+        self._observe_step, self._budget, self._illegal = observe_step, budget, illegal
+        self._simulator = simulator_of(model)
+        self._limit, self._stand_in = self._simulator.episode_limit, model.legal.argmax(axis=1)
+        self._largest_cost = float(np.abs(model.constraint_cost.floats).max()) or 1.0
+        self._state, self._steps, self._spent, self._over = int(model.start_states[0]), 0, 0.0, True
+        self.action_space, self.observation_space = spaces.Discrete(len(model.actions)), self._space()
+        arguments = {"model": model, "observe_step": observe_step, "budget": budget, "illegal": illegal}
+        self.spec = EnvSpec("refcvar/Model-v0", entry_point=f"{__name__}:ModelEnv", kwargs=arguments)
+
+    def _space(self) -> spaces.Space:
+        parts: dict[str, spaces.Space] = {"state": spaces.Discrete(len(self.model.states))}
+        if self._observe_step:
+            parts["step"] = spaces.Discrete(self._limit + 1)
+        if self._budget is not None:
+            reach = self._largest_cost * (self._limit + 1)
+            parts["budget"] = spaces.Box(self._budget - reach, self._budget + reach, (1,), np.float64)
+        return spaces.Dict(parts) if len(parts) > 1 else parts["state"]
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        super().reset(seed=seed)
+        self._state, self._steps, self._spent, self._over = self._simulator.reset(self.np_random), 0, 0.0, False
+        return self._observation(), {"action_mask": self.action_masks().astype(np.int8)}
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        played = self._played(action)
+        reward, cost, ended, truncated = 0.0, 0.0, True, False
+        if not self.model.ends[self._state]:  # `reset` cannot report a start that is an end, so this step does.
+            self._state, objective, constraint, ended, truncated = self._simulator.step(played)
+            reward, cost = 0.0 - self.model.objective_sign * objective, 0.0 + self.model.constraint_sign * constraint
+        self._spent += self.discount**self._steps * cost
+        self._steps, self._over = self._steps + 1, ended or truncated
+        # An agent that sees the step must not bootstrap past the horizon.
+        terminated = ended or (truncated and self._observe_step and not self.model.endless)
+        info = {"cost": cost, "action_mask": self.action_masks().astype(np.int8), "replaced": played != int(action)}
+        return self._observation(), reward, bool(terminated), bool(truncated), info
+
+    def _played(self, action: Any) -> int:
+        if self._over:
+            raise gymnasium.error.ResetNeeded("no episode is under way; call reset()")
+        if not self.action_space.contains(action):
+            raise InputError(f"the action is {action!r}; give a whole number from 0 to {len(self.model.actions) - 1}")
+        if self.action_masks()[int(action)]:
+            return int(action)
+        if self._illegal == "raise":
+            raise InputError(f"state {self._state} has no action {action}; choose one that action_masks() allows")
+        return int(self._stand_in[self._state])
+
+    def action_masks(self) -> Bools:
+        """Which actions are legal now."""
+        return self.model.legal[self._state] | (self.model.ends[self._state] and not self._over)
+
+    def _observation(self) -> Any:
+        batch = self._observations(self._steps, np.array([self._state]), np.array([self._spent]))
+        return {name: part[0] for name, part in batch.items()} if isinstance(batch, dict) else int(batch[0])
+
+    def _observations(self, step: int, state: Ints, cost: Floats) -> Any:
+        parts: dict[str, Any] = {"state": state}
+        if self._observe_step:
+            parts["step"] = np.full(len(state), min(step, self._limit))
+        if self._budget is not None:
+            # Rounded, so that 0.3 - 0.1 - 0.2 shows as 0 both in play and in exact evaluation.
+            places = _BUDGET_DIGITS - math.ceil(math.log10(self._largest_cost))
+            parts["budget"] = np.round(self._budget - cost, places)[:, None] + 0.0
+        return parts if len(parts) > 1 else state
+
+    def policy(self, function: Callable[..., Any], *, masked: bool = False) -> Policy:
+        """The policy of an agent on this environment, for `refcvar.grade`.
+
+        `function` maps a batch of observations (an array, or a dict of arrays) to rows of action probabilities, or to
+        one action each. If `masked`, it also gets their action masks. Illegal actions go as they do in `step`.
+        """
+
+        def probabilities(step: int, state: Ints, spent: Floats) -> Floats:
+            state = np.array(state, np.int64, ndmin=1)
+            cost = self.model.constraint_sign * np.broadcast_to(spent, len(state))
+            seen = self._observations(step, state.copy(), cost)
+            answer = function(seen, self.model.legal[state]) if masked else function(seen)
+            return self._as_played(state, _rows(np.asarray(answer), len(state), len(self.model.actions)))
+
+        return FunctionPolicy(probabilities, reads_step=self._observe_step, reads_spent=self._budget is not None)
+
+    def _as_played(self, state: Ints, rows: Floats) -> Floats:
+        if self._illegal == "raise":
+            return rows
+        played = rows * self.model.legal[state]
+        played[np.arange(len(state)), self._stand_in[state]] += (rows - played).sum(axis=1)
+        return played
+
+
+def _rows(answer: np.ndarray, count: int, actions: int) -> Floats:
+    if answer.shape == (count,) and answer.dtype.kind in "iu":
+        answer = answer[:, None] == np.arange(actions)
+    # The tolerance is for a softmax in single precision.
+    if answer.shape != (count, actions) or not ((answer >= 0).all() and np.allclose(answer.sum(axis=1), 1, 0, 1e-5)):
+        raise InputError(
+            f"the agent's answer for {count} observations is unusable; return an action from 0 to {actions - 1} "
+            f"for each, or a row of {actions} probabilities that sum to 1"
+        )
+    return answer / answer.sum(axis=1, keepdims=True, dtype=float)

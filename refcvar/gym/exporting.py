@@ -1,0 +1,33 @@
+"""A model as an environment."""
+
+from typing import TYPE_CHECKING
+
+from dp.errors import InputError
+from dp.exact import Number, exact
+from dp.model import Model
+from refcvar.gym.library import gymnasium
+
+if TYPE_CHECKING:
+    from refcvar.gym.environment import ModelEnv
+
+
+def to_gym(
+    model: Model, *, observe_step: bool = False, observe_budget: bool = False, budget: Number = 0,
+    illegal: str = "replace",
+) -> "ModelEnv":  # fmt: skip
+    """An environment whose reward is the objective as a reward, with the constraint as a cost in `info["cost"]`.
+
+    It shows the state's index, or a dict of "state" with the "step" or the "budget": `budget` less the discounted
+    `info["cost"]` so far. An `illegal` action is "replace"d by the state's first legal one, or else it can "raise".
+    """
+    gymnasium()
+    from refcvar.gym.environment import ModelEnv
+
+    if not isinstance(model, Model):
+        raise InputError(f"to_gym got a {type(model).__name__}; give a model, such as refcvar.load('two-arm')")
+    if illegal not in ("replace", "raise"):
+        raise InputError(f"illegal is {illegal!r}; give 'replace' or 'raise'")
+    first_budget = float(exact(budget, "budget"))
+    if first_budget and not observe_budget:
+        raise InputError("a budget only changes what is observed; add observe_budget=True, or leave it out")
+    return ModelEnv(model, observe_step, first_budget if observe_budget else None, illegal)

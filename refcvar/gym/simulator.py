@@ -1,0 +1,123 @@
+"""An environment as a simulator, to learn on and to estimate with."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from dp.arrays import Bools
+from dp.errors import InputError
+from dp.exact import Number, exact, whole
+from dp.model import Model
+from refcvar.gym.library import check_environment, gymnasium, name_of, time_limit
+from refcvar.simulators.base import Simulator, Step, checked_simulator
+from refcvar.simulators.compiled import new_seed
+
+if TYPE_CHECKING:
+    from gymnasium import Env
+
+_PROBE_STEPS = 200
+# An observation of more integers than this, such as an image, seldom comes twice.
+_MOST_DISCRETE_ENTRIES = 32
+
+
+class GymSimulator(Simulator):
+    """The objective is the reward. The `constraint` is the "cost" in `info` if there is one, else the "reward".
+
+    A policy's `state` is `encode(observation)`, and its actions count from 0. The time limit is the default horizon.
+    Unless `masked` is False, a policy is confined to `info["action_mask"]` or `action_masks()`.
+    """
+
+    objective_sign, stationary = -1, True
+    fingerprint = None  # An environment is code, which no hash pins down.
+
+    def __init__(
+        self, env: "Env", *, discount: Number | None = None, horizon: int | None = None,
+        constraint: str | None = None, masked: bool = True,
+    ) -> None:  # fmt: skip
+        check_environment(env)
+        if constraint not in (None, "cost", "reward"):
+            raise InputError(f"constraint is {constraint!r}; give 'cost' or 'reward'")
+        self.env: Any = env
+        self.actions, self._first_action = int(self.env.action_space.n), int(self.env.action_space.start)
+        self._masked, self._constraint, self._info = masked, constraint, dict[str, Any]()
+        self._masks = env.get_wrapper_attr("action_masks") if env.has_wrapper_attr("action_masks") else None
+        self._set_clock(discount, horizon)
+        self._read_space()
+        self.constraint_sign = 1 if constraint == "cost" or (constraint is None and self._gives_cost()) else -1
+
+    def _set_clock(self, discount: Number | None, horizon: int | None) -> None:
+        limits = [time_limit(self.env), None if horizon is None else whole(horizon, "horizon")]
+        if isinstance(model := getattr(self.env.unwrapped, "model", None), Model):
+            self.discount = float(model.discount)
+            limits.append(model.longest_episode)
+        if discount is not None:
+            self.discount = float(exact(discount, "discount"))
+        self.horizon = min(filter(None, limits), default=None)
+        if limits[1] not in (None, self.horizon):
+            raise InputError(f"the environment stops after {self.horizon} steps; raise its max_episode_steps")
+        checked_simulator(self)
+
+    def _read_space(self) -> None:
+        space = self.env.observation_space
+        leaves = [leaf for leaf, _ in _leaves(space, space.sample())]
+        whole_numbers = all(leaf.dtype.kind in "iub" for leaf in leaves)
+        self.discrete = whole_numbers and sum(np.prod(leaf.shape) for leaf in leaves) <= _MOST_DISCRETE_ENTRIES
+        self.states = int(space.n) if isinstance(space, gymnasium().spaces.Discrete) else None
+
+    def _gives_cost(self) -> bool:
+        rng = np.random.default_rng(0)
+        self.reset(rng)
+        for _ in range(_PROBE_STEPS):
+            *_, terminated, truncated, self._info = self.env.step(self._any_action(rng))
+            if "cost" in self._info:
+                return True
+            if terminated or truncated:
+                self.reset(rng)
+        return False
+
+    def _any_action(self, rng: np.random.Generator) -> int:
+        return self._first_action + int((self.legal() * (1 + rng.random(self.actions))).argmax())
+
+    def encode(self, observation: Any) -> Any:
+        """A Discrete observation as its index from 0, and any other as one flat vector of its numbers."""
+        space = self.env.observation_space
+        if self.states is not None:
+            return int(observation) - int(space.start)
+        parts = [np.ravel(part) for _, part in _leaves(space, observation)]
+        return np.concatenate(parts).astype(np.int64 if self.discrete else float)
+
+    def reset(self, rng: np.random.Generator) -> Any:
+        observation, self._info = self.env.reset(seed=new_seed(rng))
+        return self.encode(observation)
+
+    def step(self, action: int) -> Step:
+        observation, reward, terminated, truncated, self._info = self.env.step(self._first_action + int(action))
+        if self.constraint_sign < 0 and self._constraint is None and "cost" in self._info:
+            raise InputError('info["cost"] first came late; use refcvar.GymSimulator(env, constraint="cost")')
+        constraint = self._info.get("cost", 0.0) if self.constraint_sign > 0 else reward
+        return Step(self.encode(observation), float(reward), float(constraint), bool(terminated), bool(truncated))
+
+    def legal(self) -> Bools:
+        mask = self._masks() if self._masks else self._info.get("action_mask")
+        return np.asarray(mask, np.bool_) if self._masked and mask is not None else super().legal()
+
+    def describe(self) -> str:
+        length = f"at most {self.horizon} decisions" if self.horizon else "no time limit"
+        constrained = 'info["cost"]' if self.constraint_sign > 0 else "the same total"
+        return (
+            f"{name_of(self.env)}: simulated, {self.actions} actions, {length}, discount {self.discount:g}; "
+            f"maximise reward, risk on {constrained}"
+        )
+
+
+def _leaves(space: Any, value: Any) -> Iterator[tuple[Any, Any]]:
+    """Each array-like space inside `space`, with its part of `value`."""
+    spaces = gymnasium().spaces
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        for key in space.spaces if isinstance(space, spaces.Dict) else range(len(space)):
+            yield from _leaves(space[key], value[key])
+    elif isinstance(space, spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary):
+        yield space, value
+    else:
+        raise InputError(f"{type(space).__name__} observations have no fixed size; wrap the environment to give a Box")

@@ -1,0 +1,93 @@
+"""An environment with a transition table as a model."""
+
+import functools
+import math
+from fractions import Fraction
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from dp.build import from_columns
+from dp.errors import InputError
+from dp.exact import Number, exact
+from dp.model import Model, Start
+from refcvar.gym.audit import NoTableError, Row, audit
+from refcvar.gym.library import check_environment, gymnasium, name_of, time_limit
+
+if TYPE_CHECKING:
+    from gymnasium import Env
+
+END = "end"
+
+
+def from_gym(
+    env: "Env", *, start: Start | None = None, horizon: int | None = None, discount: Number | None = None
+) -> Model:
+    """The model in `env.unwrapped.P`. States and actions keep their numbers, and the time limit is the horizon.
+
+    If a state is entered both terminally and not, the terminal entries go to one more state, "end".
+    """
+    check_environment(env)
+    rows, own_start = _rows(env), _start(env)
+    if start is None and own_start is None:
+        raise NoTableError(env, "has no initial_state_distrib", "give a start")
+    states, actions = _labels(env.observation_space), _labels(env.action_space)
+    rows = _with_ends(rows, own_start or {})
+    model = _model(rows, states, actions, name_of(env))
+    audit(env, rows, own_start)
+    horizon = time_limit(env) if horizon is None else horizon
+    return model.with_options(start=own_start if start is None else start, horizon=horizon, discount=discount)
+
+
+def _labels(space: Any) -> range:
+    return range(int(space.start), int(space.start + space.n))
+
+
+def _rows(env: "Env") -> list[Row]:
+    table = getattr(env.unwrapped, "P", None)
+    if table is None or not isinstance(env.observation_space, gymnasium().spaces.Discrete):
+        raise NoTableError(env, "has no transition table P over Discrete observations")
+    states, actions = _labels(env.observation_space), _labels(env.action_space)
+    try:
+        rows = [
+            Row(state, action, states[states.index(int(after))], _chance(float(p)), float(reward), bool(ends))
+            for state in states
+            for action in actions
+            for p, after, reward, ends in table[state][action]
+        ]
+    except (LookupError, TypeError, ValueError, OverflowError):
+        raise NoTableError(
+            env, "has a P[state][action] that is not a list of (probability, next state, reward, terminated)"
+        ) from None
+    return [row for row in rows if row.probability]
+
+
+def _start(env: "Env") -> dict[int, Fraction] | None:
+    law = getattr(env.unwrapped, "initial_state_distrib", None)
+    if law is None:
+        return None
+    return {state: _chance(float(p)) for state, p in zip(_labels(env.observation_space), law, strict=False) if p}
+
+
+@functools.lru_cache(maxsize=1024)
+def _chance(p: float) -> Fraction:
+    """1/3 for 0.33333333333333337: the simple fraction that rounding alone separates from `p`, if there is one."""
+    simple = Fraction(p).limit_denominator(1_000_000)
+    return simple if simple and math.isclose(simple, p, rel_tol=0, abs_tol=4e-16) else exact(p, "a probability")
+
+
+def _with_ends(rows: list[Row], start: dict[int, Fraction]) -> list[Row]:
+    """Drop the rows of states that are only ever entered terminally, since no episode plays them."""
+    ends = {row.next_state for row in rows if row.ends} - {row.next_state for row in rows if not row.ends} - set(start)
+    return [row for row in rows if row.state not in ends]
+
+
+def _model(rows: list[Row], states: range, actions: range, name: str) -> Model:
+    if not rows:
+        raise InputError(f"the table of {name} has no transition to play; fill in P")
+    state, action, after, probability, reward, ends = zip(*rows, strict=True)
+    diverted = np.array(ends) & np.isin(after, state)
+    next_state = np.where(diverted, len(states), np.array(after) - states.start)
+    codes = np.array(state) - states.start, np.array(action) - actions.start, next_state
+    labels = [*states, *[END] * bool(diverted.any())]
+    return from_columns(labels, actions, *codes, probability, reward, objective="reward", name=name)
