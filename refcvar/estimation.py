@@ -3,7 +3,7 @@
 import functools
 import math
 from dataclasses import dataclass
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
@@ -17,11 +17,14 @@ from dp.model import Model
 from dp.policy import Policy
 from refcvar.intervals import Interval, probability_interval, tail_mean_interval
 from refcvar.learners.run import Aim, reaching
-from refcvar.simulators.base import Simulator, checked_simulator
-from refcvar.simulators.from_model import simulator_of
+from refcvar.simulators.base import Simulator
+from refcvar.simulators.from_model import as_problem, simulator_of
 from refcvar.simulators.playing import MOST_EPISODES, play_compiled, play_simulator
 from refcvar.version import __version__
 from refcvar.wording import aligned, risk_name
+
+if TYPE_CHECKING:
+    from gymnasium import Env
 
 Verdict = Literal["met", "broken", "undecided"]
 
@@ -60,15 +63,17 @@ class Estimate:
 
 
 def estimate(
-    model: Model | Simulator,
+    model: "Model | Simulator | Env",
     goal: Goal | None,
     policy: Policy,
     *,
     episodes: Number = 10_000,
     seed: int = 0,
     confidence_level: Number = 0.95,
+    discount: Number | None = None,
 ) -> Estimate:
     """Play `policy` for `episodes` episodes. The same seed gives the same estimate."""
+    model = as_problem(model, discount)
     goal = goal or (model.default_goal if isinstance(model, Model) else Neutral())
     count, seed, level = whole(episodes, "episodes"), whole(seed, "seed", least=0), _level(confidence_level)
     _check(goal, policy, count)
@@ -80,7 +85,7 @@ def estimate(
         played = play_compiled(compiled, policy, count, rng, vet=functools.partial(checked, model))
         limits = _limits(simulator, model.cost.floats)
     else:
-        simulator, limits = checked_simulator(model), (-math.inf, math.inf)
+        simulator, limits = model, (-math.inf, math.inf)
         played = play_simulator(simulator, policy, count, rng)
     risk = _risk(simulator, goal, played.constraint, level)
     return Estimate(

@@ -8,6 +8,8 @@ from dp.errors import InputError
 from dp.exact import Number
 from dp.model import Model, Start
 from refcvar import problems
+from refcvar.gym.library import make
+from refcvar.gym.tables import from_gym
 from refcvar.readers.model_csv import read_model
 
 
@@ -19,7 +21,7 @@ def load(
     discount: Number | None = None,
     **parameters: Any,
 ) -> Model:
-    """A built-in problem by name, or a model file. `parameters` change a built-in.
+    """A built-in problem by name, `gym:ID`, or a model file. `parameters` change a built-in.
 
     So does text after its name, as in `gridworld:size=12,slip=0.2`; an argument wins over the text.
     For a file, the start defaults to the first row's state and the discount to 1.
@@ -28,6 +30,8 @@ def load(
     if isinstance(source, str) and name in problems.PROBLEMS:
         given = problems.parse_parameters(text) | parameters | ({} if horizon is None else {"horizon": horizon})
         return problems.build(name, **given).with_options(start=start, discount=discount)
+    if isinstance(source, str) and source.startswith("gym:"):
+        return from_gym(make(text, **parameters), start=start, horizon=horizon, discount=discount)
     path = Path(source)
     if not path.exists():
         raise InputError(f"{str(source)!r} is neither a file nor a built-in ({', '.join(problems.PROBLEMS)})")

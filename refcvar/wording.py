@@ -1,10 +1,14 @@
 """Names and phrases that grades, estimates and reports share."""
 
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context
+from typing import TYPE_CHECKING
 
 from dp.goals import Chance, Goal
 from dp.model import Model
 from dp.solution import Solution
+
+if TYPE_CHECKING:
+    from refcvar.gym.simulator import GymSimulator
 
 STOPPED_SHORT = (
     "the bracket holds, but could not close to the tolerance; raise --max-size, or accept a wider --tolerance"
@@ -20,7 +24,7 @@ def risk_name(goal: Goal) -> str:
     return "P(tail)" if isinstance(goal, Chance) else "CVaR"
 
 
-def worse_side(model: Model, goal: Goal) -> int:
+def worse_side(model: "Model | GymSimulator", goal: Goal) -> int:
     """1 if a greater risk is worse, and -1 for the CVaR of a reward."""
     return 1 if isinstance(goal, Chance) else model.constraint_sign
 

@@ -10,7 +10,10 @@ from refcvar.cli.output import exit_status, print_facts, print_json, progress_ba
 if TYPE_CHECKING:
     from dp.goals import Goal
     from dp.model import Model
+    from refcvar.gym.simulator import GymSimulator
     from refcvar.learners.run import Run
+
+_ESTIMATE_STEPS = 100_000
 
 
 def add_options(parser: ArgumentParser) -> None:
@@ -25,24 +28,18 @@ def add_options(parser: ArgumentParser) -> None:
 
 def run(options: Namespace) -> int:
     from dp.errors import TooLargeError
-    from dp.exact import whole
     from refcvar.grading import grade
-    from refcvar.learners import ALGORITHMS
-    from refcvar.learning import default_algorithm
+    from refcvar.gym.audit import NoTableError
     from refcvar.report.records import run_record
     from refcvar.report.text import run_facts
-    from refcvar.trials.choices import shared_out
 
-    seed = whole(options.seed, "--seed", least=0)
-    budget = {} if options.steps is None else {"steps": whole(options.steps, "--steps")}
-    given, model = read_goal(options), read_model(options)
+    given = read_goal(options)
+    try:
+        model = read_model(options)
+    except NoTableError as refusal:
+        return _run_on_environment(options, given or refcvar.Neutral(), refusal.cause)
     goal = given or _own_goal(model, options.algorithm)
-    name = options.algorithm or default_algorithm(goal)
-    steps, settings = shared_out(model, [name], budget | read_settings(options), paper=False)[name]
-    if options.assurance is not None:
-        settings["assurance"] = options.assurance
-        ALGORITHMS[name].settings.changed(settings)  # Refused before the long work.
-    limits, choices = read_limits(options), {"algorithm": name, "steps": steps, "seed": seed, **settings}
+    limits, choices = read_limits(options), _choices(options, model, goal)
     try:
         with progress_line("Solving") as tell:
             best = refcvar.solve(model, goal, progress=tell, **limits)
@@ -59,18 +56,55 @@ def run(options: Namespace) -> int:
     return exit_status(best)
 
 
-def _learn(model: "Model", goal: "Goal", choices: dict[str, Any]) -> "Run":
+def _run_on_environment(options: Namespace, goal: "Goal", unsolved: str) -> int:
+    """An environment without a true table is learned on and estimated, by playing it."""
+    from dp.errors import InputError
+    from dp.exact import whole
+    from refcvar.gym.library import make
+
+    if options.start is not None:
+        raise InputError(f"{unsolved}, so it chooses its own start; leave out --start")
+    limit = {} if options.horizon is None else {"max_episode_steps": whole(options.horizon, "--horizon")}
+    simulator = refcvar.GymSimulator(make(options.model.removeprefix("gym:"), **limit), discount=options.discount)
+    learned = _learn(simulator, goal, _choices(options, simulator, goal))
+    longest = simulator.episode_limit if simulator.horizon or simulator.endless else 1
+    episodes = min(max(_ESTIMATE_STEPS // longest, 100), 10_000)
+    _print_estimated(simulator, goal, learned, unsolved, as_json=options.json, episodes=episodes)
+    return 0
+
+
+def _choices(options: Namespace, model: "Model | GymSimulator", goal: "Goal") -> dict[str, Any]:
+    """The keywords of `learn`."""
+    from dp.exact import whole
+    from refcvar.learners import ALGORITHMS
+    from refcvar.learning import default_algorithm
+    from refcvar.trials.choices import shared_out
+
+    seed = whole(options.seed, "--seed", least=0)
+    budget = {} if options.steps is None else {"steps": whole(options.steps, "--steps")}
+    name = options.algorithm or default_algorithm(goal, model)
+    steps, settings = shared_out(model, [name], budget | read_settings(options), paper=False)[name]
+    if options.assurance is not None:
+        settings["assurance"] = options.assurance
+        ALGORITHMS[name].settings.changed(settings)  # Refused before the long work.
+    return {"algorithm": name, "steps": steps, "seed": seed, **settings}
+
+
+def _learn(model: "Model | GymSimulator", goal: "Goal", choices: dict[str, Any]) -> "Run":
     from refcvar.learning import learn
 
     with progress_bar("Learning") as progress:
         return learn(model, goal, progress=progress, **choices)
 
 
-def _print_estimated(model: "Model", goal: "Goal", learned: "Run", unsolved: str, *, as_json: bool) -> None:
+def _print_estimated(
+    model: "Model | GymSimulator", goal: "Goal", learned: "Run", unsolved: str, *, as_json: bool, **sizes: int
+) -> None:
     from refcvar.report.records import estimated_run_record
     from refcvar.report.text import estimated_run_facts
 
-    figures = refcvar.estimate(model, goal, learned.policy, seed=learned.seed)
+    with progress_line("Estimating"):
+        figures = refcvar.estimate(model, goal, learned.policy, seed=learned.seed, **sizes)
     if as_json:
         print_json(estimated_run_record(model, learned, figures))
     else:

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from refcvar.comparison import Comparison, Group, Result, Row
     from refcvar.estimation import Estimate
     from refcvar.grading import Grade
+    from refcvar.gym.simulator import GymSimulator
     from refcvar.learners.run import Run
 
 Record = dict[str, Any]
@@ -32,11 +33,11 @@ def _finite(bounds: tuple[float, float] | None) -> list[float | None] | None:
     return None if bounds is None else [end if math.isfinite(end) else None for end in bounds]
 
 
-def _model_record(model: Model) -> Record:
+def _model_record(model: "Model | GymSimulator") -> Record:
     return {"model": model.describe(), "fingerprint": model.fingerprint, "version": __version__}
 
 
-def _goal_record(model: Model, goal: Goal) -> Record:
+def _goal_record(model: "Model | GymSimulator", goal: Goal) -> Record:
     return {"goal": goal.describe(model.constraint_sign)}
 
 
@@ -61,7 +62,7 @@ def run_record(best: Solution, run: "Run", grade: "Grade") -> Record:
     )
 
 
-def estimated_run_record(model: Model, run: "Run", estimate: "Estimate") -> Record:
+def estimated_run_record(model: "Model | GymSimulator", run: "Run", estimate: "Estimate") -> Record:
     """The keys of `run_record`, for a model that is too large to solve."""
     mean, risk = estimate.mean, estimate.risk
     feasible = {"met": True, None: True, "broken": False, "undecided": None}[estimate.verdict]
@@ -75,7 +76,7 @@ def estimated_run_record(model: Model, run: "Run", estimate: "Estimate") -> Reco
     )
 
 
-def _learner_record(model: Model, goal: Goal, run: "Run") -> Record:
+def _learner_record(model: "Model | GymSimulator", goal: Goal, run: "Run") -> Record:
     return (
         _fields(run, "algorithm", "steps", "seed", "nu", "lam", "settings", "attainable")
         | {"assurance": run.assurance and run.assurance._asdict()}

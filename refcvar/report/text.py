@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from dp.model import Model
     from refcvar.estimation import Estimate
     from refcvar.grading import Grade
+    from refcvar.gym.simulator import GymSimulator
     from refcvar.learners.run import Assurance, Run
 
 Facts = list[tuple[str, str]]
@@ -45,7 +46,7 @@ def problem_facts(best: Solution) -> Facts:
     return _reading_facts(best.model, best.goal)
 
 
-def _reading_facts(model: "Model", goal: Goal) -> Facts:
+def _reading_facts(model: "Model | GymSimulator", goal: Goal) -> Facts:
     """How the model and the goal were read."""
     return [("model", model.describe()), ("goal", goal.describe(model.constraint_sign))]
 
@@ -123,12 +124,12 @@ def run_facts(best: Solution, run: "Run", grade: "Grade") -> Facts:
     return [*_learner_facts(best.model, best.goal, run), *grade.facts(), *multipliers]
 
 
-def estimated_run_facts(model: "Model", run: "Run", estimate: "Estimate", unsolved: str) -> Facts:
+def estimated_run_facts(model: "Model | GymSimulator", run: "Run", estimate: "Estimate", unsolved: str) -> Facts:
     """For a model that is too large to solve."""
     return [*_learner_facts(model, estimate.goal, run), *estimate.facts(), ("optimum", f"unknown: {unsolved}")]
 
 
-def _learner_facts(model: "Model", goal: Goal, run: "Run") -> Facts:
+def _learner_facts(model: "Model | GymSimulator", goal: Goal, run: "Run") -> Facts:
     """What was run, and what the learner itself can say from its samples."""
     ignored = "" if run.goal == goal else "; it is risk-neutral, and ignores the constraint"
     facts = [
@@ -142,7 +143,7 @@ def _learner_facts(model: "Model", goal: Goal, run: "Run") -> Facts:
     return facts + ([("assurance", _assurance_text(model, goal, run.assurance))] if run.assurance else [])
 
 
-def _assurance_text(model: "Model", goal: Goal, assurance: "Assurance") -> str:
+def _assurance_text(model: "Model | GymSimulator", goal: Goal, assurance: "Assurance") -> str:
     verdict = "shown" if assurance.shown else f"not shown: {assurance.reason}"
     if assurance.risk_bound is None:
         return verdict

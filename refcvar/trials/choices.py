@@ -12,6 +12,7 @@ from refcvar.learners import ALGORITHMS
 from refcvar.learners.paper import paper_sizes
 from refcvar.learning import planned_steps
 from refcvar.lineup import own_goals
+from refcvar.simulators.base import Simulator
 
 
 def learner_names(model: Model, algorithms: str | Sequence[str] | None, *, paper: bool = False) -> list[str]:
@@ -41,15 +42,14 @@ def pursuits(names: Sequence[str], goals: Sequence[Goal], *, insist: bool) -> di
 
 
 def shared_out(
-    model: Model, learners: Sequence[str], given: Mapping[str, Any], *, paper: bool
+    model: Model | Simulator, learners: Sequence[str], given: Mapping[str, Any], *, paper: bool
 ) -> dict[str, tuple[int, dict[str, Any]]]:
     """Each learner's budget and changed settings. `ALGORITHM.NAME` outranks `NAME`, which outranks the paper's."""
-    if paper and not own_goals(model):
+    if paper and not (isinstance(model, Model) and own_goals(model)):
         raise InputError("the paper's sizes are for its built-in case studies; name one, or leave out --paper")
-    chosen = {
-        learner: {"steps": planned_steps(model, learner), **(paper_sizes(model.name, learner) if paper else {})}
-        for learner in learners
-    }
+    chosen: dict[str, dict[str, Any]] = {learner: {"steps": planned_steps(model, learner)} for learner in learners}
+    if paper and isinstance(model, Model):
+        chosen = {learner: {**own, **paper_sizes(model.name, learner)} for learner, own in chosen.items()}
     for key in sorted(given, key=lambda key: "." in key):
         for learner in _takers(key, learners):
             chosen[learner][key.rpartition(".")[2]] = given[key]
