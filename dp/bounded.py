@@ -17,6 +17,7 @@ from dp.errors import TooLargeError
 from dp.exact_search import answer_of, safest
 from dp.lattice import DOWN, UP, Lattice
 from dp.lattice_route import LatticeRoute
+from dp.law import TIE
 from dp.limits import Limits
 from dp.model import Model
 from dp.neutral import neutral_optimum
@@ -69,8 +70,9 @@ class Refinement:
                 yield routes
 
     def allowed(self, bracket: Bracket, size: float) -> float:
-        ends = [abs(end) for end in bracket if math.isfinite(end)]
-        return max(self.tolerance * max(ends, default=0.0), FLOOR * size)
+        largest = max((abs(end) for end in bracket if math.isfinite(end)), default=0.0)
+        around_zero = bracket[0] <= TIE * size and bracket[1] >= -TIE * size
+        return max(self.tolerance * largest, FLOOR * (size if around_zero else min(size, largest)))
 
     def closes(self, bracket: Bracket, size: float) -> bool:
         """Whether the bracket meets the tolerance. If not, choose the next unit: the width goes with it."""

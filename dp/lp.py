@@ -32,7 +32,7 @@ class Optimum:
 
     value: float
     occupation: Floats
-    lam: float = 0.0
+    lam: float
     nu: Fraction | None = None
 
 

@@ -3,6 +3,7 @@
 LEARNERS, TESTS = "refcvar/learners", "tests/refcvar/learners"
 SOLVE, EVALUATE, LATTICE, BOUNDED = (f"tests/dp/test_{name}.py" for name in ("solve", "evaluate", "lattice", "bounded"))
 BY_HAND = "tests/dp/test_bellman.py tests/dp/test_closed_forms.py tests/dp/test_sizes.py"
+SEARCH, REFINEMENT = "tests/dp/test_search.py", "tests/dp/test_refinement.py"
 LATTICE_OPTIMUM = f"{LATTICE}::test_the_lattice_optimum_is_that_of_brute_force"
 ENDLESS, EXACT = "closed_form[0.5", "not (lp or unit_of_cost)"
 SMALL_LATTICE = (
@@ -29,20 +30,20 @@ TARGETS = {
     f"{LEARNERS}/projections.py": f"{TESTS}/test_projections.py {TESTS}/test_policy_gradient.py "
     "-k 'not (better_arm or huge_steps)'",
     f"{LEARNERS}/schedules.py": f"{TESTS}/test_schedules.py -k 'not ([ac or only_spsa)'",
-    "dp/bellman.py": f"{BY_HAND} {SOLVE} -k '{EXACT}'",
+    "dp/bellman.py": f"{BY_HAND} {SEARCH} {SOLVE} -k '{EXACT}'",
     "dp/unroll.py": f"{BY_HAND} {SOLVE} {EVALUATE} -k '{EXACT}'",
     "dp/lp.py": f"{BY_HAND} {SOLVE} -k 'lp and not attains or allowance'",
     "dp/neutral.py": f"{BY_HAND} {SOLVE} {LATTICE} {BOUNDED} -k 'neutral or iteration or past_the or {ENDLESS}'",
     "dp/evaluate.py": f"{BY_HAND} {EVALUATE} -k 'not attains'",
     "dp/dense_step.py": f"{BY_HAND} {EVALUATE} {LATTICE}::test_dense_and_sparse_evaluation_agree -k 'not attains'",
-    "dp/search.py": f"{BY_HAND} {SOLVE} -k '{EXACT}'",
-    "dp/exact_search.py": f"{BY_HAND} {SOLVE} {LATTICE_OPTIMUM} -k '{EXACT}'",
+    "dp/search.py": f"{BY_HAND} {SEARCH} {SOLVE} -k '{EXACT}'",
+    "dp/exact_search.py": f"{BY_HAND} {SEARCH} {SOLVE} {LATTICE_OPTIMUM} -k '{EXACT}'",
     "dp/solve.py": f"{BY_HAND} {SOLVE} {LATTICE} {BOUNDED} -k 'not (unit_of_cost or agree or too_many)'",
     "dp/lattice.py": SMALL_LATTICE,
     "dp/lattice_kernels.py": SMALL_LATTICE,
     "dp/lattice_policy.py": SMALL_LATTICE,
     "dp/lattice_route.py": f"{BY_HAND} {LATTICE} {BOUNDED} -k 'not (too_many or long_horizon)'",
-    "dp/bounded.py": f"{BY_HAND} {BOUNDED} -k 'not too_many'",
+    "dp/bounded.py": f"{BY_HAND} {REFINEMENT} {BOUNDED} -k 'not too_many'",
 }
 
 # Mistakes that are easy to make in this subject, as (file, name, old, new). They are part of every sample.

@@ -12,6 +12,7 @@ from dp.errors import TooLargeError
 from dp.evaluate import evaluate
 from dp.goals import BestCVaR, Neutral
 from dp.lattice import Lattice
+from dp.lattice_route import LatticeRoute
 from dp.limits import Limits
 from dp.moments import Moments
 from dp.policy import StatePolicy
@@ -131,3 +132,30 @@ def test_a_lattice_with_too_many_rows_or_transitions_is_refused_while_it_is_list
     model = from_outcomes(rows, start=dict.fromkeys(range(states), Fraction(1, states)), horizon=10)
     with pytest.raises(TooLargeError, match="a lattice of 10 steps"):
         _ = Lattice.exact(model, Limits(2000)).total_range
+
+
+@pytest.mark.parametrize(("totals", "actions", "step"), [(100, 1000, 2), (11, 9091, 1)])
+def test_only_a_layer_of_over_100_000_transitions_is_counted_up_to_the_horizon(totals, actions, step):
+    rows = [("a", cost, "s", 1, cost) for cost in range(totals)] + [("s", k, "s", 1, 1) for k in range(actions)]
+    with pytest.raises(TooLargeError, match=f"by step {step} "):
+        unroll(from_outcomes(rows, start="a", horizon=10), limit=150_000)
+
+
+def test_value_iteration_runs_until_the_discount_leaves_only_rounding():
+    """2^-52 is the first power of a half below 4e-16."""
+    rows = [("s", "go", "s", 1, 1)]
+    assert solve(from_outcomes(rows, discount=1e-10), Neutral()).upper == approx(1)
+    with pytest.raises(TooLargeError, match="over 52 steps"):
+        solve(from_outcomes(rows, discount=0.5), Neutral(), max_size=100)
+
+
+def test_a_candidate_counts_as_a_hundred_triples():
+    model = from_outcomes([("s", "go", "end", Fraction(1, 3), cost) for cost in (0, 1, 999)])
+    assert LatticeRoute(Lattice.exact(model, Limits()), Fraction(0), chance=False).size == 100 * 1000
+
+
+def test_the_scratch_space_holds_the_state_with_the_most_outcomes():
+    """Compiled kernels would write past its end in silence."""
+    model = from_outcomes([("s", action, "end", 1, 1) for action in range(500)])
+    route = LatticeRoute(Lattice.exact(model, Limits()), Fraction(0), chance=False)
+    assert min(len(scratch.reads) for scratch in route._scratch) >= 500

@@ -1,0 +1,156 @@
+"""Each part of the bracket's guarantee, on models whose totals lie between lattice points."""
+
+import math
+from fractions import Fraction
+
+import numpy as np
+import pytest
+from pytest import approx
+
+from dp.answer import Target
+from dp.bounded import Refinement, least_risk_bracket
+from dp.build import from_outcomes
+from dp.goals import BestCVaR, Chance, CVaR
+from dp.lattice import DOWN, UP
+from dp.limits import Limits
+from dp.neutral import neutral_optimum
+from dp.search import least_risk
+from dp.solve import solve
+
+THIRD = Fraction(1, 3)
+ARMS = [("s", "risky", "end", 0.9, 0), ("s", "risky", "end", 0.1, 10 * THIRD), ("s", "safe", "end", 1, 2 * THIRD)]
+BEST = BestCVaR(confidence=0.8)
+
+
+def refining(rows=ARMS, goal=BEST, tolerance=1e-3, size=10**6, **options):
+    model = from_outcomes(rows, **options)
+    return Refinement(model, Target.of(model, goal), tolerance, Limits(size))
+
+
+def rounded(rows, goal, tolerance, size=10**6, **options):
+    return solve(from_outcomes(rows, **options), goal, route="rounded", tolerance=tolerance, max_size=size)
+
+
+@pytest.mark.parametrize(
+    ("bracket", "allowed"),
+    [
+        ((2, 4), 0.04), ((-4, -2), 0.04), ((3, math.inf), 0.03), ((-math.inf, math.inf), 5e-9),
+        ((-1e-8, 1e-8), 5e-9), ((1e-12, 1e-8), 5e-9), ((-1e-8, -1e-12), 5e-9),
+        ((1e-11, 1e-8), 1e-10), ((-1e-8, -1e-11), 1e-10),
+    ],
+)  # fmt: skip
+def test_the_width_allowed_is_relative_except_around_zero(bracket, allowed):
+    assert refining(tolerance=0.01).allowed(bracket, 5) == approx(allowed, rel=1e-9, abs=0)
+
+
+def test_a_tolerance_of_zero_allows_for_rounding():
+    assert [refining(tolerance=0).allowed((end, end), 5) for end in (2, 50)] == approx([2e-9, 5e-9], rel=1e-9, abs=0)
+
+
+def test_a_huge_cost_that_is_never_paid_does_not_widen_the_bracket():
+    rows = [*((*row, row[4]) for row in ARMS), ("s", "forbidden", "end", 1, 10**9, 3)]
+    answer = rounded(rows, CVaR(confidence=0.8, bound=4 * THIRD), 1e-3)
+    assert not answer.stopped_short
+    assert answer.lower <= 0.5 <= answer.upper <= answer.lower + 1e-3 * answer.upper
+
+
+@pytest.mark.parametrize(
+    ("lower", "closes", "shrinking"), [(15, True, 8), (14.5, False, 2), (14, False, 3), (1, False, 8)]
+)
+def test_the_unit_shrinks_a_little_more_than_the_width_must(lower, closes, shrinking):
+    refinement = refining(tolerance=1 / 16)
+    assert (refinement.closes((lower / 8, 2), 1), refinement.shrinking) == (closes, shrinking)
+
+
+@pytest.mark.parametrize(
+    ("cost", "options", "span"),
+    [
+        (3, {"horizon": 10}, 32), (-3, {"discount": 0.9}, 32), (3, {"discount": 0.99, "horizon": 2}, 8),
+        (3, {"discount": 0.5, "horizon": 20}, 8), (0, {"horizon": 1}, 1),
+    ],
+)  # fmt: skip
+def test_the_first_lattice_cuts_the_largest_total_into_about_a_thousand_units(cost, options, span):
+    assert refining([("s", "go", "s", 1, 1000, cost)], **options).unit == Fraction(span, 1024)
+
+
+def test_refinement_ends_while_floats_can_still_count_the_units():
+    levels = refining([("s", "go", "end", 1, 3)]).levels()
+    assert [4 / down.lattice.unit for down, _ in levels] == [2**power for power in range(10, 47, 3)]
+
+
+def test_a_lattice_past_the_limit_is_tried_again_with_a_coarser_unit():
+    """The totals span 854 of the first units, and each candidate counts 100."""
+    assert [4 / down.lattice.unit for down, _ in refining(size=200_000).levels()] == [1024, 2048]
+
+
+def test_no_nu_above_the_bound_is_a_candidate():
+    refinement = refining(goal=CVaR(confidence=0.8, bound=1))
+    for high, last in (None, 1), (2, 1), (Fraction(1, 2), Fraction(1, 2)):
+        refinement.nu_range = None, high
+        route = refinement.route(DOWN)
+        assert route.nu(len(route.nus) - 1) == last
+
+
+@pytest.mark.parametrize(("kept", "cells"), [([], (None, 999)), ([5, 7, 9], (4, 10)), ([5, 7, 853], (4, 999))])
+def test_the_cells_on_both_sides_of_an_open_nu_are_kept(kept, cells):
+    refinement = refining()
+    route, unit = refinement.route(DOWN), refinement.unit
+    refinement.nu_range = None, 999 * unit
+    refinement.keep_nus(route, np.isin(np.arange(854), kept))
+    assert refinement.nu_range == tuple(cell and cell * unit for cell in cells)
+
+
+@pytest.mark.parametrize(("options", "total"), [({"horizon": 30}, 10), ({"discount": 0.99}, 100 * THIRD)])
+def test_the_nu_of_totals_that_are_rounded_up_is_a_candidate(options, total):
+    """The worst total is the CVaR. An early end keeps the lower totals on the lattice."""
+    rows = [("s", "go", "s", 1, THIRD), ("a", "go", "s", 0.9, THIRD), ("a", "go", "end", 0.1, 0)]
+    refinement = refining(rows, start="a", size=10**7, **options)
+    refinement.nu_range = total, total
+    route = refinement.route(UP)
+    assert least_risk(route, 0.2)[0] == approx(float(route.lattice.total_range[1] * refinement.unit))
+
+
+@pytest.mark.parametrize("reference", [None, Fraction(7)])
+def test_the_range_of_nu_closes_in_on_the_value_at_risk(reference):
+    refinement = refining(tolerance=1e-7)
+    refinement.target = refinement.target._replace(reference=reference)
+    (lower, upper), closed, _ = least_risk_bracket(refinement)
+    assert refinement.nu_range[0] <= 2 * THIRD <= refinement.nu_range[1]
+    assert closed and lower <= 2 * THIRD <= upper <= lower + 1e-7
+
+
+def test_a_margin_widens_the_bracket_both_ways():
+    (lower, upper), closed, _ = least_risk_bracket(refining(tolerance=0.5), Fraction(1, 10))
+    assert closed and 0 <= 2 / 3 - 0.1 - lower < 0.01 and 0 <= upper - 2 / 3 - 0.1 < 0.01
+    rows = [("s", "go", "end", 0.25, cost) for cost in (0, 0.9, 1.1, 2)]
+    chance = refining(rows, Chance(threshold=1, bound=0), size=200_000)
+    assert least_risk_bracket(chance, Fraction(1, 5))[:2] == ((0.25, 0.75), False)
+
+
+@pytest.mark.parametrize("unit", [Fraction(1, 10**12), 1, 10**12])
+def test_a_fine_bracket_closes_on_a_lattice_that_could_not_hold_every_nu(unit):
+    """The risky share is 1/2. The objective has a unit of its own."""
+    answer = rounded([(*row[:4], row[4] * unit, row[4]) for row in ARMS], CVaR(confidence=0.8, bound=4 * THIRD), 1e-5)
+    assert not answer.stopped_short
+    assert answer.lower <= unit / 2 <= answer.upper <= answer.lower + 1e-5 * answer.upper
+    assert (answer.mean, answer.risk, answer.nu) == approx((answer.upper, 4 / 3, 2 / 3), rel=1e-4, abs=0)
+
+
+@pytest.mark.parametrize("unit", [Fraction(1, 1000), 1000])
+def test_the_mean_breaks_a_tie_to_a_tenth_of_the_tolerance(unit):
+    arms = [("dear", 1, 0), ("cheap", 0.998, 0), ("risky", 0.9979, 1)]
+    rows = [("s", arm, "end", 1, Fraction(str(cost)) * unit, risk) for arm, cost, risk in arms]
+    assert rounded(rows, BEST, 0.01).mean == approx(0.998 * unit)
+
+
+def test_the_error_of_value_iteration_comes_off_the_lower_end(monkeypatch):
+    monkeypatch.setattr("dp.bounded.neutral_optimum", lambda *given: neutral_optimum(*given)._replace(error=0.01))
+    answer = rounded([("s", "go", "s", 1, 1)], Chance(threshold=9, bound=0), 0.1, discount=0.5)
+    assert (answer.lower, answer.upper) == approx((1.99, 2))
+
+
+@pytest.mark.parametrize(("threshold", "status", "bounds"), [(0.5, "infeasible", (1, 1)), (1, "undecided", (0, 1))])
+def test_a_chance_goal_is_infeasible_only_if_it_is_so_rounded_down(threshold, status, bounds):
+    answer = rounded([("s", "go", "end", 1, 1)], Chance(threshold=threshold, bound=0.5), 0.01)
+    assert (answer.status, answer.best_risk_bounds, answer.risk) == (status, bounds, 1)
+    assert answer.stopped_short == (status == "undecided")

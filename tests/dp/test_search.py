@@ -1,0 +1,125 @@
+"""The bounds that let the search skip values of `nu`, against sums over one-step models."""
+
+from fractions import Fraction
+
+import numpy as np
+import pytest
+from pytest import approx
+
+from dp.bellman import BellmanRoute
+from dp.build import from_outcomes
+from dp.goals import BestCVaR, Chance, CVaR
+from dp.search import SAFEST, Search, Sweep, least_risk, value_bounds
+from dp.solve import solve
+from dp.unroll import unroll
+
+DRAWS, TAIL = 12, 0.3
+
+
+def arms(seed, unit=1):
+    """Arms of equally likely totals, where a wider spread costs less on average: (means, totals, route)."""
+    rng, spread = np.random.default_rng(seed), np.arange(1, 7)
+    totals = (rng.integers(-300, 1000, (6, DRAWS)) * spread[:, None] + 1000) * unit
+    means = (7 - spread) ** 2 * unit
+    rows = [
+        ("s", arm, "end", Fraction(1, DRAWS), int(means[arm]), int(total)) for arm in range(6) for total in totals[arm]
+    ]
+    return means, totals, BellmanRoute(unroll(from_outcomes(rows)), Fraction(0), chance=False)
+
+
+def excesses(totals, nus):
+    """`[nu, arm]`."""
+    return np.maximum(totals - nus[:, None, None], 0).mean(axis=2)
+
+
+def best_mixture(means, excess, allowance):
+    """The least mean of one arm, or of two that straddle the allowance."""
+    safe, risky = np.flatnonzero(excess <= allowance), np.flatnonzero(excess > allowance)
+    shares = [(a, b, (allowance - excess[a]) / (excess[b] - excess[a])) for a in safe for b in risky]
+    return min([*means[safe], *(means[a] + share * (means[b] - means[a]) for a, b, share in shares)], default=np.inf)
+
+
+@pytest.mark.parametrize(("lam", "on_mean", "on_excess"), [(0.03, 1, 0.03), (7, 1, 7), (SAFEST, 0, 1)])
+@pytest.mark.parametrize("run", [slice(0, 9), slice(5, 60), slice(30, 45), slice(60, 70)])
+def test_a_chord_joins_the_linear_bounds_at_its_ends_and_stays_below_the_minimum(lam, on_mean, on_excess, run):
+    means, totals, route = arms(0)
+    nus, chord = route.nus[run], route.chord(run, lam)
+    beyond = totals > (nus[0] + nus[-1]) / 2
+    left, right = ((on_mean * means + on_excess * ((totals - nu) * beyond).mean(axis=1)).min() for nu in nus[[0, -1]])
+    line = left + (right - left) * (nus - nus[0]) / (nus[-1] - nus[0])
+    assert chord == approx(line, rel=0, abs=1e-7 * on_excess)
+    assert (chord < (on_mean * means + on_excess * excesses(totals, nus)).min(axis=1)).all()
+
+
+@pytest.mark.parametrize("lam", [1e-6, 1, 1e6])
+@pytest.mark.parametrize(("mean", "far"), [(0, 10**15), (10**9, 0), (0, 0)])
+def test_a_chord_allows_for_rounding_where_it_touches_the_minimum(mean, far, lam):
+    """Only the last total has weight, so the chord is exact. The others may be as far as `far` below it."""
+    totals = [*(-far - Fraction(k, 7) for k in range(9, 0, -1)), Fraction(1, 3)]
+    rows = [("s", k, "end", 1, mean + (k < 9) * 10**30, total) for k, total in enumerate(totals)]
+    route = BellmanRoute(unroll(from_outcomes(rows)), Fraction(0), chance=False)
+    chord = route.chord(slice(0, 10), lam)
+    assert all(
+        Fraction(bound) <= mean + Fraction(lam) * (totals[-1] - nu) for bound, nu in zip(chord, totals, strict=True)
+    )
+
+
+@pytest.mark.parametrize(("lam", "bounds"), [(2, [11, 11, 11, 7, -3]), (SAFEST, [3, 3, 3, 1, -4])])
+def test_one_sweep_bounds_the_other_candidates_by_the_slopes_zero_and_one(lam, bounds):
+    found = value_bounds(np.array([0.0, 1, 2, 4, 9]), Sweep(lam, 2, np.array([5.0]), np.array([3.0])))
+    assert found == approx(bounds, abs=1e-10) and (found[3:] < bounds[3:]).all()
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_least_risk_of_many_totals_is_that_of_trying_every_nu(seed):
+    _, totals, route = arms(seed)
+    for tail in 0.05, TAIL, 0.9:
+        risks = route.nus + excesses(totals, route.nus).min(axis=1) / tail
+        assert least_risk(route, tail) == (approx(risks.min(), 1e-12), risks.argmin())
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("guess", [None, 0.01])
+def test_every_candidate_keeps_a_true_lower_bound_and_the_best_is_found(seed, guess):
+    means, totals, route = arms(seed)
+    for bound in 1200, 2000, 3000, 4500, 9000:
+        allowance = (bound - route.nus) * TAIL
+        optima = np.array(
+            [best_mixture(means, *pair) for pair in zip(excesses(totals, route.nus), allowance, strict=True)]
+        )
+        search = Search(route, allowance, lam=guess).run()
+        assert (search.lower <= optima + 1e-9).all()
+        assert [search.lower_bound, search.best.mean if search.best else np.inf] == approx([optima.min()] * 2, 1e-9)
+
+
+@pytest.mark.parametrize("rarity", [1, Fraction(1, 10**18)])
+@pytest.mark.parametrize("unit", [Fraction(1, 10**18), 1, 10**18])
+def test_the_search_for_lam_does_not_stop_early_in_any_unit(rarity, unit):
+    """Arm `k` fails with probability `k / 41` and costs `(40 - k)^2`, so the optimum mixes two neighbours."""
+    chances = [rarity * Fraction(k, 41) for k in range(1, 41)]
+    rows = [
+        ("s", k, "end", p, (40 - k) ** 2 * unit, failed)
+        for k, chance in enumerate(chances, 1)
+        for p, failed in ((chance, 1), (1 - chance, 0))
+    ]
+    best = solve(from_outcomes(rows), Chance(threshold=1, bound=rarity * Fraction(25, 82)), route="bellman")
+    mean = float(unit) * (28**2 + 27**2) / 2
+    assert (best.lower, best.upper, best.lam) == approx((mean, mean, float(55 * 41 * unit / rarity)), rel=1e-9, abs=0)
+
+
+@pytest.mark.parametrize("tail", [Fraction(1, 2), Fraction(1, 10**12)])
+def test_a_cvar_that_is_worse_by_more_than_four_spacings_is_no_tie(tail):
+    rare, above = tail * Fraction(9, 10), 1 + Fraction(5, 2**52)
+    cheap = [("s", "cheap", "end", 1 - rare, 0, 1), ("s", "cheap", "end", rare, 0, above)]
+    wide = [("s", "wide", "end", 0.5, 9, 0), ("s", "wide", "end", 0.5, 9, 5)]
+    model = from_outcomes([("s", "sure", "end", 1, 7, 1), *cheap, *wide])
+    assert solve(model, BestCVaR(confidence=1 - tail), route="bellman").mean == 7
+
+
+@pytest.mark.parametrize("route", ["bellman", "lattice"])
+@pytest.mark.parametrize("total", [Fraction(1, 3), 1000, 10**6 + Fraction(1, 7)])
+def test_a_tiny_excess_on_a_large_nu_still_has_a_safest_policy(route, total):
+    """The least CVaR rounds to `total`, which leaves no allowance for the excess."""
+    rare = Fraction(1, 10**20)
+    rows = [("s", "go", "end", p, total * k) for p, k in ((Fraction(1, 4), 0), (Fraction(3, 4) - rare, 1), (rare, 2))]
+    assert solve(from_outcomes(rows), CVaR(confidence=0.5, bound=0), route=route).best_risk == approx(float(total))
