@@ -1,0 +1,1 @@
+"""Checking a gradient estimator against the exact gradient."""
