@@ -39,7 +39,8 @@ class GymSimulator(Simulator):
         if constraint not in (None, "cost", "reward"):
             raise InputError(f"constraint is {constraint!r}; give 'cost' or 'reward'")
         self.env: Any = env
-        self.actions, self._first_action = int(self.env.action_space.n), int(self.env.action_space.start)
+        action_space: Any = env.action_space
+        self.actions, self._first_action = int(action_space.n), int(action_space.start)
         self._masked, self._constraint, self._info = masked, constraint, dict[str, Any]()
         self._masks = env.get_wrapper_attr("action_masks") if env.has_wrapper_attr("action_masks") else None
         self._set_clock(discount, horizon)
