@@ -185,7 +185,19 @@ class Model:
 
     @cached_property
     def fingerprint(self) -> str:
-        """A short hash of the labels, outcomes, start, discount and horizon, in the order given."""
+        """A short hash of the labels, outcomes, start, discount and horizon, whatever the order of the rows."""
+        (states, state_rank), (actions, action_rank) = _sorted_labels(self.states), _sorted_labels(self.actions)
+        start = sorted((str(self.states[state]), share) for state, share in self.start.items())
+        heading = states, actions, start, self.discount, self.horizon, self.objective_sign, self.constraint_sign
+        t, outcomes = self.transitions, np.diff(self.transitions.first_outcome)
+        labels = state_rank[self.pair_state].repeat(outcomes), action_rank[t.action].repeat(outcomes)
+        numbers = (column.floats + 0.0 for column in (self.written_probability, self.cost, self.constraint_cost))
+        rows = _row_hashes(*labels, state_rank[t.next_state], *numbers)
+        return hashlib.sha256(ascii(heading).encode() + np.sort(rows).astype("<u8").tobytes()).hexdigest()[:12]
+
+    @cached_property
+    def ordered_fingerprint(self) -> str:
+        """The same in the order given, on which the numbering of states and the draws of a seed depend."""
         heading = (self.states, self.actions, dict(self.start), self.discount, self.horizon)
         digest = hashlib.sha256(repr((*heading, self.objective_sign, self.constraint_sign)).encode())
         t = self.transitions
@@ -207,9 +219,33 @@ class Model:
             constrained = f"a separate {kind[self.constraint_sign]}"
         return (
             f"{self.name}: {len(self.states):,} states, {len(self.cost.floats):,} outcomes, {start}, {length}, "
-            f"discount {as_text(self.discount)}; {'minimise' if self.objective_sign > 0 else 'maximise'} "
+            f"{self._end_states()}, discount {as_text(self.discount)}; {'minimise' if self.objective_sign > 0 else 'maximise'} "
             f"{kind[self.objective_sign]}, risk on {constrained}"
         )
+
+    def _end_states(self) -> str:
+        """By name, since a mistyped next state shows up as one of them."""
+        ends = np.flatnonzero(self.ends)
+        names = ", ".join(repr(str(self.states[end])) for end in ends[:3])
+        more = f" and {len(ends) - 3:,} more" if len(ends) > 3 else ""
+        return f"ends in {names}{more}" if len(ends) else "no end state"
+
+
+def _sorted_labels(labels: tuple[Hashable, ...]) -> tuple[list[str], Ints]:
+    """The labels as sorted text, and the place of each among them."""
+    text = list(map(str, labels))
+    order = sorted(range(len(text)), key=text.__getitem__)
+    return [text[index] for index in order], np.argsort(order).astype(np.int64)
+
+
+def _row_hashes(*columns: np.ndarray) -> np.ndarray:
+    """Fold columns of 64 bits into one with SplitMix64's mixer, since one column sorts far faster than six."""
+    mixed = np.ones(len(columns[0]), np.uint64)
+    for column in columns:
+        mixed += column.view(np.uint64)
+        for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
+            mixed = (mixed ^ (mixed >> np.uint64(shift))) * np.uint64(factor)
+    return mixed
 
 
 def _find(indices: dict[str, int], label: Hashable, kind: str) -> int:

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dp.arrays import Floats, Ints
+from dp.errors import InputError
 from dp.exact import Multiples, joined
 
 
@@ -65,7 +66,32 @@ class FunctionPolicy(Policy):
         self.function, self.reads_step, self.reads_spent = function, reads_step, reads_spent
 
     def __call__(self, step: int, state: Ints, spent: Floats) -> Floats:
-        return np.asarray(self.function(step, state, spent), float)
+        try:
+            # Copies, since a function that normalises its inputs in place would move the episodes.
+            return as_floats(self.function(step, np.array(state), np.array(spent)))
+        except InputError:
+            raise
+        except (TypeError, ValueError) as error:
+            raise InputError(
+                f"at step {step} the policy function raised {error!r}; it must be batched: take (step, state, spent), "
+                "the last two as numpy arrays, and return a row of action probabilities for each entry"
+            ) from error
+
+
+def as_numpy(array: Any) -> np.ndarray:
+    """A PyTorch tensor must first leave its graph and its device."""
+    return np.asarray(array.detach().cpu() if hasattr(array, "detach") else array)
+
+
+def as_floats(probabilities: Any) -> Floats:
+    """In double precision. Rows of lower precision that miss a sum of 1 by its rounding are normalised."""
+    given = as_numpy(probabilities)
+    rows = np.asarray(given, float)
+    if given.dtype not in (np.float16, np.float32) or not given.ndim:
+        return rows
+    total = rows.sum(axis=-1, keepdims=True)
+    rounding = np.finfo(given.dtype).eps * (4 + np.sqrt(given.shape[-1]))
+    return rows / np.where(np.abs(total - 1) <= rounding, total, 1)
 
 
 class StatePolicy(Policy):
@@ -74,7 +100,7 @@ class StatePolicy(Policy):
     reads_spent = False
 
     def __init__(self, probabilities: Any) -> None:
-        table = np.asarray(probabilities, float)
+        table = as_floats(probabilities)
         self.probabilities = table[None] if table.ndim == 2 else table
         self.reads_step = len(self.probabilities) > 1
 
@@ -129,8 +155,10 @@ class Table:
 class TablePolicy(Policy):
     """One table for each step, or one for all. Called with floats, it takes the state's nearest `spent`."""
 
-    def __init__(self, tables: Sequence[Table | None], actions: int, *, reads_step: bool = True) -> None:
-        self.tables, self.actions, self.reads_step = tables, actions, reads_step
+    def __init__(
+        self, tables: Sequence[Table | None], actions: int, *, reads_step: bool = True, reads_spent: bool = True
+    ) -> None:
+        self.tables, self.actions, self.reads_step, self.reads_spent = tables, actions, reads_step, reads_spent
 
     def _table(self, step: int) -> Table | None:
         index = step if self.reads_step else 0
@@ -141,5 +169,7 @@ class TablePolicy(Policy):
         return table.nearest(state, np.asarray(spent, float)) if table else np.zeros((len(state), self.actions))
 
     def at(self, step: int, situations: Situations) -> Floats:
+        if not self.reads_spent:
+            return super().at(step, situations)
         table = self._table(step)
         return table.exactly(situations) if table else np.zeros((len(situations), self.actions))

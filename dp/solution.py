@@ -5,12 +5,23 @@ from functools import cached_property
 from typing import Literal
 
 from dp.evaluate import Evaluation, evaluate, mean_and_std
-from dp.goals import Goal, Neutral
+from dp.goals import BestCVaR, Chance, Goal, Neutral
 from dp.limits import MAX_SIZE
 from dp.model import Model
 from dp.policy import Policy
 
 Status = Literal["optimal", "bounded", "infeasible", "undecided"]
+
+
+def quotation(model: Model, version: str) -> tuple[str, str]:
+    """The line that names a result in a paper."""
+    return "quote", f"refcvar {version}, model {model.fingerprint}"
+
+
+def _installed_version() -> str:
+    from importlib import metadata  # It is slow to import.
+
+    return next((found.version for found in metadata.distributions(name="refcvar")), "(not installed)")
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -61,6 +72,22 @@ class Solution:
         if self.guaranteed:
             return self.guaranteed[1]
         return None if isinstance(self.goal, Neutral) else self.goal.risk(self.evaluation.law)
+
+    def __str__(self) -> str:
+        facts = [
+            ("model", self.model.describe()),
+            ("goal", self.goal.describe(self.model.constraint_sign)),
+            ("status", self.status + ("" if self.best_risk is None else "; the figures are the safest policy's")),
+            ("mean", f"{self.mean:.10g}"),
+        ]
+        if self.risk is not None:
+            name = "P(tail)" if isinstance(self.goal, Chance) else "CVaR"
+            facts.append((name, f"{self.risk:.10g}" if self.exact else f"{self.risk!r} or better (guaranteed)"))
+        if not self.exact and self.lower is not None:
+            optimised = "CVaR" if isinstance(self.goal, BestCVaR) else "mean"
+            short = ", which is wider than the tolerance" * self.stopped_short
+            facts.append(("bounds", f"the best {optimised} lies in [{self.lower!r}, {self.upper!r}]{short}"))
+        return "\n".join(f"{name:7}  {text}" for name, text in [*facts, quotation(self.model, _installed_version())])
 
     def __repr__(self) -> str:
         risk = "" if self.risk is None else f", risk {'' if self.exact else 'no worse than '}{self.risk:.7g}"

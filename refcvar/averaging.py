@@ -21,7 +21,7 @@ def averaged_policy(model: Model, run: Run, since: Number = 0.5) -> Policy:
     infeasible one.
     """
     walks = [Walk(model, checkpoint.policy) for checkpoint in later_checkpoints(run, since)]
-    tables = [_pooled([visit for visit in visits if visit is not None]) for visits in zip_longest(*walks)]
+    tables = [pooled_table([visit for visit in visits if visit is not None]) for visits in zip_longest(*walks)]
     return TablePolicy(tables, len(model.actions))
 
 
@@ -33,7 +33,7 @@ def later_checkpoints(run: Run, since: Number = 0.5) -> list[Checkpoint]:
     return [checkpoint for checkpoint in run.history if checkpoint.steps >= share * run.history[-1].steps]
 
 
-def _pooled(visits: Sequence[Visit]) -> Table:
+def pooled_table(visits: Sequence[Visit]) -> Table:
     """One step's table: in each situation, the policies' actions weighted by how often each policy is there."""
     places = [visit.situations for visit in visits]
     levels, rank = joined([place.levels for place in places]).distinct()

@@ -14,12 +14,14 @@ from dp.exact import Number, exact, whole
 from dp.goals import BestCVaR, Chance, CVaR, Goal, Neutral
 from dp.law import tail_mass
 from dp.model import Model
-from dp.policy import Policy
+from refcvar.agents import Agent, play_agent
 from refcvar.intervals import Interval, probability_interval, tail_mean_interval
 from refcvar.learners.run import Aim, reaching
+from refcvar.policies import PolicyLike, as_policy
 from refcvar.simulators.base import Simulator
-from refcvar.simulators.from_model import as_problem, simulator_of
-from refcvar.simulators.playing import MOST_EPISODES, play_compiled, play_simulator
+from refcvar.simulators.compiled import CompiledSimulator
+from refcvar.simulators.from_model import as_problem, as_simulator
+from refcvar.simulators.playing import MOST_EPISODES, Played, play_compiled, play_simulator
 from refcvar.version import __version__
 from refcvar.wording import aligned, risk_name
 
@@ -65,7 +67,7 @@ class Estimate:
 def estimate(
     model: "Model | Simulator | Env",
     goal: Goal | None,
-    policy: Policy,
+    policy: PolicyLike | Agent,
     *,
     episodes: Number = 10_000,
     seed: int = 0,
@@ -76,17 +78,12 @@ def estimate(
     model = as_problem(model, discount)
     goal = goal or (model.default_goal if isinstance(model, Model) else Neutral())
     count, seed, level = whole(episodes, "episodes"), whole(seed, "seed", least=0), _level(confidence_level)
-    _check(goal, policy, count)
+    _check(goal, count)
     # A stream apart from `learn`'s, so that one seed does not grade a policy on the episodes that trained it.
     rng = np.random.default_rng(seed).spawn(1)[0]
-    if isinstance(model, Model):
-        compiled = simulator_of(model)
-        simulator: Simulator = compiled
-        played = play_compiled(compiled, policy, count, rng, vet=functools.partial(checked, model))
-        limits = _limits(simulator, model.cost.floats)
-    else:
-        simulator, limits = model, (-math.inf, math.inf)
-        played = play_simulator(simulator, policy, count, rng)
+    simulator = as_simulator(model)
+    limits = _limits(simulator, model.cost.floats) if isinstance(model, Model) else (-math.inf, math.inf)
+    played = _play(model, simulator, policy, count, rng)
     risk = _risk(simulator, goal, played.constraint, level)
     return Estimate(
         goal=goal,
@@ -100,12 +97,14 @@ def estimate(
     )
 
 
-def check_policy(policy: Policy) -> None:
-    if not isinstance(policy, Policy):
-        raise InputError(
-            f"the policy is a {type(policy).__name__}; give a run's or a solution's .policy, "
-            "or wrap a function in refcvar.FunctionPolicy"
-        )
+def _play(
+    model: Model | Simulator, simulator: Simulator, policy: PolicyLike | Agent, episodes: int, rng: np.random.Generator
+) -> Played:
+    if isinstance(policy, Agent):
+        return play_agent(simulator, policy, episodes, rng)
+    if isinstance(model, Model) and isinstance(simulator, CompiledSimulator):
+        return play_compiled(simulator, as_policy(model, policy), episodes, rng, vet=functools.partial(checked, model))
+    return play_simulator(simulator, as_policy(model, policy), episodes, rng)
 
 
 def _level(given: Number) -> float:
@@ -115,8 +114,7 @@ def _level(given: Number) -> float:
     return level
 
 
-def _check(goal: Goal, policy: Policy, episodes: int) -> None:
-    check_policy(policy)
+def _check(goal: Goal, episodes: int) -> None:
     if not isinstance(goal, Goal):
         raise InputError(f"the goal is {goal!r}; give a refcvar.CVaR, Chance, BestCVaR or Neutral")
     if episodes > MOST_EPISODES:

@@ -1,7 +1,8 @@
 """How far a policy is from the optimum: exactly where that is within reach, else by a bracket or by rollouts."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import overload
 
 from dp.errors import InputError
@@ -10,12 +11,16 @@ from dp.goals import FEASIBILITY_TOLERANCE, BestCVaR, Chance, CVaR, Goal, Neutra
 from dp.law import Law
 from dp.limits import MAX_SIZE
 from dp.model import Model
-from dp.policy import Policy
-from dp.solution import Solution
+from dp.policy import Policy, TablePolicy
+from dp.solution import Solution, quotation
 from dp.solve import TOLERANCE, checked_goal, solve
-from refcvar.estimation import Estimate, check_policy, estimate
-from refcvar.measuring import Effort, Measurement, Method, Reading, measure, measure_optimum, weakest
+from refcvar.agents import Agent
+from refcvar.estimation import Estimate, estimate
+from refcvar.losses import Losses, losses
+from refcvar.measuring import Effort, Measurement, Method, Reading, measure, measure_agent, measure_optimum, weakest
+from refcvar.policies import PolicyLike, as_policy
 from refcvar.simulators.base import Simulator
+from refcvar.version import __version__
 from refcvar.wording import STOPPED_SHORT, aligned, bracket_text, risk_name, why_unsolved, worse_side
 
 # Two evaluations of one policy add in different orders, and may differ by this relative amount.
@@ -68,6 +73,19 @@ class Grade:
     best_risk: float | None
     unsolved: str | None
     measured: Measurement
+    solution: Solution = field(repr=False, compare=False)
+    policy: Policy | None = field(repr=False, compare=False)
+
+    @cached_property
+    def losses(self) -> Losses:
+        """The states and actions where the policy loses most. They are worked out on first use."""
+        if self.policy is None:
+            return Losses("that needs the policy's probabilities")
+        return losses(self.solution, self.policy)
+
+    def report(self) -> list[tuple[str, str]]:
+        """The figures, the losses, and the line to quote."""
+        return [*self.facts(), *self.losses.facts(), quotation(self.solution.model, __version__)]
 
     def facts(self) -> list[tuple[str, str]]:
         """The figures that apply, each with its name."""
@@ -91,7 +109,7 @@ class Grade:
         ]
 
     def __str__(self) -> str:
-        return aligned(self.facts())
+        return aligned(self.report())
 
 
 def _text(value: float, low: float, high: float, method: Method) -> str:
@@ -102,16 +120,19 @@ def _text(value: float, low: float, high: float, method: Method) -> str:
 
 @overload
 def grade(
-    model: Model, goal: Goal | None, policy: Policy, *,
+    model: Model, goal: Goal | None, policy: PolicyLike | Agent, *,
     optimum: Solution | None = None, tolerance: Number = TOLERANCE, max_size: Number = MAX_SIZE,
 ) -> Grade: ...  # fmt: skip
 @overload
-def grade(model: Simulator, goal: Goal | None, policy: Policy) -> Estimate: ...
+def grade(model: Simulator, goal: Goal | None, policy: PolicyLike | Agent) -> Estimate: ...
 def grade(
-    model: Model | Simulator, goal: Goal | None, policy: Policy, *,
+    model: Model | Simulator, goal: Goal | None, policy: PolicyLike | Agent, *,
     optimum: Solution | None = None, tolerance: Number = TOLERANCE, max_size: Number = MAX_SIZE,
 ) -> Grade | Estimate:  # fmt: skip
     """Evaluate `policy` and set it beside the optimum. Pass `optimum` to grade many policies with one solve.
+
+    `policy` is a `Policy`, a batched function of `(step, state, spent)`, an array, a dict by labels, a file's path, or
+    an `Agent`, which is graded by rollouts.
 
     `tolerance` and `max_size` are those of `solve`. A simulator has no optimum, and gets `estimate` with its defaults.
     """
@@ -120,18 +141,21 @@ def grade(
             raise InputError("a simulator has no exact optimum; leave it out, or grade on the model")
         return estimate(model, goal, policy)
     goal = checked_goal(model, goal)
-    check_policy(policy)
+    player = policy if isinstance(policy, Agent) else as_policy(model, policy)
     if optimum is None:
         optimum = solve(model, goal, tolerance=tolerance, max_size=max_size)
-    elif optimum.goal != goal or optimum.model.fingerprint != model.fingerprint:
+    elif optimum.goal != goal or optimum.model.ordered_fingerprint != model.ordered_fingerprint:
         raise InputError("the optimum is that of another model or goal; leave it out, or solve this one")
-    effort = Effort.beside([optimum], tolerance, max_size)
-    if policy is optimum.policy:
-        return graded(optimum, measure_optimum(optimum, [goal], effort))
-    return graded(optimum, measure(model, policy, [goal], effort))
+    # A table lists all the totals that it can reach, however many the solver met.
+    effort = Effort.beside([] if isinstance(player, TablePolicy) else [optimum], tolerance, max_size)
+    if isinstance(player, Agent):
+        return graded(optimum, measure_agent(model, player, goal, effort))
+    if player is optimum.policy:
+        return graded(optimum, measure_optimum(optimum, [goal], effort), player)
+    return graded(optimum, measure(model, player, [goal], effort), player)
 
 
-def graded(best: Solution, measured: Measurement) -> Grade:
+def graded(best: Solution, measured: Measurement, policy: Policy | None = None) -> Grade:
     """The grade of a policy that has been measured."""
     goal, law = best.goal, measured.law
     risk = None if isinstance(goal, Neutral) else measured.risk(goal)
@@ -159,6 +183,8 @@ def graded(best: Solution, measured: Measurement) -> Grade:
         best_risk=best.best_risk,
         unsolved=None if optimum else why_unsolved(best),
         measured=measured,
+        solution=best,
+        policy=policy,
     )
 
 

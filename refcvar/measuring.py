@@ -16,6 +16,7 @@ from dp.model import Model
 from dp.policy import Policy
 from dp.solution import Solution
 from dp.solve import TOLERANCE
+from refcvar.agents import Agent
 from refcvar.estimation import estimate
 from refcvar.intervals import Interval
 from refcvar.wording import risk_name, worse_side
@@ -134,7 +135,11 @@ def _bounded(model: Model, goal: RiskGoal, bracket: tuple[float, float], closed:
     return Reading(bracket[worse_side(model, goal) > 0], *bracket, "bounded", not closed)
 
 
-def _estimated(model: Model, policy: Policy, goals: Sequence[RiskGoal], effort: Effort) -> Measurement:
+def measure_agent(model: Model, agent: Agent, goal: Goal, effort: Effort) -> Measurement:
+    return _estimated(model, agent, [] if isinstance(goal, Neutral) else [goal], effort)
+
+
+def _estimated(model: Model, policy: Policy | Agent, goals: Sequence[RiskGoal], effort: Effort) -> Measurement:
     asked: Sequence[Goal] = goals or [Neutral()]
     found = [estimate(model, goal, policy, episodes=effort.episodes) for goal in asked]
     risks = {risk_name(one.goal): Reading.estimated(one.risk) for one in found if one.risk}

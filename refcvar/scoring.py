@@ -9,11 +9,10 @@ from dp.exact import Number, exact
 from dp.goals import BestCVaR, Chance, CVaR, Goal, Neutral
 from dp.limits import MAX_SIZE
 from dp.model import Model
-from dp.policy import Policy
 from dp.solution import Solution
 from dp.solve import TOLERANCE, checked_goal, solve
-from refcvar.estimation import check_policy
 from refcvar.measuring import Effort, Measurement, Method, Reading, measure, measure_optimum, weakest
+from refcvar.policies import PolicyLike, as_policy
 from refcvar.wording import why_unsolved, worse_side
 
 # A span this small, relative to its ends, is rounding.
@@ -75,8 +74,8 @@ class Yardstick:
         method = weakest(("exact" if best.exact else "bounded", safest.method, neutral.method))
         return cls(model, goal, best.mean, mean_span, risk_span, method, effort)
 
-    def score(self, policy: Policy) -> Score:
-        check_policy(policy)
+    def score(self, policy: PolicyLike) -> Score:
+        policy = as_policy(self.model, policy)
         return self.score_measured(measure(self.model, policy, [self.goal], self.effort))
 
     def score_measured(self, measured: Measurement) -> Score:
@@ -87,7 +86,7 @@ class Yardstick:
 
 
 def score(
-    model: Model, goal: Goal | None, policy: Policy, *, tolerance: Number = TOLERANCE, max_size: Number = MAX_SIZE
+    model: Model, goal: Goal | None, policy: PolicyLike, *, tolerance: Number = TOLERANCE, max_size: Number = MAX_SIZE
 ) -> Score:
     """`max((mean - optimum) / mean span, (risk - bound) / risk span)` for costs, and its mirror image for rewards.
 

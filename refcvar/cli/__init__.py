@@ -12,13 +12,14 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from dp.errors import InputError
-from refcvar.cli import compare, frontier, learn, problems, scores, solve, verify
+from refcvar.cli import compare, frontier, grade, learn, problems, scores, solve, verify
 from refcvar.version import __version__
 
 COMMANDS = {
     "solve": solve,
     "frontier": frontier,
     "learn": learn,
+    "grade": grade,
     "compare": compare,
     "scores": scores,
     "verify": verify,

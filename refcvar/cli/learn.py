@@ -4,7 +4,17 @@ from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING, Any
 
 import refcvar
-from refcvar.cli.options import add_limits, add_problem, add_settings, read_goal, read_limits, read_model, read_settings
+from dp.errors import InputError, TooLargeError
+from refcvar.cli.options import (
+    add_limits,
+    add_problem,
+    add_settings,
+    check_outputs,
+    read_goal,
+    read_limits,
+    read_model,
+    read_settings,
+)
 from refcvar.cli.output import exit_status, print_facts, print_json, progress_bar, progress_line
 
 if TYPE_CHECKING:
@@ -13,7 +23,7 @@ if TYPE_CHECKING:
     from refcvar.gym.simulator import GymSimulator
     from refcvar.learners.run import Run
 
-_ESTIMATE_STEPS = 100_000
+_ESTIMATE_STEPS = 250_000
 
 
 def add_options(parser: ArgumentParser) -> None:
@@ -23,11 +33,12 @@ def add_options(parser: ArgumentParser) -> None:
     parser.add_argument("--steps", metavar="N", help="the budget in simulator steps, such as 2e7")
     parser.add_argument("--seed", metavar="N", default="0", help="default: 0")
     parser.add_argument("--assurance", metavar="P", help="show the bound on fresh episodes at this level, such as 0.95")
+    parser.add_argument("--save", metavar="FILE", help="write the policy as a CSV table, for `refcvar grade`")
     add_settings(parser, "change a setting, such as batch=1000 or features=table; repeatable")
 
 
 def run(options: Namespace) -> int:
-    from dp.errors import TooLargeError
+    from dp.solution import quotation
     from refcvar.grading import grade
     from refcvar.gym.audit import NoTableError
     from refcvar.report.records import run_record
@@ -40,11 +51,15 @@ def run(options: Namespace) -> int:
         return _run_on_environment(options, given or refcvar.Neutral(), refusal.cause)
     goal = given or _own_goal(model, options.algorithm)
     limits, choices = read_limits(options), _choices(options, model, goal)
+    if options.save:
+        _check_save(options, model, goal, choices["algorithm"])
     try:
         with progress_line("Solving") as tell:
             best = refcvar.solve(model, goal, progress=tell, **limits)
     except TooLargeError as refusal:
-        _print_estimated(model, goal, _learn(model, goal, choices), str(refusal), as_json=options.json)
+        learned = _learn(model, goal, choices)
+        _print_estimated(model, goal, learned, str(refusal), as_json=options.json)
+        _save(model, learned, options.save)
         return 0
     learned = _learn(model, goal, choices)
     with progress_line("Grading"):
@@ -52,16 +67,35 @@ def run(options: Namespace) -> int:
     if options.json:
         print_json(run_record(best, learned, marks))
     else:
-        print_facts(run_facts(best, learned, marks))
+        print_facts([*run_facts(best, learned, marks), quotation(model, refcvar.__version__)])
+    _save(model, learned, options.save)
     return exit_status(best)
+
+
+def _check_save(options: Namespace, model: "Model", goal: "Goal", algorithm: str) -> None:
+    """Under a risk goal, only the policy gradients and the risk-neutral learners play without a budget."""
+    from refcvar.learners import ALGORITHMS
+    from refcvar.saving import ENDLESS
+
+    check_outputs(options, options.save)
+    neutral = isinstance(goal, refcvar.Neutral) or ALGORITHMS[algorithm].goals == (refcvar.Neutral,)
+    if model.endless and not (neutral or algorithm.startswith("pg")):
+        raise InputError(ENDLESS)
+
+
+def _save(model: "Model", learned: "Run", path: str | None) -> None:
+    """After the figures are printed, so that a table past the limit does not cost them."""
+    if path:
+        refcvar.save_policy(model, learned.policy, path)
 
 
 def _run_on_environment(options: Namespace, goal: "Goal", unsolved: str) -> int:
     """An environment without a true table is learned on and estimated, by playing it."""
-    from dp.errors import InputError
     from dp.exact import whole
     from refcvar.gym.library import make
 
+    if options.save:
+        raise InputError(f"{unsolved}, so its policy has no table either; leave out --save")
     if options.start is not None:
         raise InputError(f"{unsolved}, so it chooses its own start; leave out --start")
     limit = {} if options.horizon is None else {"max_episode_steps": whole(options.horizon, "--horizon")}
@@ -100,6 +134,7 @@ def _learn(model: "Model | GymSimulator", goal: "Goal", choices: dict[str, Any])
 def _print_estimated(
     model: "Model | GymSimulator", goal: "Goal", learned: "Run", unsolved: str, *, as_json: bool, **sizes: int
 ) -> None:
+    from dp.solution import quotation
     from refcvar.report.records import estimated_run_record
     from refcvar.report.text import estimated_run_facts
 
@@ -108,7 +143,8 @@ def _print_estimated(
     if as_json:
         print_json(estimated_run_record(model, learned, figures))
     else:
-        print_facts(estimated_run_facts(model, learned, figures, unsolved))
+        quote = [quotation(model, refcvar.__version__)] if isinstance(model, refcvar.Model) else []
+        print_facts([*estimated_run_facts(model, learned, figures, unsolved), *quote])
 
 
 def _own_goal(model: "Model", algorithm: str | None) -> "Goal":

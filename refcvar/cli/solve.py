@@ -20,15 +20,21 @@ def add_options(parser: ArgumentParser) -> None:
         "--route", default="auto", help="auto (the default); lattice, bellman or lp, which are exact; or rounded"
     )
     parser.add_argument("--certificate", metavar="FILE", help="also prove the optimum, for `refcvar verify`")
+    parser.add_argument("--save", metavar="FILE", help="write the policy as a CSV table, for `refcvar grade`")
 
 
 def run(options: Namespace) -> int:
+    from dp.solution import quotation
     from refcvar.report.records import solution_record
     from refcvar.report.text import solution_facts
 
     goal = read_goal(options)
     model = read_model(options)
-    check_outputs(options, options.certificate)
+    check_outputs(options, options.certificate, options.save)
+    if options.save and model.endless and not isinstance(goal or model.default_goal, refcvar.Neutral):
+        from refcvar.saving import ENDLESS
+
+        raise InputError(ENDLESS)
     if options.certificate and options.route == "rounded":
         raise InputError("a certificate proves an exact optimum; leave out --route rounded or --certificate")
     written = {}
@@ -40,7 +46,9 @@ def run(options: Namespace) -> int:
     if options.json:
         print_json(solution_record(solution) | written)
     else:
-        print_facts([*solution_facts(solution), *written.items()])
+        print_facts([*solution_facts(solution), *written.items(), quotation(model, refcvar.__version__)])
+    if options.save:  # Last, so that a table past the limit does not cost the answer.
+        refcvar.save_policy(model, solution.policy, options.save)
     return exit_status(solution)
 
 

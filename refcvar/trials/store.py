@@ -32,7 +32,7 @@ class Store:
         check_writable(self.folder)
         # The fingerprint has neither the observations nor the exact costs, which decide ties with a threshold.
         costs, level = model.constraint_cost.levels
-        self._model = [model.fingerprint, _plain(model.observations), _exact_numbers(costs), _plain(level)]
+        self._model = [model.ordered_fingerprint, _plain(model.observations), _exact_numbers(costs), _plain(level)]
 
     def find(self, trial: Trial) -> Finished | None:
         """None also for a damaged file, whose run is then made again."""

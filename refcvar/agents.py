@@ -1,0 +1,47 @@
+"""A black box that samples its own actions and keeps its own memory, so that only rollouts can grade it."""
+
+import operator
+from typing import Any, Protocol, runtime_checkable
+
+import numpy as np
+
+from dp.errors import InputError
+from refcvar.simulators.base import Episode, Simulator
+from refcvar.simulators.playing import Played
+
+
+@runtime_checkable
+class Agent(Protocol):
+    """Any object with these two methods. The intervals assume that nothing carries over between episodes."""
+
+    def reset(self) -> Any:
+        """Forget the last episode."""
+
+    def act(self, step: int, state: Any, spent: float) -> Any:
+        """The index of the action to play, in one situation."""
+
+
+def play_agent(simulator: Simulator, agent: Agent, episodes: int, rng: np.random.Generator) -> Played:
+    table = np.zeros((4, episodes))
+    for index in range(episodes):
+        episode = Episode(simulator, rng)
+        agent.reset()
+        while not episode.over:
+            spent = simulator.constraint_sign * episode.spent + 0.0
+            episode.play(_legal_action(episode, agent.act(episode.steps, episode.observation, spent)))
+        table[:, index] = episode.cost, episode.spent, episode.steps, 0 if episode.ended else episode.weight
+    return Played._make([*table, True])
+
+
+def _legal_action(episode: Episode, given: Any) -> int:
+    legal = episode.legal()
+    try:
+        action = operator.index(given)
+    except TypeError:
+        action = -1
+    if not (0 <= action < len(legal) and legal[action]):
+        raise InputError(
+            f"at step {episode.steps}, in state {episode.observation}, act returned {given!r}; "
+            f"return the index of a legal action: one of {np.flatnonzero(legal).tolist()}"
+        )
+    return action
