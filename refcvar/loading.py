@@ -10,6 +10,7 @@ from dp.model import Model, Start
 from refcvar import problems
 from refcvar.gym.library import make
 from refcvar.gym.tables import from_gym
+from refcvar.readers import storm
 from refcvar.readers.model_csv import read_model
 
 
@@ -25,6 +26,7 @@ def load(
 
     So does text after its name, as in `gridworld:size=12,slip=0.2`; an argument wins over the text.
     For a file, the start defaults to the first row's state and the discount to 1.
+    A PRISM or DRN file takes `cost`, `reward` and `constraint_cost` (reward structures), `target` and `constants`.
     """
     name, _, text = str(source).partition(":")
     if isinstance(source, str) and name in problems.PROBLEMS:
@@ -35,6 +37,11 @@ def load(
     path = Path(source)
     if not path.exists():
         raise InputError(f"{str(source)!r} is neither a file nor a built-in ({', '.join(problems.PROBLEMS)})")
+    if path.suffix.lower() in storm.SUFFIXES:
+        if unknown := sorted(parameters.keys() - storm.OPTIONS):
+            raise InputError(f"{path.name} has no option {unknown[0]!r}; choose from {', '.join(storm.OPTIONS)}")
+        model, start = storm.read_storm(path, start, **parameters)
+        return model.with_options(start=start, horizon=horizon, discount=discount)
     if parameters:
-        raise InputError(f"a file has no parameter {next(iter(parameters))!r}; only built-ins take parameters")
+        raise InputError(f"a CSV file has no parameter {next(iter(parameters))!r}; leave it out")
     return read_model(path).with_options(start=start, horizon=horizon, discount=discount)

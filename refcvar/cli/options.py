@@ -11,6 +11,14 @@ if TYPE_CHECKING:
     from dp.goals import Goal
     from dp.model import Model
 
+_STORM_OPTIONS = {
+    "cost": ("NAME", "the reward structure to minimise ('' if it has no name)"),
+    "reward": ("NAME", "the reward structure to maximise"),
+    "constraint_cost": ("NAME", "another one, whose risk is bounded"),
+    "target": ("LABEL", "states with this label end the episode"),
+    "constants": ("N=3,p=0.1", "values for undefined constants"),
+}
+
 
 def add_json(parser: ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print one JSON object")
@@ -20,10 +28,13 @@ def add_problem(parser: ArgumentParser) -> None:
     """The model, the goal and `--json`."""
     add_json(parser)
     model = parser.add_argument_group("model")
-    model.add_argument("model", metavar="MODEL", help="a CSV file, gym:ID, or a built-in from `refcvar problems`")
+    model.add_argument("model", metavar="MODEL", help="a CSV, PRISM or DRN file, gym:ID, or a built-in from `refcvar problems`")
     model.add_argument("--start", metavar="S", help="the start state (default: that of the first row)")
     model.add_argument("--horizon", metavar="T", help="the most decisions in an episode")
     model.add_argument("--discount", metavar="G", help="above 0 and at most 1 (default for a file: 1)")
+    storm = parser.add_argument_group("PRISM and DRN files", "Reward structures act as the columns of a CSV file do.")
+    for name, (metavar, explanation) in _STORM_OPTIONS.items():
+        storm.add_argument(f"--{name.replace('_', '-')}", metavar=metavar, help=explanation)
     goal = parser.add_argument_group(
         "goal", "A bound means 'no worse than'. With no goal, a file is risk-neutral and a built-in has its own."
     )
@@ -61,7 +72,9 @@ def read_settings(options: Namespace) -> dict[str, str]:
 
 
 def read_model(options: Namespace) -> "Model":
-    model: Model = refcvar.load(options.model, start=options.start, horizon=options.horizon, discount=options.discount)
+    names = "start", "horizon", "discount", *_STORM_OPTIONS
+    given = {name: value for name in names if (value := getattr(options, name, None)) is not None}
+    model: Model = refcvar.load(options.model, **given)
     return model
 
 

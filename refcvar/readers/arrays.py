@@ -1,0 +1,159 @@
+"""A model from arrays, in the layouts of pymdptoolbox and QuantEcon."""
+
+from collections.abc import Hashable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from dp.arrays import Floats, Ints
+from dp.build import from_columns
+from dp.errors import InputError
+from dp.exact import Number
+from dp.model import Model, Start
+
+_LAYOUTS = "'pymdptoolbox' for transitions[action, state, next] or 'quantecon' for transitions[state, action, next]"
+
+
+class _Table(NamedTuple):
+    """An array as a matrix with a row for each index but the last, and the shape that it came in."""
+
+    matrix: Any
+    shape: tuple[int, ...]
+
+
+class _Pairs(NamedTuple):
+    """The state and action of each row of the transitions, and which row of a smaller array of values is theirs."""
+
+    state: Ints
+    action: Ints
+    places: dict[tuple[int, ...], Ints]
+
+
+def from_arrays(
+    transitions: Any,
+    values: Any = None,
+    *,
+    layout: str | None = None,
+    objective: str = "reward",
+    constraint_cost: Any = None,
+    state_indices: Any = None,
+    action_indices: Any = None,
+    states: Sequence[Hashable] | None = None,
+    actions: Sequence[Hashable] | None = None,
+    start: Start | None = None,
+    horizon: int | None = None,
+    discount: Number | None = None,
+    name: str = "model",
+) -> Model:
+    """A model from dense or sparse arrays, or from a `quantecon.markov.DiscreteDP` alone.
+
+    `layout` is "pymdptoolbox", with `transitions` (A, S, S) or a list of sparse matrices, or "quantecon", with
+    `transitions` (S, A, S), or (L, S) for the L pairs in `state_indices` and `action_indices`.
+    `values` and `constraint_cost` are (S, A) or (S,), or (L,) for pairs, or have the shape of `transitions`.
+    Only the last can depend on the next state: an expected reward for each pair keeps the mean but loses the tail.
+    `states` and `actions` are labels, by default 0, 1, ...; the start defaults to the first state.
+    """
+    if all(hasattr(transitions, part) for part in ("R", "Q", "beta")):
+        if any(part is not None for part in (values, state_indices, action_indices)) or layout == "pymdptoolbox":
+            raise InputError("a DiscreteDP has its own rewards, indices and layout; leave those out")
+        ddp, layout = transitions, "quantecon"
+        transitions, values, state_indices, action_indices = ddp.Q, ddp.R, ddp.s_indices, ddp.a_indices
+        discount = ddp.beta if discount is None else discount
+    if layout not in ("pymdptoolbox", "quantecon"):
+        raise InputError(f"layout is {layout!r}, and shapes cannot tell; give {_LAYOUTS}")
+    if values is None:
+        raise InputError(f"the {objective}s are missing; give them after the transitions")
+    table = _table(transitions, "transitions")
+    pairs = _pairs(table.shape, layout, state_indices, action_indices)
+    row, next_state, probability = _entries(table.matrix)
+    given = [(values, objective)] + ([] if constraint_cost is None else [(constraint_cost, "constraint_cost")])
+    totals = [_values(_table(*named), named[1], table.shape, pairs, row, next_state) for named in given]
+    states, actions = _labels(states, table.shape[-1], "states"), _labels(actions, pairs.action.max() + 1, "actions")
+    kept = np.ones(len(row), bool)
+    if layout == "quantecon":
+        infeasible = totals[0] == (np.inf if objective == "cost" else -np.inf)
+        # A pair is infeasible as a whole. One infinite outcome among finite ones stays, to be refused.
+        kept = np.bincount(row, ~infeasible)[row] > 0
+    state, action = pairs.state[row[kept]], pairs.action[row[kept]]
+    if len(stuck := np.flatnonzero(np.bincount(state, minlength=len(states)) == 0)):
+        raise InputError(f"state {str(states[stuck[0]])!r} has no feasible action; to end there, stay put for free")
+    numbers = (column[kept] for column in (probability, *totals))
+    model = from_columns(states, actions, state, action, next_state[kept], *numbers, objective=objective, name=name)
+    return model.with_options(start=states[0] if start is None else start, horizon=horizon, discount=discount)
+
+
+def _table(array: Any, name: str) -> _Table:
+    listed = isinstance(array, list | tuple) or (isinstance(array, np.ndarray) and array.dtype == object)
+    try:
+        if listed and any(sparse.issparse(part) or getattr(part, "ndim", 0) == 2 for part in array):
+            parts = [_sparse(part) for part in array]
+            (shape,) = {part.shape for part in parts}
+            return _Table(sparse.vstack(parts, format="csr"), (len(parts), *shape))
+        if sparse.issparse(array):
+            return _Table(_sparse(array.reshape((-1, array.shape[-1]))), array.shape)
+        dense = np.asarray(array)
+        return _Table(dense.reshape(-1, dense.shape[-1]), dense.shape)
+    except (ValueError, TypeError, IndexError):
+        raise InputError(f"{name} is not an array of numbers; give one, or a list of matrices of one shape") from None
+
+
+def _sparse(matrix: Any) -> Any:
+    stored = sparse.csr_array(matrix)
+    return sparse.csr_array((_decimals(stored.data), stored.indices, stored.indptr), shape=stored.shape, copy=True)
+
+
+def _decimals(numbers: Any) -> Floats:
+    """As float64. A shorter float means the decimal that it prints as, so float32(0.1) is 0.1."""
+    if numbers.dtype.kind == "f" and numbers.dtype.itemsize < 8:
+        distinct, index = np.unique(numbers, return_inverse=True)
+        return distinct.astype(str).astype(float)[index]
+    if numbers.dtype.kind not in "biuf":
+        raise InputError(f"an array holds {numbers.dtype}; give floats or integers, or use from_outcomes for fractions")
+    return np.asarray(numbers, float)
+
+
+def _pairs(shape: tuple[int, ...], layout: str, state_indices: Any, action_indices: Any) -> _Pairs:
+    if 0 in shape:
+        raise InputError(f"transitions has the empty shape {shape}; give at least one state and action")
+    if state_indices is not None or action_indices is not None:
+        if layout != "quantecon" or len(shape) != 2:
+            raise InputError("state_indices and action_indices need layout='quantecon' and transitions (L, S)")
+        return _listed_pairs(shape, np.asarray(state_indices), np.asarray(action_indices))
+    state_axis = 0 if layout == "quantecon" else 1
+    if len(shape) != 3 or shape[state_axis] != shape[2]:
+        wanted = "(A, S, S)" if state_axis else "(S, A, S), or (L, S) with state_indices and action_indices"
+        raise InputError(f"transitions has shape {shape}; the {layout} layout needs {wanted}")
+    axes = np.indices(shape[:2]).reshape(2, -1)
+    state, action, width = axes[state_axis], axes[1 - state_axis], shape[1 - state_axis]
+    return _Pairs(state, action, {(shape[2], width): state * width + action, (shape[2],): state})
+
+
+def _listed_pairs(shape: tuple[int, ...], state: Any, action: Any) -> _Pairs:
+    for name, indices, end in (("state_indices", state, shape[1]), ("action_indices", action, 10_000_000)):
+        if indices.shape != shape[:1] or indices.dtype.kind not in "iu" or indices.min() < 0 or indices.max() >= end:
+            raise InputError(f"{name} must be {shape[0]} integers from 0 to {end - 1:,}, one for each row")
+    return _Pairs(state.astype(np.int64), action.astype(np.int64), {shape[:1]: np.arange(shape[0])})
+
+
+def _entries(matrix: Any) -> tuple[Ints, Ints, Floats]:
+    """The non-zero entries, and a zero in each empty row, so that its sum is refused and the action is not lost."""
+    row, column = matrix.nonzero()
+    empty = np.flatnonzero(np.bincount(row, minlength=matrix.shape[0]) == 0)
+    row, column = np.concatenate([row, empty]), np.concatenate([column, np.zeros_like(empty)])
+    return row, column, _decimals(matrix[row, column])
+
+
+def _values(table: _Table, name: str, shape: tuple[int, ...], pairs: _Pairs, row: Ints, next_state: Ints) -> Floats:
+    if table.shape == shape:
+        return _decimals(table.matrix[row, next_state])
+    if table.shape not in pairs.places:
+        wanted = " or ".join(map(str, [*pairs.places, shape]))
+        raise InputError(f"the {name} array has shape {table.shape}; these transitions need {wanted}")
+    return _decimals(table.matrix[np.divmod(pairs.places[table.shape][row], table.shape[-1])])
+
+
+def _labels(labels: Sequence[Hashable] | None, count: int, kind: str) -> tuple[Hashable, ...]:
+    if labels is not None and len(labels) != count:
+        raise InputError(f"{kind} has {len(labels)} labels for the arrays' {count} {kind}; give one for each")
+    return tuple(range(count) if labels is None else labels)

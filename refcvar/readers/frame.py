@@ -1,0 +1,65 @@
+"""A model from a data frame, under the rules of the model CSV."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dp.errors import InputError
+from dp.exact import Number
+from dp.model import Model, Start
+from refcvar.readers.model_csv import COLUMN_NAMES, REQUIRED, model_from_sheet
+from refcvar.readers.sheet import Sheet, find_columns
+
+
+def from_frame(
+    frame: Any,
+    *,
+    start: Start | None = None,
+    horizon: int | None = None,
+    discount: Number | None = None,
+    name: str = "frame",
+) -> Model:
+    """A model from a table with the columns of a model CSV: a data frame, or a dictionary of columns.
+
+    Labels become text, as in a file. Errors count rows from 0.
+    """
+    headings = list(frame) if isinstance(frame, dict) else getattr(frame, "column_names", None)
+    headings = list(getattr(frame, "columns", ()) if headings is None else headings)
+    found = find_columns(headings, COLUMN_NAMES)
+    if absent := [column for column in REQUIRED if column not in found]:
+        raise InputError(f"{name} has no column {', '.join(absent)}; its columns must include {', '.join(REQUIRED)}")
+    columns = {column: _array(frame[headings[position]]) for column, position in found.items()}
+    if len({cells.shape for cells in columns.values()}) > 1 or columns["state"].ndim != 1:
+        raise InputError(f"the columns of {name} differ in shape; give each one cell for each outcome")
+    missing = {column: _missing(cells) for column, cells in columns.items()}
+    rows = np.flatnonzero(~np.all(list(missing.values()), axis=0))
+    if not len(rows):
+        raise InputError(f"{name} has no rows; add some")
+    sheet = Sheet(name, {column: _texts(cells[rows]) for column, cells in columns.items()}, rows.tolist())
+    for column, gaps in missing.items():
+        if gaps[rows].any():
+            remedy = "fill it in (pandas reads a label such as NA as missing, unless keep_default_na=False)"
+            raise sheet.error(int(gaps[rows].argmax()), f"{column} is NaN or missing; {remedy}")
+    return model_from_sheet(sheet).with_options(start=start, horizon=horizon, discount=discount)
+
+
+def _array(column: Any) -> NDArray[Any]:
+    # numpy would turn a list's NaN among text into 'nan', and its tuples into a second axis.
+    return np.fromiter(column, object) if isinstance(column, list | tuple) else np.asarray(column)
+
+
+def _missing(cells: NDArray[Any]) -> NDArray[np.bool_]:
+    if cells.dtype != object:
+        return np.asarray(cells != cells)
+    absent = (not isinstance(cell, str) and str(cell) in ("None", "nan", "NaN", "<NA>", "NaT") for cell in cells)
+    return np.fromiter(absent, bool, len(cells))
+
+
+def _texts(cells: NDArray[Any]) -> list[str]:
+    if cells.dtype.kind not in "iuf":
+        return list(map(str, cells))
+    distinct, index = np.unique(cells, return_inverse=True)
+    # One missing cell turns a column of integers into floats, but the label 1.0 still means 1.
+    texts = np.array([str(number).removesuffix(".0") for number in distinct], object)
+    return list(texts[index])

@@ -1,0 +1,91 @@
+"""A model from a Python function, explored from its start."""
+
+import dataclasses
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+from dp.build import from_outcomes
+from dp.errors import InputError, TooLargeError
+from dp.exact import Number, exact, whole
+from dp.model import Model, Start
+
+MAX_STATES = 200_000
+_OUTCOMES_PER_STATE = 25
+_SHAPE = "give (action, next_state, probability, value[, constraint_cost]) for each outcome, or nothing at an end"
+
+Outcomes = Callable[[Any], Iterable[Sequence[Any]] | None]
+
+
+class _CutOff(Model):
+    """Its last states end the episode only because the horizon does, so it is wrong for any longer look."""
+
+    def with_options(
+        self, *, start: Start | None = None, horizon: int | None = None, discount: Number | None = None
+    ) -> Model:
+        model = super().with_options(start=start, horizon=horizon, discount=discount)
+        if model.start.keys() - self.start.keys() or (model.horizon or 0) > (self.horizon or 0):
+            raise InputError(f"{self.name} was explored for {self.horizon} steps from its start; explore it again")
+        return model
+
+
+def from_function(
+    transitions: Outcomes,
+    start: Start,
+    *,
+    horizon: int | None = None,
+    discount: Number | None = None,
+    objective: str = "cost",
+    max_states: int = MAX_STATES,
+    name: str = "model",
+) -> Model:
+    """The model that `transitions(state)` spans from `start`, a state or a dictionary of states and probabilities.
+
+    The function returns or yields `(action, next_state, probability, value[, constraint_cost])` for each outcome,
+    and nothing where the episode ends. It is called once for each state within `horizon` decisions of the start.
+    """
+    horizon = None if horizon is None else whole(horizon, "horizon")
+    limit = whole(max_states, "max_states")
+    layer = [_hashable(state) for state in (start if isinstance(start, Mapping) else [start])]
+    seen, depth = set(layer), 0
+    rows: list[tuple[Any, ...]] = []
+    while layer and depth != horizon:
+        layer, depth = _expand(transitions, layer, seen, rows, limit), depth + 1
+    if not rows:
+        raise InputError(f"the function gave no outcome at the start; {_SHAPE}")
+    model = from_outcomes(rows, start=start, horizon=horizon, discount=discount, objective=objective, name=name)
+    return _CutOff(**{part.name: getattr(model, part.name) for part in dataclasses.fields(model)}) if layer else model
+
+
+def _expand(
+    transitions: Outcomes, layer: list[Hashable], seen: set[Hashable], rows: list[tuple[Any, ...]], limit: int
+) -> list[Hashable]:
+    """Add the layer's outcomes to `rows`, and return the states that they reach for the first time."""
+    reached = []
+    for row in _rows(transitions, layer):
+        rows.append(row)
+        if _hashable(row[2]) not in seen and exact(row[3], f"a probability in state {row[0]!r}") > 0:
+            seen.add(row[2])
+            reached.append(row[2])
+        if len(seen) > limit or len(rows) > _OUTCOMES_PER_STATE * limit:
+            raise TooLargeError(
+                f"the function reaches over {limit:,} states or {_OUTCOMES_PER_STATE * limit:,} outcomes; "
+                "give a shorter horizon, or raise max_states"
+            )
+    return reached
+
+
+def _rows(transitions: Outcomes, layer: list[Hashable]) -> Iterator[tuple[Any, ...]]:
+    for state in layer:
+        outcomes = transitions(state)
+        for outcome in () if outcomes is None else outcomes:
+            if not isinstance(outcome, tuple | list) or len(outcome) not in (4, 5):
+                raise InputError(f"the function gave {outcome!r} in state {state!r}; {_SHAPE}")
+            yield (state, _hashable(outcome[0]), *outcome[1:])
+
+
+def _hashable(label: Any) -> Hashable:
+    try:
+        hash(label)
+    except TypeError:
+        raise InputError(f"a state or action is a {type(label).__name__}; give a tuple, a number or text") from None
+    return label
