@@ -13,7 +13,7 @@ from dp.model import Model
 from refcvar.problems import PROBLEMS
 from refcvar.scoring import NoScoreError, Yardstick
 
-SEEDS, RANDOM_MODELS, FIRST_MODEL = range(10), 20, 1000
+SEEDS, RANDOM_MODELS, FIRST_MODEL = range(10), 20, 3000
 
 
 def random_model(seed: int) -> Model:

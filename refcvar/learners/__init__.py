@@ -28,7 +28,7 @@ class Algorithm(NamedTuple):
 _PG, _AC = PolicyGradientSettings(), ActorCriticSettings()
 # A policy with fine budget features is good only at the nu that it was trained on, which then holds SPSA's nu there.
 _SPSA = ActorCriticSettings(policy_knots=2)
-_OURS = (Neutral, CVaR, Chance), TabularSettings(), 20_000_000
+_ANY = Neutral, CVaR, Chance
 _actor_critic = actor_critic_training.train
 _spsa = functools.partial(_actor_critic, spsa=True)
 
@@ -40,6 +40,21 @@ ALGORITHMS = {
     "ac-cvar-spsa": Algorithm(_spsa, (CVaR,), _SPSA, 30_000_000, "Algorithm 2, with SPSA for nu"),
     "ac-cvar": Algorithm(_actor_critic, (CVaR,), _AC, 20_000_000, "Algorithm 2, semi-trajectory"),
     "ac-var": Algorithm(_actor_critic, (Chance,), _AC, 20_000_000, "The chance-constrained actor-critic"),
-    "plug-in": Algorithm(plug_in.train, *_OURS, "Estimates the model and solves it exactly", from_paper=False),
-    "q-learning": Algorithm(q_learning.train, *_OURS, "A model-free bank of Q-learners", from_paper=False),
+    "plug-in": Algorithm(
+        plug_in.train,
+        _ANY,
+        TabularSettings(),
+        20_000_000,
+        "Estimates the model and solves it exactly",
+        from_paper=False,
+    ),
+    # Its policy lives on the grid, where plug-in's only explores there.
+    "q-learning": Algorithm(
+        q_learning.train,
+        _ANY,
+        TabularSettings(bins=8192),
+        20_000_000,
+        "A model-free bank of Q-learners",
+        from_paper=False,
+    ),
 }

@@ -15,6 +15,7 @@ from refcvar.learners.tabular.samples import Samples
 
 FEWEST_BINS = 24
 _SWEEP_WORK, _THREADED_WORK = 40_000_000, 300_000
+_SWEEP_BYTES = 100_000_000
 _MOST_ROW_CELLS = 20_000_000
 
 
@@ -72,13 +73,16 @@ class Bank:
 
     def _fitting_grid(self, samples_a_row: float) -> Grid:
         # Growing keeps the old tables beside the new, so each may take half of the memory.
-        room = self.memory // 2 // (self.rows * self.heads * (8 * self.actions + 18))
+        bytes_a_bin = self.rows * self.heads * (8 * self.actions + 18)
+        room = self.memory // 2 // bytes_a_bin
         if room < (1 if self.aim.kind == NEUTRAL else FEWEST_BINS):
             raise TooLargeError(
                 f"{self.rows:,} pairs of a step and a state do not fit in {self.memory / 1e6:,.0f} MB; "
                 "raise the setting memory_mb, or shorten the horizon"
             )
-        affordable = int(_SWEEP_WORK / (self.rows * self.heads * samples_a_row))
+        affordable = min(
+            int(_SWEEP_WORK / (self.rows * self.heads * samples_a_row)), max(1024, _SWEEP_BYTES // bytes_a_bin)
+        )
         common = self.aim, self._costs, self.discount, len(self.tables.row_of)
         grid = grid_for(*common, min(room, self.most_bins, max(4 * affordable, 128)))
         if not grid.exact:

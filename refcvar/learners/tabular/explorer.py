@@ -108,7 +108,7 @@ class Explorer:
 
     def plan(self, aim: Aim) -> Plan:
         # Sharing costs between bins blurs a total by about this much, and one on the threshold must count as bad.
-        return self.bank.plan(aim, self.starts, self.judges, margin=1 + math.sqrt(self.episode_length))
+        return self.bank.plan(aim, self.starts, self.judges, margin=0.5 + 0.75 * math.sqrt(self.episode_length))
 
     def _behaviour(self) -> Behaviour:
         """Some episodes follow the plan, some roam with any head from any budget, and the rest are hopeful."""

@@ -13,9 +13,9 @@ from refcvar.learners.tabular.samples import States
 
 @dataclass(frozen=True, eq=False)
 class GridPolicy(Policy):
-    """Plays `risky[row, bin]` with `share[row, bin]`, else `safe[row, bin]`, at the bin nearest to the budget.
+    """Plays `risky[row, bin]` with `share[row, bin]`, else `safe[row, bin]`.
 
-    Where it has learned nothing, it plays the legal actions alike.
+    A budget between two bins is shared between them, as the bank assumed. Where it has learned nothing, it plays the legal actions alike.
     """
 
     states: States
@@ -34,11 +34,14 @@ class GridPolicy(Policy):
         number = self.states.known(step, state)
         met = (number >= 0) & (number < self.row_of.shape[1])
         row = np.where(met, self.row_of[min(step, len(self.row_of) - 1), number * met], -1)
-        cell = np.rint(self.first_bin - np.divide(spent, self.signed_unit)).clip(0, self.safe.shape[1] - 1).astype(int)
-        share = 0.0 if self.share is None else self.share[row, cell].astype(float)
+        last = self.safe.shape[1] - 1
+        budget = np.round(self.first_bin - np.divide(spent, self.signed_unit), 6).clip(0, last)
         result, every = np.zeros((len(number), self.states.actions)), np.arange(len(number))
-        result[every, self.safe[row, cell]] = 1 - share
-        result[every, self.risky[row, cell]] += share
+        below = budget.astype(int)
+        for cell, weight in ((below, 1 - (budget - below)), (np.minimum(below + 1, last), budget - below)):
+            share = 0.0 if self.share is None else self.share[row, cell].astype(float)
+            result[every, self.safe[row, cell]] += weight * (1 - share)
+            result[every, self.risky[row, cell]] += weight * share
         if (lost := row < 0).any():
             legal = np.where(met[lost, None], self.states.legal[number[lost] * met[lost]], True)
             result[lost] = legal / np.maximum(legal.sum(axis=1, keepdims=True), 1)
