@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import overload
+from typing import TYPE_CHECKING, overload
 
 from dp.errors import InputError
 from dp.exact import Number, exact
@@ -16,12 +16,16 @@ from dp.solution import Solution, quotation
 from dp.solve import TOLERANCE, checked_goal, solve
 from refcvar.agents import Agent
 from refcvar.estimation import Estimate, estimate
+from refcvar.gym.library import is_environment
 from refcvar.losses import Losses, losses
 from refcvar.measuring import Effort, Measurement, Method, Reading, measure, measure_agent, measure_optimum, weakest
 from refcvar.policies import PolicyLike, as_policy
 from refcvar.simulators.base import Simulator
 from refcvar.version import __version__
 from refcvar.wording import STOPPED_SHORT, aligned, bracket_text, risk_name, why_unsolved, worse_side
+
+if TYPE_CHECKING:
+    from gymnasium import Env
 
 # Two evaluations of one policy add in different orders, and may differ by this relative amount.
 ROUNDING = 1e-14
@@ -124,9 +128,9 @@ def grade(
     optimum: Solution | None = None, tolerance: Number = TOLERANCE, max_size: Number = MAX_SIZE,
 ) -> Grade: ...  # fmt: skip
 @overload
-def grade(model: Simulator, goal: Goal | None, policy: PolicyLike | Agent) -> Estimate: ...
+def grade(model: "Simulator | Env", goal: Goal | None, policy: PolicyLike | Agent) -> Estimate: ...
 def grade(
-    model: Model | Simulator, goal: Goal | None, policy: PolicyLike | Agent, *,
+    model: "Model | Simulator | Env", goal: Goal | None, policy: PolicyLike | Agent, *,
     optimum: Solution | None = None, tolerance: Number = TOLERANCE, max_size: Number = MAX_SIZE,
 ) -> Grade | Estimate:  # fmt: skip
     """Evaluate `policy` and set it beside the optimum. Pass `optimum` to grade many policies with one solve.
@@ -136,7 +140,7 @@ def grade(
 
     `tolerance` and `max_size` are those of `solve`. A simulator has no optimum, and gets `estimate` with its defaults.
     """
-    if isinstance(model, Simulator):
+    if isinstance(model, Simulator) or is_environment(model):
         if optimum is not None:
             raise InputError("a simulator has no exact optimum; leave it out, or grade on the model")
         return estimate(model, goal, policy)

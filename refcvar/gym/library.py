@@ -4,12 +4,13 @@ import ast
 import sys
 import warnings
 from fractions import Fraction
-from typing import TYPE_CHECKING, Any, TypeGuard
+from typing import TYPE_CHECKING, Any
 
 from dp.errors import InputError
 
 if TYPE_CHECKING:
     from gymnasium import Env
+    from typing_extensions import TypeIs
 
 
 def gymnasium() -> Any:
@@ -20,7 +21,7 @@ def gymnasium() -> Any:
     return gymnasium
 
 
-def is_environment(given: object) -> "TypeGuard[Env]":
+def is_environment(given: object) -> "TypeIs[Env]":
     """Whoever holds an environment has imported Gymnasium, so this never needs to."""
     library = sys.modules.get("gymnasium")
     return library is not None and isinstance(given, library.Env)

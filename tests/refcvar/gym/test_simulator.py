@@ -72,3 +72,8 @@ def test_the_command_estimates_where_there_is_no_table(name, algorithm, capsys, 
     assert main(["learn", f"gym:{name}", "--steps", "2000", "--horizon", "10", "--json"]) == 0
     record = json.loads(capsys.readouterr().out)
     assert (record["algorithm"], record["method"], record["optimum"]) == (algorithm, "estimated", None)
+
+
+def test_grading_on_an_environment_estimates():
+    mean = refcvar.grade(Guess(), None, UNIFORM).mean
+    assert mean.value == pytest.approx(0.5, abs=0.02)  # Four standard errors.
