@@ -1,7 +1,9 @@
 """Checking a list of outcomes and turning it into a model."""
 
+from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from fractions import Fraction
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -41,8 +43,9 @@ def from_outcomes(
 
 def encode(labels: Sequence[Any]) -> tuple[tuple[Any, ...], Ints]:
     """The distinct labels in order of first appearance, and each label's index among them."""
-    codes = {label: code for code, label in enumerate(dict.fromkeys(labels))}
-    return tuple(codes), np.fromiter(map(codes.__getitem__, labels), np.int64, len(labels))
+    codes: defaultdict[Any, int] = defaultdict(count().__next__)
+    index = np.fromiter(map(codes.__getitem__, labels), np.int64, len(labels))
+    return tuple(codes), index
 
 
 def from_columns(

@@ -17,6 +17,7 @@ from dp.errors import InputError
 
 Number = float | int | Fraction | Decimal | str
 LARGEST = 1e100  # Squares and products of larger numbers would overflow.
+_SAMPLE = 1000
 
 
 def exact(value: Number, name: str = "a number") -> Fraction:
@@ -197,6 +198,8 @@ class Column:
     @cached_property
     def units(self) -> "Counted | None":
         """The column in multiples of its greatest common unit, if floats can count them."""
+        if len(self.index) > _SAMPLE and self._sample().units is None:
+            return None  # More numbers can only make the unit smaller, and the counts larger.
         levels, level = self.levels
         step = math.gcd(*levels.numerators.tolist()) or 1
         counts = levels.numerators // step
@@ -206,6 +209,11 @@ class Column:
             if largest < 2**53
             else None
         )
+
+    def _sample(self) -> "Column":
+        """Rows from all over, and the largest in size."""
+        spread = np.linspace(0, len(self.index) - 1, _SAMPLE - 1).astype(np.int64)
+        return self.take(np.append(spread, np.abs(self.floats).argmax()))
 
     def fractions(self) -> list[Fraction]:
         values, index = self._used

@@ -219,7 +219,8 @@ class Model:
             constrained = f"a separate {kind[self.constraint_sign]}"
         return (
             f"{self.name}: {len(self.states):,} states, {len(self.cost.floats):,} outcomes, {start}, {length}, "
-            f"{self._end_states()}, discount {as_text(self.discount)}; {'minimise' if self.objective_sign > 0 else 'maximise'} "
+            f"{self._end_states()}, discount {as_text(self.discount)}; "
+            f"{'minimise' if self.objective_sign > 0 else 'maximise'} "
             f"{kind[self.objective_sign]}, risk on {constrained}"
         )
 

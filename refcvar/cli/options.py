@@ -28,7 +28,7 @@ def add_problem(parser: ArgumentParser) -> None:
     """The model, the goal and `--json`."""
     add_json(parser)
     model = parser.add_argument_group("model")
-    model.add_argument("model", metavar="MODEL", help="a CSV, PRISM or DRN file, gym:ID, or a built-in from `refcvar problems`")
+    model.add_argument("model", metavar="MODEL", help="a CSV, PRISM or DRN file, gym:ID, or one of `refcvar problems`")
     model.add_argument("--start", metavar="S", help="the start state (default: that of the first row)")
     model.add_argument("--horizon", metavar="T", help="the most decisions in an episode")
     model.add_argument("--discount", metavar="G", help="above 0 and at most 1 (default for a file: 1)")

@@ -58,8 +58,11 @@ def _missing(cells: NDArray[Any]) -> NDArray[np.bool_]:
 
 def _texts(cells: NDArray[Any]) -> list[str]:
     if cells.dtype.kind not in "iuf":
-        return list(map(str, cells))
+        return list(map(_text, cells))
     distinct, index = np.unique(cells, return_inverse=True)
+    return list(np.array(list(map(_text, distinct)), object)[index])
+
+
+def _text(cell: object) -> str:
     # One missing cell turns a column of integers into floats, but the label 1.0 still means 1.
-    texts = np.array([str(number).removesuffix(".0") for number in distinct], object)
-    return list(texts[index])
+    return str(cell).removesuffix(".0") if isinstance(cell, float | np.floating) else str(cell)

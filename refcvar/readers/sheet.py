@@ -6,7 +6,7 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
@@ -61,7 +61,7 @@ class Sheet:
 
     def labels(self, *columns: str) -> tuple[tuple[str, ...], list[Ints]]:
         """The labels that these columns share, and each column's indices into them."""
-        written, index = encode([cell for column in columns for cell in self.cells[column]])
+        written, index = encode(list(chain.from_iterable(self.cells[column] for column in columns)))
         labels, merged = encode([cell.strip() for cell in written])
         index = merged[index]
         if "" in labels:
@@ -90,7 +90,9 @@ class Sheet:
 
 def _plain_numbers(cells: Sequence[str]) -> Column | None:
     """The fast path, for a column of ordinary finite decimals."""
-    written, index = encode(cells)
+    sample = cells[:: len(cells) // 5000 + 1]
+    repeats = len(set(sample)) < 0.99 * len(sample)  # Looking for repeats costs more than parsing where there are few.
+    written, index = encode(cells) if repeats else (cells, np.arange(len(cells)))
     try:
         floats = np.fromiter(map(float, written), float, len(written))
     except ValueError:

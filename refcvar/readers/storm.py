@@ -74,7 +74,7 @@ def _build(stormpy: Any, path: Path, constants: str | Mapping[str, Any] | None) 
     if constants:
         raise InputError(f"{path.name} is a DRN file, which has no constants; leave out --constants")
     options = stormpy.io.DirectEncodingParserOptions()
-    options.build_choice_labels = True
+    options.build_choice_labeling = True
     built = stormpy.build_model_from_drn[stormpy.Rational](path, options=options)
     _check_kind(built, path.name)
     return built
@@ -107,15 +107,13 @@ def _listed(names: Any) -> str:
 
 
 def _state_labels(built: Any) -> list[str]:
-    """Such as 'x=0,done=false', or the state's number where the file has no variables."""
+    """Such as 'done=false,x=0', or the state's number where the file has no variables."""
     if not built.has_state_valuations():
         return list(map(str, range(built.nr_states)))
-    written = (built.state_valuations.to_string(state).strip("[]").split("&") for state in range(built.nr_states))
-    return [",".join(_assignment(part.strip()) for part in parts) for parts in written]
-
-
-def _assignment(text: str) -> str:
-    return text if "=" in text else f"{text.removeprefix('!')}={'false' if text.startswith('!') else 'true'}"
+    valuations = built.state_valuations
+    variables = sorted(valuations.get_all_variables(), key=lambda variable: variable.name)
+    columns = [[f"{v.name}={str(value).lower()}" for value in valuations.get_values_states(v)] for v in variables]
+    return list(map(",".join, zip(*columns, strict=True)))
 
 
 def _targets(built: Any, target: str | None, name: str) -> set[int]:
@@ -131,7 +129,7 @@ def _outcomes(built: Any, ends: set[int]) -> Iterator[tuple[int, str, int, int, 
     for state in sorted(set(range(built.nr_states)) - ends):
         for choice, action in _choices(built, matrix, state):
             for entry in matrix.get_row(choice):
-                yield state, action, choice, entry.column, str(entry.value())
+                yield state, action, choice, entry.column, str(entry.value)
 
 
 def _choices(built: Any, matrix: Any, state: int) -> Iterator[tuple[int, str]]:

@@ -120,7 +120,7 @@ def test_a_mistake_gets_one_line_that_names_it(read, text, message):
         ({"start": {"s": 0.5}}, "start probabilities sum to 0.5"),
         ({"horizon": 1.5}, "horizon is 1.5"),
         ({"discount": 0}, "discount is 0"),
-        ({"up_factor": 2}, "only built-ins take parameters"),
+        ({"up_factor": 2}, "a CSV file has no parameter"),
     ],
 )
 def test_a_bad_option_is_refused(read, options, message):
@@ -137,3 +137,25 @@ def test_a_file_past_the_size_limit_is_refused(read, monkeypatch):
     monkeypatch.setattr(sheet, "MAX_BYTES", 10)
     with pytest.raises(TooLargeError, match="size limit"):
         read(PLAIN)
+
+
+@pytest.mark.parametrize(("state", "typed"), [("low", "Low"), ("bay 1", "bay1"), ("1", "1.0"), ("é", "e\u0301")])
+def test_a_next_state_that_is_nearly_a_state_is_refused(read, state, typed):
+    with pytest.raises(InputError, match=f"row 2: next_state '{typed}' has no rows but looks like the state '{state}'"):
+        read(HEADER + f"s,a,{typed},1,1\n{state},a,end,1,1\n")
+
+
+def test_labels_that_look_alike_stay_apart_when_both_have_rows(read):
+    assert read(HEADER + "a,go,A,1,1\nA,go,end,1,1\n").longest_episode == 2
+
+
+def test_the_description_names_the_end_states(read):
+    assert "ends in 'end', 'edn'," in read(HEADER + "s,a,end,1,1\ns,b,edn,1,1\n").describe()
+    assert "'2' and 2 more," in read(HEADER + "".join(f"s,{n},{n},1,1\n" for n in range(5))).describe()
+
+
+@pytest.mark.parametrize(("odd_one", "unit"), [("0.5", Fraction(1, 2)), ("1e-20", None)])
+def test_one_row_of_a_long_column_can_decide_its_unit(read, odd_one, unit):
+    costs = [1, odd_one, *range(5000)]
+    counted = read(HEADER + "".join(f"s,{n},end,1,{cost}\n" for n, cost in enumerate(costs))).cost.units
+    assert (counted and counted.unit) == unit

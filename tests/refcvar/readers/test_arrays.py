@@ -1,0 +1,87 @@
+"""Arrays in each layout, against the outcomes written out and against QuantEcon."""
+
+from fractions import Fraction
+from itertools import product
+
+import numpy as np
+import pytest
+from scipy import sparse
+
+from refcvar import InputError, from_arrays, from_outcomes, solve
+
+RANDOM = np.random.default_rng(0)
+P = RANDOM.dirichlet(np.ones(3), (3, 3))  # As many actions as states, so a wrong axis still fits.
+PAID = RANDOM.integers(1, 9, (3, 3, 3))
+Q, R = P.transpose(1, 0, 2), PAID[0]
+STATE, ACTION = np.divmod(np.arange(9), 3)
+PAIRS = {"layout": "quantecon", "state_indices": STATE, "action_indices": ACTION}
+TOOLBOX, ECON = {"layout": "pymdptoolbox"}, {"layout": "quantecon"}
+
+
+def matrices(array):
+    return [sparse.csr_matrix(part) for part in array]
+
+
+@pytest.mark.parametrize(
+    ("transitions", "values", "options", "paid"),
+    [
+        (P, R, TOOLBOX, R.T[:, :, None]),
+        (P.tolist(), R[0].tolist(), TOOLBOX, R[0][None, :, None]),
+        (P, PAID, TOOLBOX, PAID),
+        (matrices(P), matrices(PAID), TOOLBOX, PAID),
+        (np.array(matrices(P), object), sparse.coo_matrix(R), TOOLBOX, R.T[:, :, None]),
+        (Q, R, ECON, R.T[:, :, None]),
+        (Q, PAID.transpose(1, 0, 2), ECON, PAID),
+        (sparse.csc_matrix(Q.reshape(9, 3)), R.ravel(), PAIRS, R.T[:, :, None]),
+        (Q.reshape(9, 3), sparse.csr_array(PAID.transpose(1, 0, 2).reshape(9, 3)), PAIRS, PAID),
+    ],
+)
+def test_each_layout_gives_the_outcomes(transitions, values, options, paid):
+    paid = np.broadcast_to(paid, P.shape)
+    rows = [(x, a, y, P[a, x, y], paid[a, x, y], paid[a, x, y]) for x, a, y in product(range(3), repeat=3)]
+    model = from_arrays(transitions, values, constraint_cost=values, horizon=2, **options)
+    assert list(model.outcomes()) == list(from_outcomes(rows, objective="reward", horizon=2).outcomes())
+    assert (model.objective_sign, model.constraint_sign) == (-1, 1)
+
+
+@pytest.mark.parametrize("as_pairs", [False, True])
+def test_values_agree_with_quantecon(as_pairs):
+    markov = pytest.importorskip("quantecon.markov")
+    ddp = markov.DiscreteDP(np.where(np.eye(3), -np.inf, R), Q, 0.9)
+    ddp = ddp.to_sa_pair_form() if as_pairs else ddp
+    finite, endless = markov.backward_induction(ddp, 4)[0][0], ddp.solve("policy_iteration").v
+    for start in range(3):
+        assert solve(from_arrays(ddp, start=start, horizon=4)).mean == pytest.approx(finite[start], rel=1e-12)
+        assert solve(from_arrays(ddp, start=start)).mean == pytest.approx(endless[start], rel=1e-6)
+
+
+@pytest.mark.parametrize("form", [np.asarray, matrices])
+def test_float32_means_the_decimal_that_it_prints_as(form):
+    transitions, values = np.float32([[[0.1, 0.9], [0, 1]]]), np.float32([[[0.7, 0.7], [0, 0]]])
+    first = next(from_arrays(form(transitions), form(values), horizon=1, **TOOLBOX).outcomes())
+    assert (first.probability, first.objective) == (Fraction(1, 10), Fraction(7, 10))
+
+
+def test_sparse_arrays_too_large_to_be_dense_load():
+    chain = [sparse.eye_array(200_000, format="csr")]
+    assert solve(from_arrays(chain, chain, horizon=3, **TOOLBOX)).mean == 3
+
+
+@pytest.mark.parametrize(
+    ("transitions", "values", "options", "message"),
+    [
+        (P, R, {}, "shapes cannot tell"),
+        (P[:2], R, ECON, r"shape \(2, 3, 3\); the quantecon layout needs"),
+        (P[:2], R[:2], TOOLBOX, r"shape \(2, 3\); these transitions need \(3, 2\)"),
+        (P * (np.arange(3) > 0)[:, None], R, TOOLBOX, "state '0', action '0': the probability column sums to 0"),
+        (P * np.nan, R, TOOLBOX, "a probability is nan"),
+        (P, R - np.inf, TOOLBOX, "a reward is -inf"),
+        (Q, R - np.inf, ECON, "no feasible action"),
+        (Q.reshape(9, 3), R.ravel(), PAIRS | {"state_indices": STATE + 1}, "state_indices must be 9 integers"),
+        ([[1], [1, 2]], R, TOOLBOX, "not an array of numbers"),
+        (P, R, TOOLBOX | {"states": "ab"}, "2 labels"),
+    ],
+)
+def test_a_mistake_is_named(transitions, values, options, message):
+    with pytest.raises(InputError, match=message):
+        from_arrays(transitions, values, horizon=2, **options)
