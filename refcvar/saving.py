@@ -55,7 +55,7 @@ def _blocks(model: Model, policy: Policy) -> list[Block]:
 
 def _stationary(model: Model, policy: Policy) -> Block:
     state, probabilities = reached_states(model, policy)
-    _check_rows(np.count_nonzero(probabilities))
+    _check_rows(int(np.count_nonzero(probabilities)))
     if policy.reads_step:  # It may say so and yet do the same at every step.
         spent = np.zeros(len(state))
         first = policy(0, state, spent)
@@ -65,15 +65,15 @@ def _stationary(model: Model, policy: Policy) -> Block:
 
 
 def _by_step(model: Model, policy: Policy, *, spend: bool) -> list[Block]:
-    blocks, rows = [], 0
+    blocks: list[Block] = []
     # Counting comes first, since exact totals are slow to write out.
-    tables = []
+    tables, rows = [], 0
     for visit in visits(model, policy, spend=spend, limit=MAX_TRANSITIONS // 3):
         tables.append(_table(policy, visit))
-        _check_rows(rows := rows + np.count_nonzero(tables[-1].probabilities))
+        _check_rows(rows := rows + int(np.count_nonzero(tables[-1].probabilities)))
     for step, table in enumerate(tables):
         here, node = table.situations, np.nonzero(table.probabilities)[0]
-        blocks.append(_block(model, here.state, table.probabilities) | {"step": [step] * len(node)})
+        blocks.append({**_block(model, here.state, table.probabilities), "step": [step] * len(node)})
         if spend:
             totals = [as_text(total) for total in here.levels.fractions()]
             blocks[-1]["spent"] = [totals[level] for level in here.level[node].tolist()]

@@ -73,13 +73,13 @@ def run(options: Namespace) -> int:
 
 
 def _check_save(options: Namespace, model: "Model", goal: "Goal", algorithm: str) -> None:
-    """Under a risk goal, only the policy gradients and the risk-neutral learners play without a budget."""
+    """Q-learning always reads the step. Under a risk goal, all but the policy gradients read the budget."""
     from refcvar.learners import ALGORITHMS
     from refcvar.saving import ENDLESS
 
     check_outputs(options, options.save)
     neutral = isinstance(goal, refcvar.Neutral) or ALGORITHMS[algorithm].goals == (refcvar.Neutral,)
-    if model.endless and not (neutral or algorithm.startswith("pg")):
+    if model.endless and (algorithm == "q-learning" or not (neutral or algorithm.startswith("pg"))):
         raise InputError(ENDLESS)
 
 
