@@ -19,7 +19,7 @@ from dp.solve import checked_goal
 from refcvar.gradient_check.episodes import Chain, Episodes, Paths, Point
 from refcvar.gradient_check.parameters import OwnParameters, Parameters, SoftmaxTable
 from refcvar.gradient_check.result import GradientCheck
-from refcvar.gradient_check.target import Target
+from refcvar.gradient_check.target import GROUPS, Target
 
 Estimator = Callable[[Episodes], Any]
 METHODS = ("auto", "exact", "sampled")
@@ -116,13 +116,14 @@ class _Trial:
         for rows in map(np.array, itertools.product(range(len(paths.end)), repeat=self.size)):
             term = paths.weight[rows].prod() * self._estimate(paths, rows)
             mean, magnitude = mean + term, magnitude + np.abs(term)
-        return len(paths.end) ** self.size, mean, self._rounding(magnitude, self.target.survey(self.chain, paths)[0])
+        return len(paths.end) ** self.size, mean, self._rounding(magnitude, self.target.payoff_size(self.chain, paths))
 
     def on_a_sample(self, batches: int, false_alarm: float, rng: np.random.Generator) -> tuple[int, Floats, Floats]:
         """Student's test on each coordinate, with Bonferroni's correction, widened where a sample can mislead.
 
-        Skewed and rarely hit coordinates get Bernstein's range term. Outcomes too rare to have been drawn in their
-        due share put the textbook estimator off too, so its miss on the same episodes is forgiven.
+        Outcomes too rare to be drawn in their due share put the textbook estimator off too, so its miss on the same
+        episodes is forgiven. What remains is the difference of the two, whose standard error is at most the sum of
+        theirs. Skewed and rarely hit coordinates get a range term, as in Bernstein's inequality.
         """
         from scipy.stats import t
 
@@ -130,9 +131,12 @@ class _Trial:
             raise InputError(f"calls is {batches}, too few for a sampled test; give {FEWEST_BATCHES} or more")
         paths = self._drawn(batches, rng)
         mean, variance, spread = self._moments(paths)
-        payoff, textbook_miss = self.target.survey(self.chain, paths)
+        payoff = self.target.payoff_size(self.chain, paths)
+        textbook_miss, textbook_error = self.target.textbook_miss(self.chain, paths)
         each_side = false_alarm / (2 * mean.size)
-        noise = t.isf(each_side, batches - 1) * np.sqrt(variance / batches)
+        noise = (
+            t.isf(each_side, batches - 1) * np.sqrt(variance / batches) + t.isf(each_side, GROUPS - 1) * textbook_error
+        )
         jump = np.maximum(spread, payoff * self.target.largest_score / self.size)
         margin = noise - math.log(each_side) * jump / batches + textbook_miss
         return batches, mean, margin + self._rounding(np.abs(mean) + np.sqrt(variance), payoff)

@@ -1,5 +1,7 @@
 """What an estimator should average to, and how far the textbook estimator is from that on given episodes."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from dp.arrays import Floats
@@ -10,7 +12,7 @@ from dp.law import tail_mass
 from refcvar.gradient_check.episodes import Chain, Episodes, Paths, Point
 from refcvar.gradient_check.parameters import Parameters
 
-_CHUNK = 10_000
+GROUPS = 50
 
 
 class Target:
@@ -31,14 +33,22 @@ class Target:
             for largest, mean in map(parameters.score_sizes, Walk(parameters.model, parameters.policy)):
                 self.largest_score, self.mean_score = np.maximum(self.largest_score, largest), self.mean_score + mean
 
-    def survey(self, chain: Chain, paths: Paths) -> tuple[float, Floats]:
-        """The mean size of the terms in a payoff, and by how much the textbook estimator misses on these episodes."""
-        size, means = 0.0, np.zeros((2, *self.low.shape))
-        for first in range(0, len(paths.end), _CHUNK):
-            rows = np.arange(first, min(first + _CHUNK, len(paths.end)))
-            episodes, weight = chain.episodes(paths, rows, self.point), paths.weight[rows]
-            size, means = size + float(weight @ self._sizes(episodes)), means + self._textbook(episodes, weight)
-        return size, np.maximum(abs(means.min(axis=0) - self.low), abs(means.max(axis=0) - self.high))
+    def payoff_size(self, chain: Chain, paths: Paths) -> float:
+        """The mean size of the terms in a payoff."""
+        return sum(float(weight @ self._sizes(episodes)) for episodes, weight in self._groups(chain, paths))
+
+    def textbook_miss(self, chain: Chain, paths: Paths) -> tuple[Floats, Floats]:
+        """How far the textbook estimator is off on drawn episodes, and its standard error, from `GROUPS` groups."""
+        ends = np.array([self.low, self.high])
+        mean, squares = np.zeros_like(ends), np.zeros_like(ends)
+        for episodes, weight in self._groups(chain, paths):
+            error = self._textbook(episodes, weight / weight.sum()) - ends
+            mean, squares = mean + weight.sum() * error, squares + weight.sum() * error**2
+        return np.abs(mean).max(axis=0), np.sqrt(np.maximum(squares - mean**2, 0).max(axis=0) / (GROUPS - 1))
+
+    def _groups(self, chain: Chain, paths: Paths) -> Iterator[tuple[Episodes, Floats]]:
+        for rows in np.array_split(np.arange(len(paths.end)), min(GROUPS, len(paths.end))):
+            yield chain.episodes(paths, rows, self.point), paths.weight[rows]
 
     def _textbook(self, episodes: Episodes, weight: Floats) -> Floats:
         model, lam = self.parameters.model, self.point.lam
@@ -46,7 +56,7 @@ class Target:
             assert isinstance(self.goal, CVaR)
             past = model.constraint_sign * (episodes.total_constraint - self.point.nu)
             slopes = 1 - np.array([past >= 0, past > 0]) / tail_mass(self.goal.confidence)
-            return model.objective_sign * model.constraint_sign * lam * (slopes @ weight)
+            return np.sort(model.objective_sign * model.constraint_sign * lam * (slopes @ weight))
         violation = model.objective_sign * self._violation(episodes.total_constraint)
         if self.wrt == "lam":
             return np.asarray(weight @ violation)
@@ -60,7 +70,7 @@ class Target:
     def _violation(self, total: Floats) -> Floats:
         goal, sign, nu = self.goal, self.parameters.model.constraint_sign, self.point.nu
         if isinstance(goal, Chance):
-            return (sign * (total - float(exact(goal.threshold))) >= 0) - float(exact(goal.bound))
+            return np.asarray((sign * (total - float(exact(goal.threshold))) >= 0) - float(exact(goal.bound)), float)
         if isinstance(goal, CVaR):
             excess = np.maximum(sign * (total - nu), 0) / tail_mass(goal.confidence)
             return sign * (nu - float(exact(goal.bound))) + excess

@@ -1,0 +1,120 @@
+"""Assertions that say what went wrong. They raise `AssertionError`, so any test runner will do."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from dp.errors import InputError
+from dp.exact import exact
+from dp.goals import Chance, CVaR, Goal
+from dp.law import Law
+from dp.model import Model
+from refcvar.gradient_check.check import Estimator, check_gradient
+from refcvar.gradient_check.result import GradientCheck
+from refcvar.grading import Grade, grade
+from refcvar.testing.corpus import Problem
+from refcvar.wording import worse_side
+
+_MEASURES = {"cvar": Law.cvar, "var": Law.var, "tail_probability": Law.tail_probability}
+_SIGNS = {"cost": 1, "reward": -1}
+# Sizes and levels are exact in binary, so that no tie depends on rounding.
+_SAMPLES: dict[str, list[float]] = {
+    "distinct values": [3, 0, 7, 1, 12, 2, 5, 20],
+    "ties": [2, 0, 10, 2, 0, 2, 2, 0],
+    "negative values": [-1, -8, -3, -3, -0.5, -6, -2, -4],
+    "one value": [4, 4, 4, 4],
+    "a rare extreme on each side": [1.0] * 31 + [-500.0, 1000.0] + [0.0] * 31,
+}
+_CONFIDENCES = (0.75, 0.5, 0.8125, 0.25, 0.96875)
+
+
+def assert_feasible(model: Model, goal: Goal | None, policy: Any, *, tolerance: float = 1e-9) -> Grade:
+    """The policy's risk is within `tolerance` of meeting the bound, in the risk's own units."""
+    __tracebackhide__ = True
+    result = grade(model, goal, policy)
+    if isinstance(result.goal, CVaR | Chance) and not result.feasible:
+        assert result.risk_bounds
+        past = max(
+            worse_side(model, result.goal) * (end - float(exact(result.goal.bound))) for end in result.risk_bounds
+        )
+        if not past <= tolerance:
+            verb = "is" if result.method == "exact" else "may be"
+            raise AssertionError(f"the risk {verb} {past:.7g} past the bound (tolerance {tolerance:g})\n{result}")
+    return result
+
+
+def assert_optimal(model: Model, goal: Goal | None, policy: Any, *, tolerance: float = 1e-6) -> Grade:
+    """The policy is feasible and no worse than the optimum, each within the absolute `tolerance`."""
+    __tracebackhide__ = True
+    result = assert_feasible(model, goal, policy, tolerance=tolerance)
+    if result.gap_bounds is None:
+        raise AssertionError(f"there is no optimum: {result.unsolved}\n{result}")
+    if not (gap := result.gap_bounds[1]) <= tolerance:
+        verb = "is" if result.gap_method == "exact" else "may be"
+        raise AssertionError(f"the policy {verb} {gap:.7g} worse than the optimum (tolerance {tolerance:g})\n{result}")
+    return result
+
+
+def assert_answer(problem: Problem, answer: float | None, *, tolerance: float = 1e-6) -> None:
+    """A solver's `answer` is the problem's optimum, within the absolute `tolerance`. None stands for infeasible."""
+    __tracebackhide__ = True
+    optimum = None if problem.optimum is None else float(problem.optimum)
+    if not (answer is optimum if answer is None or optimum is None else abs(answer - optimum) <= tolerance):
+        given, right = ("infeasible" if x is None else f"{x:.9g}" for x in (answer, optimum))
+        raise AssertionError(
+            f"{problem.name}: got {given}, but the answer is {right}. Built to catch: {problem.mistake}"
+        )
+
+
+def assert_unbiased(model: Model, goal: Goal | None, estimator: Estimator, **options: Any) -> GradientCheck:
+    """`check_gradient` passes, with these options."""
+    __tracebackhide__ = True
+    result = check_gradient(model, goal, estimator, **options)
+    if not result:
+        raise AssertionError(f"the estimator is biased\n{result}")
+    return result
+
+
+def assert_risk_measure(
+    function: Callable[..., Any], measure: str = "cvar", *,
+    objective: str = "cost", weighted: bool = False, tolerance: float = 1e-6,
+) -> None:  # fmt: skip
+    """`function(samples, level)`, or `function(values, probabilities, level)` if `weighted`, computes `measure`.
+
+    The level is a confidence for "cvar" and "var", and a threshold for "tail_probability". `tolerance` is relative.
+    """
+    __tracebackhide__ = True
+    if measure not in _MEASURES or objective not in _SIGNS:
+        raise InputError(f"choose the measure from {', '.join(_MEASURES)}, and the objective from cost, reward")
+    for kind, samples in _SAMPLES.items():
+        law = Law(samples, [1 / len(samples)] * len(samples), _SIGNS[objective])
+        data = (law.values, law.probabilities) if weighted else (np.array(samples, float),)
+        for level in law.values.tolist() if measure == "tail_probability" else _CONFIDENCES:
+            given, right = float(function(*map(np.copy, data), level)), _MEASURES[measure](law, level)
+            if not math.isclose(given, right, rel_tol=tolerance, abs_tol=tolerance):
+                shown = ", ".join(str(column.tolist()) for column in data)
+                raise AssertionError(
+                    f"the {measure} at {level:g} of {objective}s with {kind} is {right:.9g}, but got {given:.9g}\n"
+                    f"input: {shown}{_likeness(law, measure, level, given)}"
+                )
+
+
+def _likeness(law: Law, measure: str, level: float, given: float) -> str:
+    """Which common mistakes give this figure."""
+    compute, mirrored = _MEASURES[measure], Law(law.atoms, law.probabilities, -law.sign)
+    figures = {"the other tail": compute(mirrored, level)}
+    edge = level if measure == "tail_probability" else law.var(level)
+    past = law.sign * (law.values - edge)
+    if measure == "tail_probability":
+        figures["> in place of >="] = law.probabilities[past > 0].sum()
+    else:
+        figures["1 - confidence in place of the confidence"] = compute(law, 1 - level)
+    if measure == "cvar":
+        figures["the VaR"] = edge
+        for name, tail in (("from the VaR on", past >= 0), ("strictly past the VaR", past > 0)):
+            if tail.any():
+                figures[f"the mean {name}"] = np.average(law.values[tail], weights=law.probabilities[tail])
+    alike = [name for name, figure in figures.items() if math.isclose(given, figure, rel_tol=1e-6)]
+    return f"\nthat figure matches: {'; '.join(alike)}" * bool(alike)
