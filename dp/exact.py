@@ -17,6 +17,7 @@ from dp.errors import InputError
 
 Number = float | int | Fraction | Decimal | str
 LARGEST = 1e100  # Squares and products of larger numbers would overflow.
+_LARGEST_WHOLE = int(LARGEST)
 _SAMPLE = 1000
 
 
@@ -32,7 +33,7 @@ def exact(value: Number, name: str = "a number") -> Fraction:
             if decimal and abs(decimal.adjusted()) > 400:  # 1e999999999 would take minutes to write out.
                 raise ValueError
             number = Fraction(decimal)
-        if abs(number) <= LARGEST:
+        if abs(number.numerator) <= _LARGEST_WHOLE * number.denominator:  # Far quicker than comparing with a float.
             return number
     except (ValueError, ArithmeticError):
         pass
@@ -186,7 +187,8 @@ class Column:
     @cached_property
     def _used(self) -> tuple[list[Fraction], Ints]:
         used, index = distinct(self.index, len(self.written))
-        return [self.sign * exact(self.written[code]) for code in used.tolist()], index
+        values = [exact(self.written[code]) for code in used.tolist()]
+        return values if self.sign > 0 else [-value for value in values], index
 
     @cached_property
     def levels(self) -> tuple[Multiples, Ints]:
