@@ -150,8 +150,9 @@ def grade(
         optimum = solve(model, goal, tolerance=tolerance, max_size=max_size)
     elif optimum.goal != goal or optimum.model.ordered_fingerprint != model.ordered_fingerprint:
         raise InputError("the optimum is that of another model or goal; leave it out, or solve this one")
-    # A table lists all the totals that it can reach, however many the solver met.
-    effort = Effort.beside([] if isinstance(player, TablePolicy) else [optimum], tolerance, max_size)
+    # A table by `spent` lists all the totals that it can reach, however many the solver met.
+    listed = isinstance(player, TablePolicy) and player.reads_spent
+    effort = Effort.beside([] if listed else [optimum], tolerance, max_size)
     if isinstance(player, Agent):
         return graded(optimum, measure_agent(model, player, goal, effort))
     if player is optimum.policy:
