@@ -63,5 +63,5 @@ def _check_spelling(sheet: Sheet, states: Sequence[str], state: Ints, next_state
 
 
 def _spelling(label: str) -> str:
-    """What is left without letter case, spaces, the way accents are stored and the '.0' of a whole number."""
-    return "".join(unicodedata.normalize("NFC", label).casefold().split()).removesuffix(".0")
+    """What is left without letter case, spaces, the way letters are stored, and a final '.0' or '.'."""
+    return "".join(unicodedata.normalize("NFKC", label).casefold().split()).removesuffix(".0").removesuffix(".")
