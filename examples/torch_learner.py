@@ -8,6 +8,8 @@ import torch
 
 import refcvar
 
+torch.set_num_threads(1)  # The tensors are tiny, so more threads only wait for each other.
+
 # A courier takes a toll road or a shortcut that is sometimes jammed, and then does so again.
 ROWS = [
     row
@@ -69,7 +71,6 @@ def train(excess, seed=0, rounds=600):
 
 
 def main():
-    torch.set_num_threads(1)
     for title, term in (("With the planted bug", buggy_excess), ("Without it", excess)):
         print(f"== {title} ==", check(term), "", refcvar.grade(MODEL, GOAL, train(term)), "", sep="\n")
 
