@@ -1,7 +1,7 @@
 import argparse
 import importlib
 
-BENCHMARKS = ("rollouts", "actor_critic", "tabular", "engine")
+BENCHMARKS = ("rollouts", "actor_critic", "tabular", "features", "engine")
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description="Time refcvar beside its peers.")
 parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(BENCHMARKS)}; all by default")

@@ -14,6 +14,7 @@ from dp.model import Model
 from dp.policy import Situations
 
 MAX_TRANSITIONS = 100_000_000
+_FEW_VALUES = 10_000
 
 
 class Arrivals(NamedTuple):
@@ -34,9 +35,13 @@ def advance(model: Model, step: int, here: Situations, source: Ints, outcome: In
     """Take `outcome[i]` from situation `source[i]`. Totals are exact and in the user's sign, or 0 without `spend`."""
     levels, level = here.levels, here.level[source]
     if spend:
-        costs, cost = model.constraint_cost.levels
+        column = model.constraint_cost
+        if len(column.written) > _FEW_VALUES and 4 * len(outcome) < len(column.index):
+            costs, cost = column.take(outcome).levels  # Fractions are slow to make, so only these outcomes get one.
+        else:
+            costs, cost = column.levels[0], column.levels[1][outcome]
         # Exact sums are slow, so each distinct pair of a level and a cost is added once.
-        pairs, pair = distinct(level * len(costs) + cost[outcome], len(levels) * len(costs))
+        pairs, pair = distinct(level * len(costs) + cost, len(levels) * len(costs))
         paid = costs.take(pairs % len(costs)).times(model.constraint_sign * model.discount**step)
         levels, rank = levels.take(pairs // len(costs)).plus(paid).distinct()
         level = rank[pair]

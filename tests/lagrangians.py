@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from dp.evaluate import evaluate
 from dp.goals import Chance, CVaR, Neutral
 from proofs_check import brute_force
-from tests.strategies import CONFIDENCES, COSTS, cases, one_of_the_fractions
+from refcvar.testing.strategies import CONFIDENCES, COSTS, cases, one_of_the_fractions
 
 GOALS = [Neutral, CVaR, Chance]
 RNGS = st.integers(0, 2**32).map(np.random.default_rng)

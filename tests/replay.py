@@ -13,7 +13,7 @@ from refcvar.learners.run import Task
 from refcvar.learners.setup import Setup
 from refcvar.simulators.base import Simulator, Step
 from refcvar.simulators.from_model import simulator_of
-from tests.strategies import cases, one_of_the_fractions
+from refcvar.testing.strategies import cases, one_of_the_fractions
 
 REACH = 32  # No budget of `whole_cases` is larger.
 

@@ -12,7 +12,7 @@ from dp.evaluate import Walk
 from dp.law import tail_mass
 from dp.lp import OccupationLP
 from dp.unroll import unroll
-from tests.strategies import one_of_the_fractions
+from refcvar.testing.strategies import one_of_the_fractions
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Goals with their brute-force answers, and the public strategies that the tests draw with them."""
+"""Goals with their brute-force answers."""
 
 from dataclasses import dataclass
 from fractions import Fraction
@@ -9,17 +9,9 @@ from dp.goals import BestCVaR, Chance, CVaR
 from proofs_check import brute_force
 from refcvar.testing.strategies import (
     CONFIDENCES,
-    COSTS,
     Case,
-    cases,
-    laws,
-    models,
     one_of_the_fractions,
-    policies,
-    scrambled,
 )
-
-__all__ = ["COSTS", "cases", "laws", "models", "policies", "scrambled"]
 
 
 @dataclass(frozen=True)

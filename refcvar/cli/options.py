@@ -24,6 +24,20 @@ def add_json(parser: ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print one JSON object")
 
 
+def add_storm(parser: ArgumentParser) -> None:
+    storm = parser.add_argument_group("PRISM and DRN files", "Reward structures act as the columns of a CSV file do.")
+    for name, (metavar, explanation) in _STORM_OPTIONS.items():
+        storm.add_argument(f"--{name.replace('_', '-')}", metavar=metavar, help=explanation)
+
+
+def read_storm(options: Namespace) -> dict[str, Any]:
+    return _given(options, *_STORM_OPTIONS)
+
+
+def _given(options: Namespace, *names: str) -> dict[str, Any]:
+    return {name: value for name in names if (value := getattr(options, name, None)) is not None}
+
+
 def add_problem(parser: ArgumentParser) -> None:
     """The model, the goal and `--json`."""
     add_json(parser)
@@ -32,9 +46,7 @@ def add_problem(parser: ArgumentParser) -> None:
     model.add_argument("--start", metavar="S", help="the start state (default: that of the first row)")
     model.add_argument("--horizon", metavar="T", help="the most decisions in an episode")
     model.add_argument("--discount", metavar="G", help="above 0 and at most 1 (default for a file: 1)")
-    storm = parser.add_argument_group("PRISM and DRN files", "Reward structures act as the columns of a CSV file do.")
-    for name, (metavar, explanation) in _STORM_OPTIONS.items():
-        storm.add_argument(f"--{name.replace('_', '-')}", metavar=metavar, help=explanation)
+    add_storm(parser)
     goal = parser.add_argument_group(
         "goal", "A bound means 'no worse than'. With no goal, a file is risk-neutral and a built-in has its own."
     )
@@ -54,7 +66,7 @@ def add_limits(parser: ArgumentParser) -> None:
 
 def read_limits(options: Namespace) -> dict[str, Any]:
     """Those that were given, as keywords of `solve`."""
-    return {name: value for name in ("tolerance", "max_size") if (value := getattr(options, name)) is not None}
+    return _given(options, "tolerance", "max_size")
 
 
 def add_settings(parser: ArgumentParser, explanation: str) -> None:
@@ -72,9 +84,7 @@ def read_settings(options: Namespace) -> dict[str, str]:
 
 
 def read_model(options: Namespace) -> "Model":
-    names = "start", "horizon", "discount", *_STORM_OPTIONS
-    given = {name: value for name in names if (value := getattr(options, name, None)) is not None}
-    model: Model = refcvar.load(options.model, **given)
+    model: Model = refcvar.load(options.model, **_given(options, "start", "horizon", "discount", *_STORM_OPTIONS))
     return model
 
 

@@ -2,13 +2,14 @@
 
 from argparse import ArgumentParser, Namespace
 
-from refcvar.cli.options import add_json
+from refcvar.cli.options import add_json, add_storm, read_storm
 
 
 def add_options(parser: ArgumentParser) -> None:
     parser.add_argument("certificate", metavar="CERTIFICATE", help="a file from `refcvar solve --certificate`")
     parser.add_argument("--model", metavar="FILE", help="also confirm that the certificate is about this model")
     add_json(parser)
+    add_storm(parser)
 
 
 def run(options: Namespace) -> int:
@@ -18,7 +19,7 @@ def run(options: Namespace) -> int:
     from refcvar.verification import verify
 
     try:
-        certificate = verify(options.certificate, options.model)
+        certificate = verify(options.certificate, options.model, **read_storm(options))
     except RejectedError as error:
         print(json.dumps({"verified": False, "reason": str(error)}) if options.json else f"rejected: {error}")
         return 1

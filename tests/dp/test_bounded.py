@@ -13,7 +13,8 @@ from dp.errors import InputError
 from dp.evaluate import evaluate
 from dp.goals import BestCVaR, Chance, CVaR, Neutral
 from dp.solve import solve
-from tests.strategies import cases, questions
+from refcvar.testing.strategies import cases
+from tests.strategies import questions
 
 SMALL = {"max_size": 2_000_000}
 NOISE = 1e-9

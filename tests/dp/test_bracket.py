@@ -15,7 +15,7 @@ from dp.evaluate import evaluate
 from dp.goals import BestCVaR, Chance
 from dp.limits import Limits
 from dp.policy import FunctionPolicy, MemoryPolicy, StatePolicy
-from tests.strategies import CONFIDENCES, COSTS, models, scrambled
+from refcvar.testing.strategies import CONFIDENCES, COSTS, models, scrambled
 
 LIMITS, TOLERANCE, NOISE = Limits(1_000_000), 0.01, 1e-10
 COIN = from_outcomes([("s", "toss", "s", 0.5, 0), ("s", "toss", "s", 0.5, 1)], discount=0.5)

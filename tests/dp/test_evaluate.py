@@ -13,7 +13,7 @@ from dp.errors import InputError
 from dp.evaluate import evaluate, mean_and_std
 from dp.policy import FunctionPolicy, MemoryPolicy, StatePolicy
 from proofs_check import brute_force
-from tests.strategies import cases, policies, scrambled
+from refcvar.testing.strategies import cases, policies, scrambled
 
 
 class WorstSoFar(MemoryPolicy):

@@ -16,7 +16,8 @@ from dp.goals import Chance, CVaR, Neutral
 from dp.solve import solve
 from proofs_check import brute_force
 from refcvar.loading import load
-from tests.strategies import Case, cases, chance_questions, cvar_questions
+from refcvar.testing.strategies import Case, cases
+from tests.strategies import chance_questions, cvar_questions
 
 QUESTIONS = cvar_questions(cases()) | chance_questions(cases())
 # Many arms, each with its own tail, make for many jumps.

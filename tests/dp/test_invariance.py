@@ -12,8 +12,9 @@ from pytest import approx
 from dp.goals import BestCVaR, Chance, CVaR
 from dp.gradients import softmax_gradient
 from dp.solve import solve
+from refcvar.testing.strategies import cases
 from tests.lagrangians import RNGS, fewer, points
-from tests.strategies import cases, questions
+from tests.strategies import questions
 
 
 @dataclasses.dataclass

@@ -17,8 +17,9 @@ from dp.goals import BestCVaR, Chance, CVaR, Neutral
 from dp.lp import OccupationLP
 from dp.solve import solve
 from dp.unroll import unroll
+from refcvar.testing.strategies import cases, scrambled
 from tests.dp.test_solve import check
-from tests.strategies import cases, questions, scrambled
+from tests.strategies import questions
 
 
 def undiscounted(case):

@@ -11,7 +11,7 @@ from pytest import approx
 from dp.errors import InputError
 from dp.law import Law
 from proofs_check import brute_force
-from tests.strategies import CONFIDENCES, laws
+from refcvar.testing.strategies import CONFIDENCES, laws
 
 SIGNS = st.sampled_from([1, -1])
 

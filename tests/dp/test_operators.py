@@ -11,8 +11,8 @@ from dp.goals import Chance, CVaR
 from dp.lp import OccupationLP
 from dp.operators import AugmentedMDP
 from dp.unroll import unroll
+from refcvar.testing.strategies import policies
 from tests.lagrangians import GOALS, RNGS, fewer, lagrangian, points
-from tests.strategies import policies
 
 RISKS = [CVaR, Chance]
 

@@ -15,8 +15,9 @@ from dp.law import TIE
 from dp.solve import solve
 from dp.unroll import unroll
 from proofs_check import brute_force
+from refcvar.testing.strategies import COSTS, cases
 from tests import strategies
-from tests.strategies import COSTS, best_cvar_questions, cases, chance_questions, cvar_questions, questions
+from tests.strategies import best_cvar_questions, chance_questions, cvar_questions, questions
 
 ROUTES = pytest.mark.parametrize(("route", "tolerance"), [("bellman", 1e-10), ("lp", 1e-7)])
 ARMS = [("s", "safe", "end", 1, 2), ("s", "risky", "end", 0.9, 0), ("s", "risky", "end", 0.1, 10)]

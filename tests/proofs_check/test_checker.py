@@ -13,7 +13,8 @@ import refcvar
 from proofs_check import brute_force, checker
 from proofs_check.brute_force import Problem, Row
 from proofs_check.checker import MalformedError, RejectedError, number
-from tests.strategies import cases, questions
+from refcvar.testing.strategies import cases
+from tests.strategies import questions
 
 TINY = Fraction(1, 10**30)
 NUDGES = st.sampled_from([TINY, -TINY, Fraction(1, 7), Fraction(-1), Fraction(3)])

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 import refcvar
 from refcvar.averaging import averaged_policy
 from refcvar.learners.run import Checkpoint, Run
-from tests.strategies import models, policies
+from refcvar.testing.strategies import models, policies
 
 
 def run_of(played):

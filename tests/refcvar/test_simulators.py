@@ -11,7 +11,7 @@ from refcvar.simulators.base import CUT_OFF_TOLERANCE, Episode
 from refcvar.simulators.compiled import choose, cumulate
 from refcvar.simulators.from_model import simulator_of
 from refcvar.simulators.rollouts import roll_out
-from tests.strategies import models
+from refcvar.testing.strategies import models
 
 FALSE_ALARM = 1e-12
 

@@ -115,7 +115,10 @@ def test_compare_takes_both_goals_and_keeps_a_file_name_as_text(run):
 
 
 def test_settings_reach_the_learners_that_have_them_and_are_recorded(run):
-    assert json.loads(run("learn two-arm --algorithm pg-cvar --steps 5e4 --set batch=77 --json")[1])["settings"]["batch"] == 77
+    assert (
+        json.loads(run("learn two-arm --algorithm pg-cvar --steps 5e4 --set batch=77 --json")[1])["settings"]["batch"]
+        == 77
+    )
     run("compare two-arm --algorithms pg,pg-cc,ac --steps 5e4 --set pg.batch=50 --set batch=70 --set ac.steps=4e4")
     rows = list(csv.DictReader(Path("results/two-arm/comparison.csv").read_text().splitlines()))
     used = {row["policy"]: json.loads(row["settings"]) for row in rows if row["seed"] == "0"}

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 
 import refcvar
 from refcvar.problems import PROBLEMS
-from tests.strategies import models
+from refcvar.testing.strategies import models
 
 RAGGED = [("a", "x", "b", 1, 1, 5), ("a", "y", "b", 1, 2, 0), ("b", "y", "end", 1, 7, 3)]
 LOOP = [("a", "x", "a", 1, 1)]

@@ -19,9 +19,9 @@ from refcvar.learners.policy_gradient import CompiledBatch, PythonBatch
 from refcvar.learners.setup import Rates
 from refcvar.simulators.compiled import draw, episode_key, new_seed, uniform
 from refcvar.simulators.from_model import simulator_of
+from refcvar.testing.strategies import models
 from tests.lagrangians import Point, fewer, points
 from tests.replay import InPython, set_up, whole_cases
-from tests.strategies import models
 
 
 class SameDraws(InPython):
