@@ -45,7 +45,7 @@ class Refinement:
         self._first_unit = Fraction(2) ** math.ceil(math.log2(largest_total or 1.0)) / _FIRST_CELLS
         self.unit, self.shrinking = self._first_unit, _MOST_SHRINKING
 
-    def route(self, direction: int, margin: Fraction = Fraction(0)) -> LatticeRoute:
+    def route(self, direction: int, margin: Fraction) -> LatticeRoute:
         """`margin` is added to every total."""
         lattice = Lattice.rounded(self.model, self.unit, direction, self.limits)
         low, high = self.nu_range

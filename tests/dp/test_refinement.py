@@ -12,9 +12,10 @@ from dp.bounded import Refinement, least_risk_bracket
 from dp.build import from_outcomes
 from dp.goals import BestCVaR, Chance, CVaR
 from dp.lattice import DOWN, UP
+from dp.law import TIE
 from dp.limits import Limits
 from dp.neutral import neutral_optimum
-from dp.search import least_risk
+from dp.search import Search, least_risk
 from dp.solve import solve
 
 THIRD = Fraction(1, 3)
@@ -35,7 +36,7 @@ def rounded(rows, goal, tolerance, size=10**6, **options):
     ("bracket", "allowed"),
     [
         ((2, 4), 0.04), ((-4, -2), 0.04), ((3, math.inf), 0.03), ((-math.inf, math.inf), 5e-9),
-        ((-1e-8, 1e-8), 5e-9), ((1e-12, 1e-8), 5e-9), ((-1e-8, -1e-12), 5e-9),
+        ((-1e-8, 1e-8), 5e-9), ((5 * TIE, 1e-8), 5e-9), ((-1e-8, -5 * TIE), 5e-9),
         ((1e-11, 1e-8), 1e-10), ((-1e-8, -1e-11), 1e-10),
     ],
 )  # fmt: skip
@@ -73,28 +74,31 @@ def test_the_first_lattice_cuts_the_largest_total_into_about_a_thousand_units(co
     assert refining([("s", "go", "s", 1, 1000, cost)], **options).unit == Fraction(span, 1024)
 
 
-def test_refinement_ends_while_floats_can_still_count_the_units():
-    levels = refining([("s", "go", "end", 1, 3)]).levels()
-    assert [4 / down.lattice.unit for down, _ in levels] == [2**power for power in range(10, 47, 3)]
+@pytest.mark.parametrize(("shrinking", "powers"), [(8, range(10, 47, 3)), (2, range(10, 45))])
+def test_refinement_ends_while_floats_can_still_count_the_units(shrinking, powers):
+    refinement = refining([("s", "go", "end", 1, 3)])
+    refinement.shrinking = shrinking
+    assert [4 / down.lattice.unit for down, _ in refinement.levels()] == [2**power for power in powers]
 
 
-def test_a_lattice_past_the_limit_is_tried_again_with_a_coarser_unit():
+@pytest.mark.parametrize(("size", "cells"), [(200_000, 2048), (400_000, 4096)])
+def test_a_lattice_past_the_limit_is_tried_again_with_a_coarser_unit(size, cells):
     """The totals span 854 of the first units, and each candidate counts 100."""
-    assert [4 / down.lattice.unit for down, _ in refining(size=200_000).levels()] == [1024, 2048]
+    assert [4 / down.lattice.unit for down, _ in refining(size=size).levels()] == [1024, cells]
 
 
 def test_no_nu_above_the_bound_is_a_candidate():
     refinement = refining(goal=CVaR(confidence=0.8, bound=1))
     for high, last in (None, 1), (2, 1), (Fraction(1, 2), Fraction(1, 2)):
         refinement.nu_range = None, high
-        route = refinement.route(DOWN)
+        route = refinement.route(DOWN, 0)
         assert route.nu(len(route.nus) - 1) == last
 
 
 @pytest.mark.parametrize(("kept", "cells"), [([], (None, 999)), ([5, 7, 9], (4, 10)), ([5, 7, 853], (4, 999))])
 def test_the_cells_on_both_sides_of_an_open_nu_are_kept(kept, cells):
     refinement = refining()
-    route, unit = refinement.route(DOWN), refinement.unit
+    route, unit = refinement.route(DOWN, 0), refinement.unit
     refinement.nu_range = None, 999 * unit
     refinement.keep_nus(route, np.isin(np.arange(854), kept))
     assert refinement.nu_range == tuple(cell and cell * unit for cell in cells)
@@ -106,17 +110,17 @@ def test_the_nu_of_totals_that_are_rounded_up_is_a_candidate(options, total):
     rows = [("s", "go", "s", 1, THIRD), ("a", "go", "s", 0.9, THIRD), ("a", "go", "end", 0.1, 0)]
     refinement = refining(rows, start="a", size=10**7, **options)
     refinement.nu_range = total, total
-    route = refinement.route(UP)
+    route = refinement.route(UP, 0)
     assert least_risk(route, 0.2)[0] == approx(float(route.lattice.total_range[1] * refinement.unit))
 
 
-@pytest.mark.parametrize("reference", [None, Fraction(7)])
-def test_the_range_of_nu_closes_in_on_the_value_at_risk(reference):
-    refinement = refining(tolerance=1e-7)
+@pytest.mark.parametrize(("unit", "reference"), [(1, None), (1, -7), (1, 7), (Fraction(1, 10**12), None)])
+def test_the_range_of_nu_closes_in_on_the_value_at_risk(unit, reference):
+    refinement = refining([(*row[:4], row[4] * unit) for row in ARMS], tolerance=1e-7)
     refinement.target = refinement.target._replace(reference=reference)
     (lower, upper), closed, _ = least_risk_bracket(refinement)
-    assert refinement.nu_range[0] <= 2 * THIRD <= refinement.nu_range[1]
-    assert closed and lower <= 2 * THIRD <= upper <= lower + 1e-7
+    assert refinement.nu_range[0] <= 2 * THIRD * unit <= refinement.nu_range[1]
+    assert closed and lower <= 2 * THIRD * unit <= upper <= lower + 1e-7 * unit
 
 
 def test_a_margin_widens_the_bracket_both_ways():
@@ -154,3 +158,48 @@ def test_a_chance_goal_is_infeasible_only_if_it_is_so_rounded_down(threshold, st
     answer = rounded([("s", "go", "end", 1, 1)], Chance(threshold=threshold, bound=0.5), 0.01)
     assert (answer.status, answer.best_risk_bounds, answer.risk) == (status, bounds, 1)
     assert answer.stopped_short == (status == "undecided")
+
+
+def test_the_floor_is_a_share_of_the_largest_cost_or_of_certainty():
+    rows = [("s", "go", "end", 0.5, -7, 1), ("s", "go", "end", 0.5, 2, -3)]
+    by_cvar, by_chance = refining(rows), refining(rows, Chance(threshold=0, bound=1))
+    assert (by_cvar.cost_size, by_cvar.risk_size, by_chance.risk_size) == (7, 3, 1)
+
+
+@pytest.mark.parametrize(("goal", "huge"), [(CVaR(confidence=0.8, bound=4 * THIRD), (10**9, 3)), (BEST, (0, 10**6))])
+def test_the_cell_of_the_best_nu_has_an_open_end_at_every_level(monkeypatch, goal, huge):
+    """A huge cost makes the margin for rounding wider than the bracket."""
+    keep_nus, distances = Refinement.keep_nus, []
+
+    def watched(refinement, route, still_open):
+        nus = (route.nu(int(candidate)) for candidate in np.flatnonzero(still_open))
+        distances.append(min((abs(nu - 2 * THIRD) for nu in nus), default=math.inf) / refinement.unit)
+        keep_nus(refinement, route, still_open)
+
+    monkeypatch.setattr(Refinement, "keep_nus", watched)
+    rounded([*((*row, row[4]) for row in ARMS), ("s", "forbidden", "end", 1, *huge)], goal, 1e-5)
+    assert max(distances) < 1
+
+
+def test_the_two_searches_leave_most_of_the_tolerance_to_the_rounding(monkeypatch):
+    gaps = []
+    monkeypatch.setattr(
+        "dp.bounded.Search", lambda *given, **named: gaps.append(named["gap"]) or Search(*given, **named)
+    )
+    answer = rounded(ARMS, CVaR(confidence=0.8, bound=4 * THIRD), 1e-3)
+    assert len(gaps) > 2 and 2 * max(gaps) < 1e-3 * answer.upper / 2
+
+
+def test_a_bracket_keeps_the_best_ends_of_its_levels():
+    """2/3 lies between 682 and 683 of the finer lattice's units."""
+    refinement = refining(size=400_000)
+    finest_first = list(refinement.levels())[::-1]
+    refinement.levels = lambda _: finest_first
+    assert least_risk_bracket(refinement, Fraction(1, 10))[0] == approx((682 / 1024 - 0.1, 683 / 1024 + 0.1))
+
+
+def test_the_guaranteed_risk_of_two_risky_arms_is_that_of_their_mixture():
+    arms = [("dear", 2, Fraction(1, 10)), ("cheap", 1, Fraction(1, 2))]
+    rows = [("s", arm, "end", p, cost, lost) for arm, cost, risk in arms for p, lost in ((risk, 1), (1 - risk, 0))]
+    answer = rounded(rows, Chance(threshold=0.5, bound=0.2), 0.01)
+    assert (answer.mean, answer.risk) == approx((1.75, 0.2))

@@ -1,6 +1,7 @@
 """The bounds that let the search skip values of `nu`, against sums over one-step models."""
 
 from fractions import Fraction
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -16,15 +17,17 @@ from dp.unroll import unroll
 DRAWS, TAIL = 12, 0.3
 
 
-def arms(seed, unit=1):
+def arms(seed, unit="1"):
     """Arms of equally likely totals, where a wider spread costs less on average: (means, totals, route)."""
     rng, spread = np.random.default_rng(seed), np.arange(1, 7)
-    totals = (rng.integers(-300, 1000, (6, DRAWS)) * spread[:, None] + 1000) * unit
-    means = (7 - spread) ** 2 * unit
+    totals = rng.integers(-300, 1000, (6, DRAWS)) * spread[:, None] + 1000
+    means = (7 - spread) ** 2
     rows = [
-        ("s", arm, "end", Fraction(1, DRAWS), int(means[arm]), int(total)) for arm in range(6) for total in totals[arm]
+        ("s", arm, "end", Fraction(1, DRAWS), int(means[arm]) * Fraction(unit), int(total))
+        for arm in range(6)
+        for total in totals[arm]
     ]
-    return means, totals, BellmanRoute(unroll(from_outcomes(rows)), Fraction(0), chance=False)
+    return means * float(unit), totals, BellmanRoute(unroll(from_outcomes(rows)), Fraction(0), chance=False)
 
 
 def excesses(totals, nus):
@@ -52,10 +55,10 @@ def test_a_chord_joins_the_linear_bounds_at_its_ends_and_stays_below_the_minimum
 
 
 @pytest.mark.parametrize("lam", [1e-6, 1, 1e6])
-@pytest.mark.parametrize(("mean", "far"), [(0, 10**15), (10**9, 0), (0, 0)])
-def test_a_chord_allows_for_rounding_where_it_touches_the_minimum(mean, far, lam):
+@pytest.mark.parametrize(("mean", "far", "last"), [(0, 10**15, 0), (10**9, 0, 0), (0, 0, 0), (0, 0, 10**12)])
+def test_a_chord_allows_for_rounding_where_it_touches_the_minimum(mean, far, last, lam):
     """Only the last total has weight, so the chord is exact. The others may be as far as `far` below it."""
-    totals = [*(-far - Fraction(k, 7) for k in range(9, 0, -1)), Fraction(1, 3)]
+    totals = [*(last - far - Fraction(k, 7) for k in range(9, 0, -1)), last + Fraction(1, 3)]
     rows = [("s", k, "end", 1, mean + (k < 9) * 10**30, total) for k, total in enumerate(totals)]
     route = BellmanRoute(unroll(from_outcomes(rows)), Fraction(0), chance=False)
     chord = route.chord(slice(0, 10), lam)
@@ -65,8 +68,10 @@ def test_a_chord_allows_for_rounding_where_it_touches_the_minimum(mean, far, lam
 
 
 @pytest.mark.parametrize(("lam", "bounds"), [(2, [11, 11, 11, 7, -3]), (SAFEST, [3, 3, 3, 1, -4])])
-def test_one_sweep_bounds_the_other_candidates_by_the_slopes_zero_and_one(lam, bounds):
-    found = value_bounds(np.array([0.0, 1, 2, 4, 9]), Sweep(lam, 2, np.array([5.0]), np.array([3.0])))
+@pytest.mark.parametrize("unit", [1.0, 2.0**70])
+def test_one_sweep_bounds_the_other_candidates_by_the_slopes_zero_and_one(lam, bounds, unit):
+    sweep = Sweep(lam, 2, np.array([5 * unit]), np.array([3 * unit]))
+    found = value_bounds(np.array([0, 1, 2, 4, 9]) * unit, sweep) / unit
     assert found == approx(bounds, abs=1e-10) and (found[3:] < bounds[3:]).all()
 
 
@@ -79,30 +84,55 @@ def test_the_least_risk_of_many_totals_is_that_of_trying_every_nu(seed):
 
 
 @pytest.mark.parametrize("seed", range(4))
-@pytest.mark.parametrize("guess", [None, 0.01])
-def test_every_candidate_keeps_a_true_lower_bound_and_the_best_is_found(seed, guess):
-    means, totals, route = arms(seed)
+@pytest.mark.parametrize(("unit", "guess"), [("1", 0.01), ("1e-18", None)])
+def test_every_candidate_keeps_a_true_lower_bound_and_the_best_is_found(seed, unit, guess):
+    means, totals, route = arms(seed, unit)
     for bound in 1200, 2000, 3000, 4500, 9000:
         allowance = (bound - route.nus) * TAIL
         optima = np.array(
             [best_mixture(means, *pair) for pair in zip(excesses(totals, route.nus), allowance, strict=True)]
         )
         search = Search(route, allowance, lam=guess).run()
-        assert (search.lower <= optima + 1e-9).all()
-        assert [search.lower_bound, search.best.mean if search.best else np.inf] == approx([optima.min()] * 2, 1e-9)
+        best = approx(optima.min(), rel=1e-9, abs=0)
+        assert (search.lower <= optima * (1 + 1e-9)).all()
+        assert (search.lower_bound, search.best.mean if search.best else np.inf) == (best, best)
+        assert Search(route, allowance, gap=10 * float(unit)).run().lower_bound <= optima.min() * (1 + 1e-9)
+
+
+def parabola(rarity=1, unit=1, base=0):
+    """Arm `k` fails with probability `k / 41` and costs `(40 - k)^2`, so an optimum mixes two neighbours."""
+    chances = [rarity * Fraction(k, 41) for k in range(1, 41)]
+    return from_outcomes(
+        [
+            ("s", k, "end", p, base + (40 - k) ** 2 * unit, failed)
+            for k, chance in enumerate(chances, 1)
+            for p, failed in ((chance, 1), (1 - chance, 0))
+        ]
+    )
+
+
+def test_lam_is_a_slope_of_the_optimum_at_each_corner_and_beside_a_large_mean():
+    model, raised = parabola(), parabola(base=10**13)
+    for k in range(2, 40):
+        at_corner = solve(model, Chance(threshold=1, bound=Fraction(k, 41)), route="bellman")
+        between = solve(raised, Chance(threshold=1, bound=Fraction(2 * k + 1, 82)), route="bellman")
+        assert at_corner.lam / 41 == approx(80 - 2 * k, abs=1 + 1e-9)
+        assert between.lam / 41 == approx(79 - 2 * k, abs=0.01)
+    assert solve(model, Chance(threshold=1, bound=1), route="bellman").lam == 0
+
+
+def test_a_search_that_knows_only_the_safest_line_looks_next_at_the_neutral_one():
+    route = BellmanRoute(unroll(parabola()), Fraction(1), chance=True)
+    search, sweep, lams = Search(route, np.array([1.0])), route.sweep, []
+    search.absorb(sweep(0, SAFEST))
+    route.sweep = lambda candidate, lam: lams.append(lam) or sweep(candidate, lam)
+    assert (search.run().best.mean, lams) == (0, [0])
 
 
 @pytest.mark.parametrize("rarity", [1, Fraction(1, 10**18)])
 @pytest.mark.parametrize("unit", [Fraction(1, 10**18), 1, 10**18])
 def test_the_search_for_lam_does_not_stop_early_in_any_unit(rarity, unit):
-    """Arm `k` fails with probability `k / 41` and costs `(40 - k)^2`, so the optimum mixes two neighbours."""
-    chances = [rarity * Fraction(k, 41) for k in range(1, 41)]
-    rows = [
-        ("s", k, "end", p, (40 - k) ** 2 * unit, failed)
-        for k, chance in enumerate(chances, 1)
-        for p, failed in ((chance, 1), (1 - chance, 0))
-    ]
-    best = solve(from_outcomes(rows), Chance(threshold=1, bound=rarity * Fraction(25, 82)), route="bellman")
+    best = solve(parabola(rarity, unit), Chance(threshold=1, bound=rarity * Fraction(25, 82)), route="bellman")
     mean = float(unit) * (28**2 + 27**2) / 2
     assert (best.lower, best.upper, best.lam) == approx((mean, mean, float(55 * 41 * unit / rarity)), rel=1e-9, abs=0)
 
@@ -123,3 +153,40 @@ def test_a_tiny_excess_on_a_large_nu_still_has_a_safest_policy(route, total):
     rare = Fraction(1, 10**20)
     rows = [("s", "go", "end", p, total * k) for p, k in ((Fraction(1, 4), 0), (Fraction(3, 4) - rare, 1), (rare, 2))]
     assert solve(from_outcomes(rows), CVaR(confidence=0.5, bound=0), route=route).best_risk == approx(float(total))
+
+
+@pytest.mark.parametrize("route", ["bellman", "lattice"])
+def test_a_chance_goal_out_of_reach_gives_the_least_chance_and_then_the_least_mean(route):
+    arms = [("dear", 3e-9, Fraction(1, 4)), ("cheap", 2e-9, Fraction(1, 4)), ("risky", 1e-9, Fraction(1, 2))]
+    rows = [("s", arm, "end", p, cost, lost) for arm, cost, risk in arms for p, lost in ((risk, 1), (1 - risk, 0))]
+    best = solve(from_outcomes(rows), Chance(threshold=1, bound=0.1), route=route)
+    assert (best.status, best.best_risk, best.mean) == ("infeasible", 0.25, approx(2e-9))
+
+
+def test_a_best_cvar_of_nothing_is_found_above_the_lowest_total():
+    model = from_outcomes([("s", "go", "end", 0.25, -10), ("s", "go", "end", 0.75, 0), ("s", "no", "end", 1, 1)])
+    assert solve(model, BestCVaR(confidence=0.5), route="lattice").upper == 0
+
+
+def test_a_chance_that_passes_its_bound_only_by_rounding_meets_it():
+    rows = [("s", "go", "end", p, cost) for p, cost in ((0.1, 1), (0.2, 2), (0.7, 0))]
+    assert solve(from_outcomes(rows), Chance(threshold=1, bound=0.3), route="bellman").status == "optimal"
+
+
+def test_chords_save_most_of_the_passes_over_many_totals(monkeypatch):
+    """The worst 30% of the totals run from 2,100 to 2,999."""
+    rows = [("s", "go", "end", Fraction(1, 3000), total) for total in range(3000)]
+    route = BellmanRoute(unroll(from_outcomes(rows)), Fraction(0), chance=False)
+    passes, backward = [], route._start_values
+    monkeypatch.setattr(route, "_start_values", lambda *given: passes.append(1) or backward(*given))
+    counts = []
+    for tried in route, SimpleNamespace(nus=route.nus, sweep=route.sweep):
+        passes.clear()
+        assert least_risk(tried, TAIL)[0] == approx(2549.5)
+        counts.append(len(passes))
+    assert 2 * counts[0] < counts[1]
+
+
+def test_an_excess_of_nothing_meets_an_allowance_of_nothing():
+    rows = [("s", "risky", "end", 1, 0, 1), ("s", "safe", "end", 1, 1, 0)]
+    assert solve(from_outcomes(rows), Chance(threshold=1, bound=0), route="bellman").status == "optimal"
