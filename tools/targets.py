@@ -4,7 +4,6 @@ LEARNERS, TESTS = "refcvar/learners", "tests/refcvar/learners"
 SOLVE, EVALUATE, LATTICE, BOUNDED = (f"tests/dp/test_{name}.py" for name in ("solve", "evaluate", "lattice", "bounded"))
 BY_HAND = "tests/dp/test_bellman.py tests/dp/test_closed_forms.py tests/dp/test_sizes.py"
 SEARCH, REFINEMENT = "tests/dp/test_search.py", "tests/dp/test_refinement.py"
-LATTICE_OPTIMUM = f"{LATTICE}::test_the_lattice_optimum_is_that_of_brute_force"
 ENDLESS, EXACT = "closed_form[0.5", "not (lp or unit_of_cost)"
 SMALL_LATTICE = (
     f"{BY_HAND} {LATTICE} {BOUNDED} "
@@ -14,7 +13,7 @@ SMALL_LATTICE = (
 # These kernels rely on numba's records and integers. No target may be among them, or be called by them.
 ALWAYS_COMPILED = ("refcvar.simulators", "dp.model")
 # These targets have no kernels, and their tests are too slow unless the others are compiled.
-NEED_COMPILER = {"dp/solve.py", "dp/lattice_route.py", "dp/bounded.py"}
+NEED_COMPILER = {"dp/solve.py", "dp/lattice_route.py", "dp/bounded.py", "dp/search.py", "dp/exact_search.py"}
 
 # For each source file, the arguments of pytest.
 TARGETS = {
@@ -36,8 +35,8 @@ TARGETS = {
     "dp/neutral.py": f"{BY_HAND} {SOLVE} {LATTICE} {BOUNDED} -k 'neutral or iteration or past_the or {ENDLESS}'",
     "dp/evaluate.py": f"{BY_HAND} {EVALUATE} -k 'not attains'",
     "dp/dense_step.py": f"{BY_HAND} {EVALUATE} {LATTICE}::test_dense_and_sparse_evaluation_agree -k 'not attains'",
-    "dp/search.py": f"{BY_HAND} {SEARCH} {SOLVE} -k '{EXACT}'",
-    "dp/exact_search.py": f"{BY_HAND} {SEARCH} {SOLVE} {LATTICE_OPTIMUM} -k '{EXACT}'",
+    "dp/search.py": f"{BY_HAND} {SEARCH}",
+    "dp/exact_search.py": f"{BY_HAND} {SEARCH}",
     "dp/solve.py": f"{BY_HAND} {SOLVE} {LATTICE} {BOUNDED} -k 'not (unit_of_cost or agree or too_many)'",
     "dp/lattice.py": SMALL_LATTICE,
     "dp/lattice_kernels.py": SMALL_LATTICE,
