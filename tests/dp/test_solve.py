@@ -15,8 +15,8 @@ from dp.law import TIE
 from dp.solve import solve
 from dp.unroll import unroll
 from proofs_check import brute_force
-from refcvar.testing.strategies import COSTS, cases
 from refcvar.testing import strategies
+from refcvar.testing.strategies import COSTS, cases
 from tests.strategies import best_cvar_questions, chance_questions, cvar_questions, questions
 
 ROUTES = pytest.mark.parametrize(("route", "tolerance"), [("bellman", 1e-10), ("lp", 1e-7)])
