@@ -6,8 +6,10 @@ import numpy as np
 
 from dp.answer import Answer, Target
 from dp.bellman import BellmanRoute
+from dp.errors import InputError
 from dp.lattice import Lattice
 from dp.lattice_route import LatticeRoute
+from dp.law import TIE
 from dp.search import Search, least_risk
 from dp.unroll import Unrolled
 
@@ -15,6 +17,7 @@ Space = Lattice | Unrolled
 AnyRoute = LatticeRoute | BellmanRoute
 FAR = 100  # A reference this many times the size of the answer costs it two digits.
 _FIRST_CANDIDATES = 64
+_TOO_FAR = 1e10
 
 
 def route_on(space: Space, reference: Fraction, *, chance: bool, highest_nu: Fraction | None = None) -> AnyRoute:
@@ -63,4 +66,17 @@ def answer_of(route: AnyRoute, search: Search, tail: float) -> Answer:
     best = search.best
     assert best is not None
     nu = None if route.chance else route.nu(best.candidate)
+    if isinstance(route, BellmanRoute) and nu is not None:
+        _check_precision(route, nu, float(search.allowance[best.candidate]), best.safe.excess, tail)
     return Answer(route.name, route.policy(best), (search.lower_bound, best.mean), nu, best.lam * tail)
+
+
+def _check_precision(route: BellmanRoute, nu: Fraction, allowance: float, excess: float, tail: float) -> None:
+    """Refuse an answer that rests on a tie at a `nu` so far below the CVaR that the tie hides real differences."""
+    totals = route.graph.totals.floats
+    size = max(abs(float(nu) + allowance / tail), abs(totals[-1]), np.abs(totals[totals != 0]).min(initial=np.inf))
+    if allowance - excess <= TIE * allowance and allowance / tail > _TOO_FAR * size:
+        raise InputError(
+            f"a total of size {abs(float(nu)):.3g} is too far from the others for floating point to settle the CVaR; "
+            "make it less extreme, or use refcvar.certify, which works in fractions"
+        )

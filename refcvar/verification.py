@@ -12,7 +12,10 @@ if TYPE_CHECKING:
 
 
 def verify(path: str | os.PathLike[str], model: "Model | str | os.PathLike[str] | None" = None) -> dict[str, Any]:
-    """The certificate, if it proves its claim; else `RejectedError`. With `model`, it must be about those outcomes."""
+    """The certificate, if it proves its claim; else `RejectedError`. With `model`, it must be about those outcomes.
+
+    `parameters` go to `load`.
+    """
     try:
         certificate: dict[str, Any] = checker.verify(Path(path).read_text(encoding="utf-8-sig"))
     except (checker.MalformedError, UnicodeDecodeError, OSError) as error:
@@ -20,19 +23,21 @@ def verify(path: str | os.PathLike[str], model: "Model | str | os.PathLike[str] 
     if model is not None:
         from refcvar.certificates import model_difference
 
-        if difference := model_difference(certificate, _loaded(model, certificate["model"])):
+        if difference := model_difference(certificate, _loaded(model, certificate["model"], parameters)):
             raise checker.RejectedError(f"the certificate holds, but for another model than yours: {difference}")
     return certificate
 
 
-def _loaded(model: "Model | str | os.PathLike[str]", certified: dict[str, Any]) -> "Model":
+def _loaded(model: "Model | str | os.PathLike[str]", certified: dict[str, Any], parameters: dict[str, Any]) -> "Model":
     from refcvar.loading import load
 
     if not isinstance(model, str | os.PathLike):
         return model
     try:
-        return load(model, start=certified["start"], horizon=certified["horizon"], discount=certified["discount"])
+        return load(
+            model, start=certified["start"], horizon=certified["horizon"], discount=certified["discount"], **parameters
+        )
     except InputError:
         # Raises again if the fault is the file's. Otherwise the file cannot start or end as the certified model does.
-        load(model, horizon=1)
+        load(model, horizon=1, **parameters)
         raise checker.RejectedError("the certificate holds, but its start or horizon does not fit your model") from None

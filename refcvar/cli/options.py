@@ -38,11 +38,15 @@ def _given(options: Namespace, *names: str) -> dict[str, Any]:
     return {name: value for name in names if (value := getattr(options, name, None)) is not None}
 
 
-def add_problem(parser: ArgumentParser) -> None:
+def add_problem(parser: ArgumentParser, *, several: bool = False) -> None:
     """The model, the goal and `--json`."""
     add_json(parser)
     model = parser.add_argument_group("model")
-    model.add_argument("model", metavar="MODEL", help="a CSV, PRISM or DRN file, gym:ID, or one of `refcvar problems`")
+    kinds = "a CSV, PRISM or DRN file, gym:ID, or one of `refcvar problems`"
+    if several:
+        model.add_argument("model", metavar="PROBLEM", nargs="*", help=f"{kinds} (default: those with a trade-off)")
+    else:
+        model.add_argument("model", metavar="MODEL", help=kinds)
     model.add_argument("--start", metavar="S", help="the start state (default: that of the first row)")
     model.add_argument("--horizon", metavar="T", help="the most decisions in an episode")
     model.add_argument("--discount", metavar="G", help="above 0 and at most 1 (default for a file: 1)")

@@ -9,10 +9,7 @@ from refcvar.cli.output import print_facts, print_json, progress_bar
 
 
 def add_options(parser: ArgumentParser) -> None:
-    add_problem(parser)
-    (problems,) = (action for action in parser._actions if action.dest == "model")
-    problems.nargs, problems.required, problems.metavar = "*", False, "PROBLEM"
-    problems.help = "CSV files or built-ins (default: every built-in with a trade-off)"
+    add_problem(parser, several=True)
     add_limits(parser)
     add_algorithms(parser)
     parser.add_argument("--seeds", metavar="N", help="run each learner with N seeds (default: 5)")

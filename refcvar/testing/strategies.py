@@ -93,7 +93,7 @@ def scrambled(model: Model, seed: int) -> Callable[[int, Ints, Floats], Floats]:
         code = zlib.crc32(f"{seed} {step} {state} {spent + 0.0:.12g}".encode())
         weights = np.array([code >> 2 * action & 3 for action in range(len(model.actions))]) * model.legal[state]
         weights = weights if weights.any() else model.legal[state]
-        return weights / weights.sum()
+        return weights / max(weights.sum(), 1)  # An end state has no actions.
 
     return lambda step, state, spent: np.array([row(step, *pair) for pair in zip(state, spent, strict=True)])
 

@@ -116,3 +116,14 @@ def test_a_problem_past_the_limit_is_refused():
 def test_an_unknown_route_is_refused():
     with pytest.raises(InputError, match="route is 'simplex'"):
         solve(from_outcomes(ARMS), route="simplex")
+
+
+@pytest.mark.parametrize(
+    ("windfall", "goal"), [(10**13, CVaR(confidence=0.5, bound=2.5)), (10**18, BestCVaR(confidence=0.5))]
+)
+def test_a_windfall_that_floats_cannot_weigh_is_refused(windfall, goal):
+    lottery = [("s", "lottery", "end", 0.5, -windfall), ("s", "lottery", "end", 0.5, 3)]
+    model = from_outcomes([*ARMS[:2], ("s", "risky", "end", 0.1, 20), *lottery])
+    with pytest.raises(InputError, match="too far from the others"):
+        solve(model, goal)
+    assert solve(model, CVaR(confidence=0.25, bound=2.5)).mean == approx((3 - windfall) / 2)

@@ -15,7 +15,8 @@ from refcvar.learners.tabular.samples import States
 class GridPolicy(Policy):
     """Plays `risky[row, bin]` with `share[row, bin]`, else `safe[row, bin]`.
 
-    A budget between two bins is shared between them, as the bank assumed. Where it has learned nothing, it plays the legal actions alike.
+    A budget between two bins is shared between them, as the bank assumed.
+    Where it has learned nothing, it plays the legal actions alike.
     """
 
     states: States

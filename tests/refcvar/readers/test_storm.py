@@ -101,3 +101,10 @@ def test_a_missing_stormpy_names_the_extra(write, monkeypatch):
     monkeypatch.setitem(sys.modules, "stormpy", None)
     with pytest.raises(InputError, match=r"refcvar\[storm\]"):
         load(write(JOB), **OPTIONS)
+
+
+def test_a_certificate_is_checked_against_a_prism_file(write, tmp_path):
+    model, proof = str(write(JOB)), str(tmp_path / "proof.json")
+    chosen = ["--target", "done", "--constants", "N=4", "--cost"]
+    assert main(["solve", model, *chosen, "time", "--certificate", proof]) == 0
+    assert [main(["verify", proof, "--model", model, *chosen, cost]) for cost in ("time", "energy")] == [0, 1]
