@@ -58,7 +58,9 @@ def least_cvar(space: Space, tail: float) -> tuple[AnyRoute, float]:
         span = min(4 * span, Fraction(least))
     if least > FAR * abs(least + float(lowest)):
         route = route_on(space, route.nu(candidate), chance=False, highest_nu=lowest + span)
-        least, _ = least_risk(route, tail)
+        least, candidate = least_risk(route, tail)
+    excess = (least - float(route.nus[candidate])) * tail
+    _check_precision(route, route.nu(candidate), excess, excess, tail)
     return route, least
 
 
@@ -66,13 +68,15 @@ def answer_of(route: AnyRoute, search: Search, tail: float) -> Answer:
     best = search.best
     assert best is not None
     nu = None if route.chance else route.nu(best.candidate)
-    if isinstance(route, BellmanRoute) and nu is not None:
+    if nu is not None:
         _check_precision(route, nu, float(search.allowance[best.candidate]), best.safe.excess, tail)
     return Answer(route.name, route.policy(best), (search.lower_bound, best.mean), nu, best.lam * tail)
 
 
-def _check_precision(route: BellmanRoute, nu: Fraction, allowance: float, excess: float, tail: float) -> None:
+def _check_precision(route: AnyRoute, nu: Fraction, allowance: float, excess: float, tail: float) -> None:
     """Refuse an answer that rests on a tie at a `nu` so far below the CVaR that the tie hides real differences."""
+    if isinstance(route, LatticeRoute):  # Its size limit keeps totals far closer.
+        return
     totals = route.graph.totals.floats
     size = max(abs(float(nu) + allowance / tail), abs(totals[-1]), np.abs(totals[totals != 0]).min(initial=np.inf))
     if allowance - excess <= TIE * allowance and allowance / tail > _TOO_FAR * size:

@@ -11,7 +11,9 @@ if TYPE_CHECKING:
     from dp.model import Model
 
 
-def verify(path: str | os.PathLike[str], model: "Model | str | os.PathLike[str] | None" = None) -> dict[str, Any]:
+def verify(
+    path: str | os.PathLike[str], model: "Model | str | os.PathLike[str] | None" = None, **parameters: Any
+) -> dict[str, Any]:
     """The certificate, if it proves its claim; else `RejectedError`. With `model`, it must be about those outcomes.
 
     `parameters` go to `load`.
