@@ -214,6 +214,7 @@ class Model:
         if len(self.start) == 1:
             start = f"start {str(self.states[self.start_states[0]])!r}"
         length = "endless" if self.endless else f"at most {self.longest_episode} decisions"
+        length = "one decision" if self.longest_episode == 1 else length
         constrained = "the same total"
         if self.constraint_cost is not self.cost:
             constrained = f"a separate {kind[self.constraint_sign]}"
