@@ -53,6 +53,8 @@ class ModelEnv(gymnasium.Env):
             self._state, objective, constraint, ended, truncated = self._simulator.step(played)
             reward, cost = 0.0 - self.model.objective_sign * objective, 0.0 + self.model.constraint_sign * constraint
         self._spent += self.discount**self._steps * cost
+        if self.model.horizon == 1:  # A single decision has no later step to be cut off from.
+            ended, truncated = True, False
         self._steps, self._over = self._steps + 1, ended or truncated
         # An agent that sees the step must not bootstrap past the horizon.
         terminated = ended or (truncated and self._observe_step and not self.model.endless)

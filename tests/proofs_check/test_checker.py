@@ -6,7 +6,7 @@ import sys
 from fractions import Fraction
 
 import pytest
-from hypothesis import assume, given
+from hypothesis import HealthCheck, assume, given, settings
 from hypothesis import strategies as st
 
 import refcvar
@@ -100,6 +100,7 @@ def test_moving_probability_so_that_the_claim_is_false_is_rejected(certificate, 
             verify(certificate)
 
 
+@settings(suppress_health_check=[HealthCheck.filter_too_much, HealthCheck.too_slow])  # Few constraints bind.
 @given(questions(cases()), st.sampled_from([TINY, Fraction(1, 50)]), st.data())
 def test_a_feasible_but_worse_policy_is_rejected_whatever_its_witnesses(question, tighter, data):
     """The optimum under a tighter bound is feasible and attains its claim, so only the witnesses can fail."""

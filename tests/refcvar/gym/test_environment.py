@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from gymnasium.error import ResetNeeded
 from gymnasium.utils.env_checker import check_env
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 
 import refcvar
 from refcvar.problems import PROBLEMS
@@ -24,6 +24,7 @@ def test_built_ins_pass_check_env(name, observed):
 
 @settings(max_examples=25)
 @given(models())
+@example(refcvar.from_outcomes([("s", "go", "s", 1, 1)], horizon=1))
 def test_random_models_pass_check_env(model):
     check_env(refcvar.to_gym(model))
     check_env(refcvar.to_gym(model, observe_step=True, observe_budget=True))

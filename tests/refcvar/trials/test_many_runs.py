@@ -52,8 +52,9 @@ def test_processes_give_the_serial_results(serial, made):
 def test_a_dask_cluster_gives_the_serial_results(serial):
     distributed = pytest.importorskip("distributed")
     local = {"processes": False, "protocol": "tcp", "host": "127.0.0.1", "dashboard_address": None}
-    # The scheduler serves health checks even with no dashboard.
+    # Scheduler and workers serve health checks even with no dashboard.
     local["scheduler_kwargs"] = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
+    local["worker_dashboard_address"] = "127.0.0.1:0"
     with (
         distributed.LocalCluster(n_workers=2, threads_per_worker=1, **local) as cluster,
         distributed.Client(cluster),
