@@ -11,7 +11,7 @@ import numpy as np
 import refcvar
 from benchmarks.timing import fastest, heading, row
 
-HORIZON, USUAL_STATES = 10, 100
+HORIZON = 10
 
 
 def write_model(path: Path, states: int) -> None:
@@ -34,7 +34,7 @@ def shell(*arguments: object) -> float:
     return min(times)
 
 
-def timings(folder: Path, states: int) -> dict[str, tuple[float, float | None]]:
+def timings(folder: Path, states: int, *, proofs: bool) -> dict[str, tuple[float, float | None]]:
     path, saved, proof = folder / "model.csv", folder / "policy.csv", folder / "proof.json"
     write_model(path, states)
     model = refcvar.load(path, horizon=HORIZON)
@@ -55,16 +55,18 @@ def timings(folder: Path, states: int) -> dict[str, tuple[float, float | None]]:
         "certify": (lambda: refcvar.certify(model, goal, proof), ("solve", *problem, "--certificate", proof)),
         "verify": (lambda: refcvar.verify(proof), ("verify", proof)),
     }  # fmt: skip
-    return {name: (fastest(call, 0.2)[0], command and shell(*command)) for name, (call, command) in features.items()}
+    wanted = {name: pair for name, pair in features.items() if (name in ("certify", "verify")) == proofs}
+    return {name: (fastest(call, 0.2)[0], command and shell(*command)) for name, (call, command) in wanted.items()}
 
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        usual, large = timings(folder, USUAL_STATES), timings(folder, 10 * USUAL_STATES)
-        heading("Seconds", "100 states, Python", "Shell", "1,000 states, Python", "Shell")
-        for feature in usual:
-            row(feature, *("" if time is None else f"{time:.2g}" for time in (*usual[feature], *large[feature])))
+        for states, proofs in ((100, False), (5, True)):
+            usual, large = (timings(folder, size, proofs=proofs) for size in (states, 10 * states))
+            heading("Seconds", f"{states} states, Python", "Shell", f"{10 * states:,} states, Python", "Shell")
+            for feature in usual:
+                row(feature, *("" if time is None else f"{time:.2g}" for time in (*usual[feature], *large[feature])))
         write_model(folder / "million.csv", 83_334)
         long_stopping = "solve", "stopping", "--horizon", 100
         stopping = refcvar.load("stopping")
