@@ -50,7 +50,7 @@ def solution_record(best: Solution) -> Record:
     return _optimum_record(best) | _model_record(best.model)
 
 
-def run_record(best: Solution, run: "Run", grade: "Grade") -> Record:
+def _grade_figures(grade: "Grade") -> Record:
     return (
         _fields(grade, "mean", "std", "var", "risk", "feasible", "optimum", "gap", "best_risk")
         | _fields(grade, "method", "optimum_method", "gap_method", "stopped_short")
@@ -58,8 +58,20 @@ def run_record(best: Solution, run: "Run", grade: "Grade") -> Record:
             name: _finite(getattr(grade, name))
             for name in ("mean_bounds", "risk_bounds", "optimum_bounds", "gap_bounds")
         }
-        | _learner_record(best.model, best.goal, run)
     )
+
+
+def run_record(best: Solution, run: "Run", grade: "Grade") -> Record:
+    return _grade_figures(grade) | _learner_record(best.model, best.goal, run)
+
+
+def grade_record(best: Solution, grade: "Grade") -> Record:
+    from refcvar.losses import SHOWN
+
+    labels, losses = ("state", "action", "better"), grade.losses
+    places = [one._asdict() | {name: str(getattr(one, name)) for name in labels} for one in losses.places[:SHOWN]]
+    figures = _grade_figures(grade) | {"losses": losses._asdict() | {"places": places}}
+    return figures | _goal_record(best.model, best.goal) | _model_record(best.model)
 
 
 def estimated_run_record(model: "Model | GymSimulator", run: "Run", estimate: "Estimate") -> Record:
