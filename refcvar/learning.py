@@ -82,7 +82,7 @@ def default_algorithm(goal: Goal, model: Model | Simulator | None = None) -> str
     for name in _WITH_FEATURES if _continuous(model) else (DEFAULT_ALGORITHM,):
         if isinstance(goal, ALGORITHMS[name].goals):
             return name
-    raise InputError(f"no learner pursues the goal {goal!r}; give a CVaR bound, a chance bound or no constraint")
+    raise InputError("no learner pursues this goal; give a CVaR bound, a chance bound or no constraint")
 
 
 def _continuous(model: Model | Simulator | None) -> bool:

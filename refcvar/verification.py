@@ -36,10 +36,11 @@ def _loaded(model: "Model | str | os.PathLike[str]", certified: dict[str, Any], 
     if not isinstance(model, str | os.PathLike):
         return model
     try:
-        return load(
-            model, start=certified["start"], horizon=certified["horizon"], discount=certified["discount"], **parameters
-        )
+        loaded = load(model, **{name: certified[name] for name in ("start", "horizon", "discount")} | parameters)
     except InputError:
         # Raises again if the fault is the file's. Otherwise the file cannot start or end as the certified model does.
-        load(model, horizon=1, **parameters)
+        load(model, **parameters | {"horizon": 1})
         raise checker.RejectedError("the certificate holds, but its start or horizon does not fit your model") from None
+    if loaded.horizon != certified["horizon"]:
+        raise checker.RejectedError("the certificate holds, but for another horizon than yours")
+    return loaded

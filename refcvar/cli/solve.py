@@ -1,7 +1,7 @@
 """Find the optimum of a model and a goal: exactly, or within guaranteed bounds."""
 
 from argparse import ArgumentParser, Namespace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import refcvar
 from dp.errors import InputError, TooLargeError
@@ -11,6 +11,7 @@ from refcvar.cli.output import exit_status, print_facts, print_json, progress_li
 if TYPE_CHECKING:
     from dp.goals import Goal
     from dp.model import Model
+    from dp.solution import Solution
 
 
 def add_options(parser: ArgumentParser) -> None:
@@ -40,9 +41,11 @@ def run(options: Namespace) -> int:
     written = {}
     with progress_line("Solving") as progress:
         if options.certificate:  # First, since it refuses models that a solve would work long to bracket.
-            _certify(model, goal, options.certificate)
+            certificate = _certify(model, goal, options.certificate)
             written["certificate"] = options.certificate
         solution = refcvar.solve(model, goal, route=options.route, progress=progress, **read_limits(options))
+    if options.certificate and solution.exact:
+        _check_agreement(solution, certificate, options.certificate)
     if options.json:
         print_json(solution_record(solution) | written)
     else:
@@ -52,10 +55,25 @@ def run(options: Namespace) -> int:
     return exit_status(solution)
 
 
-def _certify(model: "Model", goal: "Goal | None", path: str) -> None:
+def _certify(model: "Model", goal: "Goal | None", path: str) -> dict[str, Any]:
     try:
-        refcvar.certify(model, goal, path)
+        return dict(refcvar.certify(model, goal, path))
     except TooLargeError:  # Its own remedy is --max-size, which a certificate's limit does not follow.
         raise InputError(
             "the problem is too large for a certificate; shorten the --horizon, or leave out --certificate"
         ) from None
+
+
+def _check_agreement(solution: "Solution", certificate: dict[str, Any], path: str) -> None:
+    """Floats take a bound within rounding of a jump to be on it. Their answer must not stand beside the true one."""
+    from proofs_check.checker import number
+
+    optimum = None if certificate["optimum"] is None else float(number(certificate["optimum"]))
+    scale = abs(solution.model.cost.floats).max()
+    if certificate["status"] != solution.status or (
+        optimum is not None and abs(optimum - (solution.upper or 0.0)) > 1e-6 * max(abs(optimum), scale)
+    ):
+        truth = "the goal is infeasible" if optimum is None else f"the optimum is {optimum:.10g}"
+        raise InputError(
+            f"the bound is too near a jump for floating point; exactly, {truth}, as `refcvar verify {path}` shows"
+        )

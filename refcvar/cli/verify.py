@@ -8,6 +8,7 @@ from refcvar.cli.options import add_json, add_storm, read_storm
 def add_options(parser: ArgumentParser) -> None:
     parser.add_argument("certificate", metavar="CERTIFICATE", help="a file from `refcvar solve --certificate`")
     parser.add_argument("--model", metavar="FILE", help="also confirm that the certificate is about this model")
+    parser.add_argument("--horizon", metavar="T", help="the horizon that a built-in was solved with")
     add_json(parser)
     add_storm(parser)
 
@@ -18,8 +19,9 @@ def run(options: Namespace) -> int:
     from proofs_check.checker import RejectedError, describe
     from refcvar.verification import verify
 
+    parameters = read_storm(options) | ({} if options.horizon is None else {"horizon": options.horizon})
     try:
-        certificate = verify(options.certificate, options.model, **read_storm(options))
+        certificate = verify(options.certificate, options.model, **parameters)
     except RejectedError as error:
         print(json.dumps({"verified": False, "reason": str(error)}) if options.json else f"rejected: {error}")
         return 1

@@ -78,3 +78,16 @@ def test_verify_tells_a_false_claim_from_a_broken_file(certified, capsys):
 def test_a_certificate_never_replaces_the_model(certified):
     assert main(["solve", "m.csv", "--certificate", "m.csv"]) == 2
     assert (certified / "m.csv").read_text().startswith(HEADER)
+
+
+def test_a_built_in_is_confirmed_at_the_horizon_that_it_was_solved_with(certified):
+    for name in ("stopping", "gridworld"):
+        main(["solve", name, "--horizon", "3", "--certificate", "short.json"])
+        assert [main(["verify", "short.json", "--model", name, "--horizon", steps]) for steps in "34"] == [0, 1]
+
+
+def test_a_float_answer_that_the_certificate_contradicts_is_not_printed(certified, capsys):
+    goal = ["--cvar", "4.9999999999999", "--confidence", "0.8"]
+    assert main(["solve", "m.csv", *goal, "--certificate", "near.json"]) == 2
+    printed = capsys.readouterr()
+    assert not printed.out and "the optimum is 1.25" in printed.err

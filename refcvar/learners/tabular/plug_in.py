@@ -40,17 +40,20 @@ class PlugIn:
 
     def propose(self, goal: Goal, *, final: bool = True) -> Proposal:
         on_grid = self.explorer.proposal(goal, self.samples)
-        if not final:
+        model = self.estimate() if final else None
+        if model is None:
             return on_grid
-        model = self.estimate()
         best = solve(model, goal, max_size=self.settings.memory_mb * 100_000)
         wrap = SolvedMemoryPolicy if isinstance(best.policy, RoundedPolicy) else SolvedPolicy
         policy = wrap(best.policy, len(model.states) - 1, on_grid.policy)  # type: ignore[arg-type]
         nu = None if best.nu is None else model.constraint_sign * best.nu
         return Proposal(policy, nu, best.lam, attainable=best.best_risk is None)
 
-    def estimate(self) -> Model:
-        """An action that was seldom tried is left out, since the solver would seize on its luck."""
+    def estimate(self) -> Model | None:
+        """An action that was seldom tried is left out, since the solver would seize on its luck.
+
+        None if all that the starts have been seen to do is stay put for free, which leaves nothing to solve.
+        """
         simulator, explorer, samples = self.task.simulator, self.explorer, self.samples
         end, actions = len(explorer.visits), simulator.actions
         tries = np.bincount(samples.pair, samples.seen, end * actions).reshape(end, actions)
@@ -63,6 +66,8 @@ class PlugIn:
         start = {
             int(state): explorer.starts[state] / explorer.starts.sum() for state in np.flatnonzero(explorer.starts)
         }
+        if model.ends[list(start)].all():
+            return None
         horizon = None if simulator.endless else explorer.steps
         model = dataclasses.replace(model, constraint_sign=simulator.constraint_sign)
         return model.with_options(start=start, horizon=horizon, discount=_as_written(float(simulator.discount)))

@@ -172,3 +172,11 @@ def test_a_few_steps_still_give_a_whole_policy(algorithm, steps):
 )
 def test_a_common_unit_is_found_through_rounding(costs, unit):
     assert common_unit(np.array(costs), 1024) == approx(unit)
+
+
+@LEARNERS
+def test_a_model_in_which_nothing_was_seen_to_happen_is_learned(algorithm):
+    model = refcvar.from_outcomes([("ok", "run", "ok", 1 - 1e-12, 0), ("ok", "run", "broken", 1e-12, 100)], horizon=5)
+    run = refcvar.learn(model, refcvar.Chance(threshold=100, bound=0.01), algorithm=algorithm, steps=1e4)
+    assert run.attainable
+    assert refcvar.evaluate(model, run.policy).mean == approx(5e-10)
