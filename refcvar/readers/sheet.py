@@ -54,7 +54,6 @@ class Sheet:
     name: str
     cells: Mapping[str, Sequence[str]]
     lines: Sequence[int]
-    delimiter: str = ","
 
     def error(self, row: int, message: str) -> InputError:
         return InputError(f"{self.name}, row {self.lines[row]}: {message}")
@@ -154,7 +153,7 @@ def read_sheet(path: Path, names: Mapping[str, str], required: Sequence[str]) ->
         ) from None
     if not lines:
         raise InputError(f"{path.name} has a header but no rows; add some")
-    return Sheet(path.name, {name: cells[position::width] for name, position in found.items()}, lines, delimiter)
+    return Sheet(path.name, {name: cells[position::width] for name, position in found.items()}, lines)
 
 
 def _find_header(name: str, text: str, names: Mapping[str, str], required: Sequence[str]) -> tuple[str, int, list[str]]:
