@@ -3,9 +3,9 @@
 from fractions import Fraction
 from typing import NamedTuple
 
+from dp.arrays import Floats
 from dp.exact import exact
 from dp.goals import BestCVaR, Chance, CVaR, RiskGoal
-from dp.law import tail_mass
 from dp.model import Model
 from dp.policy import Policy
 
@@ -36,17 +36,28 @@ class Target(NamedTuple):
     """
 
     chance: bool
-    tail: float
+    tail: Fraction
     reference: Fraction | None
-    bound: float | None
+    bound: Fraction | None
 
     @classmethod
     def of(cls, model: Model, goal: RiskGoal) -> "Target":
         if isinstance(goal, Chance):
-            return cls(True, 1.0, reference_of(model, goal), float(exact(goal.bound)))
+            return cls(True, Fraction(1), reference_of(model, goal), exact(goal.bound))
         if isinstance(goal, BestCVaR):
-            return cls(False, tail_mass(goal.confidence), None, None)
-        return cls(False, tail_mass(goal.confidence), reference_of(model, goal), 0.0)
+            return cls(False, 1 - exact(goal.confidence), None, None)
+        return cls(False, 1 - exact(goal.confidence), reference_of(model, goal), Fraction(0))
+
+    @property
+    def limit(self) -> Fraction:
+        """The bound on the risk itself."""
+        assert self.bound is not None and self.reference is not None
+        return self.bound if self.chance else self.reference
+
+    def allowance(self, nus: Floats) -> Floats:
+        """The excess that each candidate may have. A chance bound of 1 gets room, so that it is never a tie."""
+        assert self.bound is not None
+        return (float(self.bound) + (self.bound == 1) - nus) * float(self.tail)
 
 
 def reference_of(model: Model, goal: CVaR | Chance) -> Fraction:

@@ -8,6 +8,12 @@ Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
 
 
+def smallest(numbers: Floats) -> float:
+    """The least size but 0: a scale that no huge number can inflate."""
+    sizes = np.abs(numbers[numbers != 0])
+    return float(sizes.min()) if len(sizes) else 0.0
+
+
 def offsets(counts: Ints) -> Ints:
     """Where each row starts when rows of these lengths lie end to end, followed by the total."""
     starts = np.zeros(len(counts) + 1, np.int64)

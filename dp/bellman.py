@@ -1,15 +1,18 @@
 """The Bellman route: backward sweeps over the unrolled augmented MDP."""
 
 from fractions import Fraction
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
 from dp.arrays import Floats, Ints
 from dp.jit import kernel
-from dp.law import TIE
+from dp.law import FAINT, TIE
 from dp.model import Transitions
 from dp.policy import Policy, Table, TablePolicy
+from dp.residues import probability_residues, residues
+from dp.safest import Safest, ToGo, on_graph
 from dp.search import Mixture, Sweep, weights
 from dp.unroll import Unrolled
 
@@ -20,7 +23,7 @@ class BellmanRoute:
     name = "bellman"
 
     def __init__(self, graph: Unrolled, reference: Fraction, *, chance: bool) -> None:
-        self.graph, self.reference, self.chance = graph, reference, chance
+        self.graph, self.model, self.reference, self.chance = graph, graph.model, reference, chance
         self.totals = graph.totals.minus(reference)
         self.nus = np.zeros(1) if chance else self.totals.floats
         self._nodes = len(graph.state)
@@ -60,6 +63,26 @@ class BellmanRoute:
             *weights(lam), self._values, self._choice,
         )  # fmt: skip
         return graph.model.start_probabilities @ self._values[graph.start]
+
+    def safest(self, candidates: Ints) -> list[Safest]:
+        graph, model, found = self.graph, self.model, []
+        common = model.transitions, probability_residues(model), graph.state, graph.weight, graph.first_edge
+        for candidate in candidates.tolist():
+            past = self.totals if self.chance else graph.totals.minus(self.nu(candidate))
+            to_go, ends = ToGo.zeros(len(self._values)), slice(self._nodes, None)
+            if self.chance:
+                to_go.excess[ends] = to_go.residue[ends] = past.numerators >= 0
+            else:
+                to_go.excess[ends] = np.maximum(past.floats, FAINT) * (past.numerators > 0)
+                to_go.residue[ends] = residues(past) * (past.numerators > 0)
+            choice = np.empty(self._nodes, np.int64)
+            on_graph(*common, graph.target, to_go, candidate * self._nodes, choice)
+            figures = to_go.at_start(model, graph.start, np.zeros_like(graph.start))
+            found.append(Safest(candidate, *figures, partial(self._deterministic, choice)))
+        return found
+
+    def _deterministic(self, choice: Ints) -> Policy:
+        return policy_from_flow(self.graph, np.zeros((self._nodes, len(self.model.actions))), choice)
 
     def greedy(self, candidate: int, lam: float) -> Ints:
         """The pair that each node plays in the sweep's policy."""
@@ -113,7 +136,8 @@ def _backward(
             # Comparing differences lets the mean decide between equal excesses, however large their price.
             if pair == first or on_mean * (mean - best_mean) + on_excess * (excess - best_excess) < 0:
                 best, best_mean, best_excess = pair, mean, excess
-        choice[node], values[node, 0], values[node, 1] = best, best_mean, best_excess
+        choice[node], values[node, 0] = best, best_mean
+        values[node, 1] = FAINT if 0 < best_excess < FAINT else best_excess
 
 
 @kernel

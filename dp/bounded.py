@@ -13,18 +13,20 @@ from fractions import Fraction
 import numpy as np
 
 from dp.answer import Answer, Bracket, Target
+from dp.arrays import Floats
 from dp.errors import TooLargeError
-from dp.exact_search import answer_of, safest
+from dp.exact_search import answer_of, answer_of_line, exactly_on_the_bound, guarantee_of, safest_lines
 from dp.lattice import DOWN, UP, Lattice
 from dp.lattice_route import LatticeRoute
 from dp.law import TIE
 from dp.limits import Limits
 from dp.model import Model
 from dp.neutral import neutral_optimum
-from dp.search import Search, least_risk
+from dp.search import Search, with_margin
 
 # A bracket around 0 has no relative width. It is closed once it is this share of the largest cost, or of probability 1.
 FLOOR = 1e-9
+ROUTE = "rounded lattice"
 _FIRST_CELLS, _MOST_CELLS, _MOST_SHRINKING = 1024, 2**44, 8
 _SEARCH_SHARE = 0.1  # Of the tolerance, what each search over lam may leave open.
 
@@ -97,17 +99,20 @@ def bounded_optimum(model: Model, target: Target, tolerance: float, limits: Limi
     lower, upper, lam, closed = -math.inf, math.inf, None, False
     found: tuple[LatticeRoute, Search] | None = None
 
-    def search(route: LatticeRoute) -> Search:
+    def search(route: LatticeRoute, allowance: Floats) -> Search:
         gap = _SEARCH_SHARE * refinement.allowed((lower, upper), refinement.cost_size)
-        return Search(route, (target.bound - route.nus) * target.tail, gap=gap, lam=lam).run()  # type: ignore[operator]
+        return Search(route, allowance, gap=gap, lam=lam).run()
 
     for down, up in refinement.levels():
-        hopeful = search(down)
+        hopeful = search(down, target.allowance(down.nus))
         if hopeful.best is None:
             break
         lower, lam = max(lower, hopeful.lower_bound - _tail_error(refinement)), hopeful.best.lam
         down.release()
-        careful = search(up)
+        allowance = target.allowance(up.nus)
+        careful = search(up, with_margin(allowance))
+        if careful.best is None and target.chance and exactly_on_the_bound(up, target):
+            careful = search(up, allowance)
         if careful.best is not None and careful.best.mean < upper:
             upper, found = careful.best.mean, (up, careful)
         up.release()
@@ -124,11 +129,8 @@ def _tail_error(refinement: Refinement) -> float:
 
 
 def _guaranteed(route: LatticeRoute, search: Search, target: Target) -> Answer:
-    best = search.best
-    assert best is not None
-    excess = best.safe.excess + best.share * (best.risky.excess - best.safe.excess)
-    risk = excess if target.chance else float(route.nu(best.candidate)) + excess / target.tail
-    return answer_of(route, search, target.tail)._replace(route="rounded lattice", guaranteed=(best.mean, risk))
+    mean, risk = guarantee_of(route, search, target)
+    return answer_of(route, search, target)._replace(route=ROUTE, guaranteed=(mean, min(risk, float(target.limit))))
 
 
 def least_risk_bracket(refinement: Refinement, margin: Fraction = Fraction(0)) -> tuple[Bracket, bool, LatticeRoute]:
@@ -139,7 +141,9 @@ def least_risk_bracket(refinement: Refinement, margin: Fraction = Fraction(0)) -
     target, lower, upper, closed = refinement.target, -math.inf, math.inf, False
     offset, slack = (0.0, 0.0) if target.chance else (float(target.reference or 0), float(margin))
     for down, up in refinement.levels(margin):
-        hopeful, careful = (route.nus + route.sweep(0, math.inf).excess / target.tail + offset for route in (down, up))
+        hopeful, careful = (
+            route.nus + route.sweep(0, math.inf).excess / float(target.tail) + offset for route in (down, up)
+        )
         lower = max(lower, float(hopeful.min()) - slack)
         if careful.min() + slack < upper:
             upper, best = float(careful.min()) + slack, up
@@ -154,7 +158,6 @@ def _safest(model: Model, target: Target, tolerance: float, limits: Limits) -> A
     unbounded = target._replace(bound=None, reference=target.reference if target.chance else None)
     refinement = Refinement(model, unbounded, tolerance, limits)
     bracket, closed, route = least_risk_bracket(refinement)
-    search = safest(
-        route, least_risk(route, target.tail)[0], target.tail, _SEARCH_SHARE * tolerance * refinement.cost_size
-    )
-    return _guaranteed(route, search, target)._replace(least_risk=bracket, stopped_short=not closed)
+    line = safest_lines(route, target)[0]
+    answer = answer_of_line(route, line)._replace(route=ROUTE, guaranteed=(line.mean, bracket[1]))
+    return answer._replace(least_risk=bracket, stopped_short=not closed)

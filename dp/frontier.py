@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -14,8 +15,9 @@ from dp.answer import Bracket, Target
 from dp.bracket import Chain
 from dp.errors import InputError, TooLargeError
 from dp.exact import Number, exact, whole
-from dp.frontier_exact import ExactCurve
+from dp.frontier_exact import ExactCurve, Landmark
 from dp.goals import BestCVaR, Chance, CVaR, Goal, Neutral
+from dp.law import TIE
 from dp.limits import MAX_SIZE, Limits
 from dp.model import Model
 from dp.solution import Solution, Status
@@ -94,11 +96,16 @@ def frontier(
     if not 0 <= exact(tolerance, "tolerance") < 1:
         raise InputError(f"tolerance is {tolerance}; give a relative width from 0 up to 1, such as 0.001")
     limits = Limits(whole(max_size, "max_size"), progress)
+
+    def solved(goal: Goal) -> Solution:
+        limits.tell(goal.describe(model.constraint_sign))
+        return solve(model, goal, tolerance=tolerance, max_size=max_size, progress=progress)
+
     with contextlib.suppress(TooLargeError):
         for space in () if model.endless else exact_spaces(model, limits):
             with contextlib.suppress(TooLargeError):
-                return _exact_frontier(request, ExactCurve(space, Target.of(model, family), limits))
-    return _solved_frontier(request, float(exact(tolerance)), limits)
+                return _exact_frontier(request, ExactCurve(space, Target.of(model, family), limits), solved)
+    return _solved_frontier(request, solved, float(exact(tolerance)), limits)
 
 
 class _Request(NamedTuple):
@@ -144,7 +151,7 @@ def _spaced(first: float, last: float, count: int) -> list[Number]:
     return list(dict.fromkeys(np.linspace(first, last, count).tolist()))
 
 
-def _exact_frontier(request: _Request, curve: ExactCurve) -> Frontier:
+def _exact_frontier(request: _Request, curve: ExactCurve, solved: Callable[[Goal], Solution]) -> Frontier:
     model, goal = request.model, request.goal
     risk_sign, sign = _risk_sign(model, goal), model.objective_sign
 
@@ -153,24 +160,37 @@ def _exact_frontier(request: _Request, curve: ExactCurve) -> Frontier:
         bound = float(cost) if exact(float(cost)) >= cost else math.nextafter(float(cost), math.inf)
         return risk_sign * (min(bound, 1.0) if curve.chance else bound) + 0.0
 
-    def point(bound: Number) -> Point:
-        cost = risk_sign * exact(bound)
-        if (optimum := curve.mean(cost)) == math.inf:
-            return Point(float(exact(bound)), "infeasible")
-        mean, dual = sign * optimum + 0.0, sign * curve.dual(cost, optimum) + 0.0
-        return Point(float(risk_sign * cost), "optimal", mean, mean, mean, dual)
+    @functools.cache
+    def point(bound: Fraction) -> Point:
+        optimum = curve.mean(risk_sign * bound)
+        if optimum is None:
+            found = _point_of(solved(dataclasses.replace(goal, bound=bound)), bound)
+        elif optimum == math.inf:
+            found = Point(float(bound), "infeasible")
+        else:
+            found = Point(float(bound), "optimal", *[sign * optimum + 0.0] * 3)
+        if found.mean is None:
+            return found
+        return found._replace(dual=sign * curve.dual(risk_sign * bound, sign * found.mean) + 0.0)
 
-    least, slack = point(written(curve.steps[0].bound)), point(written(curve.slack))
+    def located(landmark: Landmark) -> Point:
+        found = None if landmark.perhaps is None else point(risk_sign * landmark.perhaps)
+        if found and found.mean is not None and sign * found.mean <= (landmark.before + landmark.mean) / 2:
+            return found
+        return point(exact(written(landmark.surely)))
+
+    least, slack = located(curve.least), located(curve.slack)
     grid = _spaced(least.bound, slack.bound, request.points or EXACT_POINTS)
     jumps = [
-        Jump(written(bound), sign * before + 0.0, sign * corner.mean + 0.0, sign * curve.dual(bound, corner.mean) + 0.0)
-        for bound, before, corner in curve.steps[1:]
+        Jump(found.bound, sign * jump.before + 0.0, found.mean, found.dual)
+        for jump, found in zip(curve.jumps, map(located, curve.jumps), strict=True)
+        if found.mean is not None and found.dual is not None
     ]
     return Frontier(
         model=model,
         goal=goal,
-        points=[point(bound) for bound in (grid if request.bounds is None else request.bounds)],
-        marked=point(goal.bound) if request.marked else None,
+        points=[point(exact(bound)) for bound in (grid if request.bounds is None else request.bounds)],
+        marked=point(exact(goal.bound)) if request.marked else None,
         least_bounds=(least.bound, least.bound),
         least=least,
         slack=slack,
@@ -178,24 +198,31 @@ def _exact_frontier(request: _Request, curve: ExactCurve) -> Frontier:
     )
 
 
-def _solved_frontier(request: _Request, tolerance: float, limits: Limits) -> Frontier:
+def _point_of(best: Solution, bound: Number) -> Point:
+    if best.lower is None:
+        return Point(float(exact(bound)), best.status)
+    return Point(float(exact(bound)), best.status, best.mean, best.lower, best.upper)
+
+
+def _solved_frontier(
+    request: _Request, solver: Callable[[Goal], Solution], tolerance: float, limits: Limits
+) -> Frontier:
     model, goal, short = request.model, request.goal, []
 
     def solved(goal: Goal) -> Solution:
-        limits.tell(goal.describe(model.constraint_sign))
-        best = solve(model, goal, tolerance=tolerance, max_size=limits.max_size, progress=limits.progress)
-        short.append(best.stopped_short)
+        short.append((best := solver(goal)).stopped_short)
         return best
 
     def point(bound: Number) -> Point:
-        best = solved(dataclasses.replace(goal, bound=bound))
-        if best.lower is None:
-            return Point(float(exact(bound)), best.status)
-        return Point(float(exact(bound)), best.status, best.mean, best.lower, best.upper)
+        return _point_of(solved(dataclasses.replace(goal, bound=bound)), bound)
 
     least_bounds, bounds = _least_bounds(goal, solved), request.bounds
     if bounds is None:
-        neutral_bounds, _ = Chain(model, solved(Neutral()).policy, tolerance or TOLERANCE, limits).risk(goal)
+        neutral = solved(Neutral())
+        if least_bounds[0] == least_bounds[1] and not model.endless:
+            neutral_bounds = (goal.risk(neutral.evaluation.law),) * 2
+        else:
+            neutral_bounds, _ = Chain(model, neutral.policy, tolerance or TOLERANCE, limits).risk(goal)
         bounds = _solved_grid(request, least_bounds, neutral_bounds)
     points, marked = [point(bound) for bound in bounds], point(goal.bound) if request.marked else None
     return Frontier(
@@ -217,4 +244,5 @@ def _solved_grid(request: _Request, least_bounds: Bracket, neutral_bounds: Brack
     first, last = (max(sign * end for end in bracket) for bracket in (least_bounds, neutral_bounds))
     if min(sign * end for end in neutral_bounds) <= first:  # The brackets cannot tell the two ends apart.
         return [sign * max(first, last) + 0.0]
+    last += 3 * TIE * abs(last)  # The optimum may jump there.
     return _spaced(sign * first, sign * last, (request.points or SOLVED_POINTS) + 1)[1:]

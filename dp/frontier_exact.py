@@ -14,17 +14,18 @@ from typing import NamedTuple
 import numpy as np
 
 from dp.answer import Target
-from dp.arrays import Floats, Ints
-from dp.exact_search import AnyRoute, Space, route_on
+from dp.arrays import Floats, Ints, smallest
+from dp.errors import TooLargeError
+from dp.exact_search import CANCELLING, AnyRoute, Space, route_on
 from dp.frontier_lines import EXCESS, MEAN, Lines
 from dp.lattice import TRANSITION_SIZE, Lattice
 from dp.lattice_route import LatticeRoute
-from dp.law import TIE
+from dp.law import FAINT, TIE
 from dp.limits import Limits
-from dp.search import SAFEST, Sweep, least_risk
+from dp.search import SAFEST, SAME, Sweep, least_risk
 from dp.unroll import Unrolled
 
-_FIRST_CANDIDATES = 64
+_FIRST_CANDIDATES, _SHORT_DIGITS = 64, 10
 _SWEEPS_EACH = 10  # Off a lattice, about how many sweeps a candidate takes.
 _STEEP = 1e9  # Times the frontier's overall slope, a `lam` at which the best policy is usually the safest.
 
@@ -38,12 +39,16 @@ class Corner(NamedTuple):
     excess: float
 
 
-class Step(NamedTuple):
-    """The optimum tends to `before` as the bound rises to `bound`, where it is `mean`."""
+class Landmark(NamedTuple):
+    """The optimum falls from `before` to `mean` at the bound `surely`, or within rounding under it.
 
-    bound: Fraction
+    It may do so at exactly the short decimal `perhaps`, which floats cannot confirm.
+    """
+
+    perhaps: Fraction | None
+    surely: Fraction
     before: float
-    corner: Corner
+    mean: float
 
 
 class _MeanOnly(NamedTuple):
@@ -85,36 +90,58 @@ def _lattice_route(lattice: Lattice, tail: float) -> tuple[AnyRoute, int]:
 
 
 class ExactCurve:
-    """`steps[0]` is the least feasible bound, and the others are the jumps. From `slack` on, the mean is the best."""
+    """`least` is the least feasible bound. From `slack` on, the mean is the best."""
 
     def __init__(self, space: Space, target: Target, limits: Limits) -> None:
-        self.tail, self.chance = target.tail, target.chance
+        self.tail, self.chance = float(target.tail), target.chance
         if target.chance and target.reference is not None:
             self.route, count = route_on(space, target.reference, chance=True), 1
         elif isinstance(space, Lattice):
-            self.route, count = _lattice_route(space, target.tail)
+            self.route, count = _lattice_route(space, self.tail)
         else:
-            self.route, count = _unrolled_route(space, target.tail, limits)
+            self.route, count = _unrolled_route(space, self.tail, limits)
         self.lines = lines = Lines(self.route, count, limits)
         self._everyone, self._starts = np.arange(count), lines.nus + lines.safest[:, EXCESS] / self.tail
         at = int((lines.nus + lines.neutral[:, EXCESS] / self.tail).argmin())
         free = self._corner(at, *lines.neutral[at, [MEAN, EXCESS]].tolist())
         safest_mean = float(lines.safest[self._starts.argmin(), MEAN])
-        largest_cost = float(np.abs(space.model.cost.floats).max())
-        self.rounding = TIE * max(abs(free.mean), abs(safest_mean), 1e-2 * largest_cost)
+        self._check_digits(free)
+        self._least_rounding = TIE * 1e-2 * smallest(space.model.cost.floats)
         self._steep = _STEEP * abs(safest_mean - free.mean) / (self.tail * (free.risk - self._starts.min()) or 1.0)
         self._least = self._start_of(self._groups[0], math.inf)
         self._hull, self._proven = [self._least], set[tuple[Corner, Corner]]()
         self._find_slack(free)
-        self.slack, self.best_mean = self._bound_of(self._hull[-1]), self._hull[-1].mean
-        self.steps = self._find_steps()
+        best = self._hull[-1]
+        self.least, self.slack = (
+            self._landmark(self._least, math.inf),
+            self._landmark(best, best.mean + SAME * abs(best.mean)),
+        )
+        self.jumps = self._find_jumps()
+
+    def _check_digits(self, free: Corner) -> None:
+        """A CVaR that is a small difference of two large terms cannot be put in order among the others."""
+        size = np.maximum(
+            np.abs(self._starts + float(self.route.reference)), smallest(self.route.model.constraint_cost.floats)
+        )
+        terms = self.lines.safest[:, EXCESS] / self.tail
+        if not self.chance and ((terms > CANCELLING * size) & (self._starts - TIE * terms <= free.risk)).any():
+            raise TooLargeError("the totals are too far apart for one frontier in floats")
+
+    def _rounding(self, mean: float) -> float:
+        return max(TIE * abs(mean), self._least_rounding)
 
     def _corner(self, candidate: int, mean: float, excess: float) -> Corner:
         return Corner(float(self.lines.nus[candidate]) + excess / self.tail, mean, candidate, excess)
 
-    def _bound_of(self, corner: Corner) -> Fraction:
-        """The last digits of an excess are rounding, well within what feasibility forgives."""
-        return self._nu(corner.candidate) + Fraction(f"{corner.excess / self.tail:.14e}")
+    def _landmark(self, corner: Corner, before: float) -> Landmark:
+        nu, above = self._nu(corner.candidate), corner.excess / self.tail
+        short = (
+            Fraction(f"{float(nu + Fraction(above)):.{_SHORT_DIGITS}g}")
+            if abs(nu + above) > TIE * above
+            else Fraction(0)
+        )
+        perhaps = short if above and abs(short - nu - above) <= 0.1 * TIE * above else None
+        return Landmark(perhaps, nu + Fraction(above * (1 + 3 * TIE)), before, corner.mean)
 
     def _nu(self, candidate: int) -> Fraction:
         return Fraction(0) if self.chance else self.route.nu(candidate)
@@ -131,34 +158,38 @@ class ExactCurve:
 
     def _start_of(self, group: Ints, ceiling: float) -> Corner:
         least_excess = self.lines.safest[:, EXCESS]
-        mean, at = self.lines.least_mean(group, least_excess[group], ceiling=ceiling, steep=self._steep)
+        mean, at, _ = self.lines.least_mean(group, least_excess[group], ceiling=ceiling, steep=self._steep)
         return self._corner(at, mean, float(least_excess[at]))
 
-    def _find_steps(self) -> list[Step]:
-        steps, reached = [Step(self._bound_of(self._least), math.inf, self._least)], self._least.mean
+    def _find_jumps(self) -> list[Landmark]:
+        jumps, reached = [], self._least.mean
         for group in self._groups[1:]:
-            if reached <= self.best_mean + self.rounding:
+            rounding = self._rounding(reached)
+            if reached <= self.slack.mean + rounding:
                 break
-            corner = self._start_of(group, reached - self.rounding)
-            if corner.mean < reached - self.rounding:
-                earlier = np.flatnonzero(self._starts < self._starts[group[0]])
+            corner = self._start_of(group, reached - rounding)
+            if corner.mean < reached - rounding:
+                earlier, enough = (
+                    np.flatnonzero(self._starts < self._starts[group[0]]),
+                    corner.mean + self._rounding(corner.mean),
+                )
                 allowance = (corner.risk - self.lines.nus[earlier]) * self.tail
-                before, _ = self.lines.least_mean(earlier, allowance, enough=corner.mean + self.rounding)
-                if before > corner.mean + self.rounding:
-                    steps.append(Step(self._bound_of(corner), before, corner))
+                before, *_ = self.lines.least_mean(earlier, allowance, enough=enough)
+                if before > enough:
+                    jumps.append(self._landmark(corner, before))
                 reached = min(before, corner.mean)
-        return steps
+        return jumps
 
     def _below(self, left: Corner, right: Corner) -> Corner | None:
         """A corner of the envelope under the chord between two of its points."""
         slope = (left.mean - right.mean) / (right.risk - left.risk)
         found = self._corner(*self.lines.cheapest(max(slope, 0.0) / self.tail, self.tail))
         gain = right.mean - found.mean + slope * (right.risk - found.risk)
-        return found if gain > 0.1 * self.rounding and left.risk < found.risk < right.risk else None
+        return found if gain > 0.1 * self._rounding(found.mean) and left.risk < found.risk < right.risk else None
 
     def _find_slack(self, free: Corner) -> None:
         """End the envelope at the least risk that has the best mean."""
-        best = free.mean + self.rounding
+        best = free.mean + self._rounding(free.mean)
         if self._least.mean <= best or free.risk <= self._least.risk:
             return
         while found := self._below(self._hull[-1], free):
@@ -169,22 +200,21 @@ class ExactCurve:
         self._proven.add((self._hull[-1], free))
         self._hull.append(free)
 
-    def mean(self, bound: Fraction) -> float:
-        """Infinite if the bound cannot be met."""
-        if bound >= self.slack:
-            return self.best_mean
+    def mean(self, bound: Fraction) -> float | None:
+        """Infinite if the bound cannot be met, and None if it rests on a tie."""
+        if bound >= min(self.slack.surely, 1 if self.chance else math.inf):
+            return self.slack.mean
         nus = self.lines.nus
         # Measuring from the nearest candidate keeps a bound that sits on it, or just under it, exact.
         nearest = int(np.abs(nus - self._risk_of(bound)).argmin())
         allowance = (float(bound - self._nu(nearest)) + (nus[nearest] - nus)) * self.tail
-        mean, _ = self.lines.least_mean(self._everyone, allowance)
-        passed = bisect.bisect_right(self.steps, bound, key=lambda step: step.bound)
-        return min(mean, self.steps[passed - 1].corner.mean) if passed else mean
+        mean, _, decisive = self.lines.least_mean(self._everyone, allowance)
+        return mean if decisive and self.route.model.transitions.probability.min() > FAINT else None
 
     def dual(self, bound: Fraction, mean: float) -> float:
         """The dual at a feasible bound whose optimum is `mean`. A chance goal is one LP, so it has no gap."""
-        dual = mean if self.chance or bound >= self.slack else self._envelope(self._risk_of(bound))
-        return dual if dual < mean - 10 * self.rounding else mean
+        dual = mean if self.chance or bound >= self.slack.surely else self._envelope(self._risk_of(bound))
+        return dual if dual < mean - 10 * self._rounding(mean) else mean
 
     def _envelope(self, risk: float) -> float:
         while 0 < (after := bisect.bisect_left(self._hull, (risk,))) < len(self._hull):

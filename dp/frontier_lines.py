@@ -10,9 +10,9 @@ import numpy as np
 
 from dp.arrays import Floats, Ints
 from dp.jit import kernel
-from dp.law import TIE
+from dp.law import FAINT, TIE
 from dp.limits import Limits
-from dp.search import SAFEST, Route
+from dp.search import SAFEST, SAME, Route
 
 LAM, MEAN, EXCESS, EARLIER = range(4)
 _LINE_SIZE = 32  # In triples: 32 bytes, in a table that doubles.
@@ -45,19 +45,19 @@ class Lines:
     def least_mean(
         self, candidates: Ints, allowance: Floats, *, ceiling: float = math.inf, enough: float = -math.inf,
         steep: float = 0.0,
-    ) -> tuple[float, int]:  # fmt: skip
-        """The least mean with `excess <= allowance[i]` at some `candidates[i]`, and that candidate.
+    ) -> tuple[float, int, bool]:  # fmt: skip
+        """The least mean with `excess <= allowance[i]` at some `candidates[i]`, that one, and if ties cannot change it.
 
         Means from `ceiling` up are not sought, and any mean down at `enough` ends the search. A `steep` multiplier is
         tried first, where the allowances leave no room.
         """
         lower, sides, seen = np.full(len(candidates), -math.inf), np.full((len(candidates), 2), -1), 0
         while True:
-            best, at, wanted, lam = _advise(
+            best, at, decisive, wanted, lam = _advise(
                 self._table, self._latest, seen, candidates, allowance, lower, sides, ceiling, steep
             )
             if wanted < 0 or best <= enough:
-                return best, at
+                return best, at, decisive
             seen = self._used
             self._sweep(wanted, lam)
 
@@ -112,20 +112,24 @@ def _mix(table: Floats, safe: int, risky: int, allowance: float, steep: float) -
 def _advise(
     table: Floats, latest: Ints, seen: int, candidates: Ints, allowance: Floats, lower: Floats, sides: Ints,
     ceiling: float, steep: float,
-) -> tuple[float, int, int, float]:  # fmt: skip
-    """The best mean so far with its candidate, and the candidate and `lam` to sweep next, or -1."""
+) -> tuple[float, int, bool, int, float]:  # fmt: skip
+    """The best mean so far with its candidate and certainty, and the candidate and `lam` to sweep next, or -1."""
     best, at, least, wanted, wanted_lam = math.inf, -1, math.inf, -1, 0.0
+    feasible, floor = True, math.inf
     for i, candidate in enumerate(candidates):
-        limit = allowance[i] * (1 + TIE)
+        limit = allowance[i] * (1 + TIE) + FAINT / TIE * (allowance[i] > 0)
         safe, risky, lower[i] = _absorb(table, latest[candidate], seen, limit, sides[i, 0], sides[i, 1], lower[i])
         sides[i, 0], sides[i, 1] = safe, risky
         if safe >= 0:
             mean, lam = _mix(table, safe, risky, allowance[i], steep)
-            if mean < best:
-                best, at = mean, candidate
+            excess, floor = table[safe, EXCESS], min(floor, lower[i])
+            clear = excess == 0 or excess <= allowance[i] * (1 - TIE) - FAINT / TIE
+            if mean < best or (mean == best and clear):
+                best, at, feasible = mean, candidate, clear
             if lam >= 0 and lower[i] < least:
                 least, wanted, wanted_lam = lower[i], candidate, lam
-    return best, at, wanted if least < min(ceiling, best - TIE * abs(best)) else -1, wanted_lam
+    decisive = at < 0 or (feasible and best - floor <= SAME * abs(best))
+    return best, at, decisive, wanted if least < min(ceiling, best - TIE * abs(best)) else -1, wanted_lam
 
 
 @kernel

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from dp.arrays import smallest
 from dp.errors import InputError
 from dp.exact import Number, as_text, exact
 from dp.law import Law, tail_mass
@@ -37,8 +38,9 @@ class CVaR:
         return law.cvar(self.confidence)
 
     def allows(self, law: Law) -> bool:
-        risk, nu = law.cvar(self.confidence), law.var(self.confidence)
-        rounding = FEASIBILITY_TOLERANCE * abs(risk - nu) + 1e-15 * abs(nu)
+        risk, (values, shares) = law.cvar(self.confidence), law.tail(self.confidence)
+        distance = min(abs(risk - law.var(self.confidence)), max(float(shares @ abs(values)), smallest(law.values)))
+        rounding = FEASIBILITY_TOLERANCE * distance + 1e-15 * abs(risk)
         return law.sign * (risk - float(exact(self.bound))) <= rounding
 
     def describe(self, sign: int = 1) -> str:

@@ -8,6 +8,7 @@ from dp.arrays import Floats, Ints
 from dp.jit import inlined, kernel, lean_kernel
 from dp.lanes import LANES, load, multiply_add, spread, store, where_negative
 from dp.lattice import Rows, Spending, shift
+from dp.law import FAINT
 from dp.model import Transitions
 
 _u = np.uint64
@@ -122,7 +123,8 @@ def _best_block(
         loss = minus_one if pair == first_pair else loss
         best_mean, best_excess = where_negative(loss, mean, best_mean), where_negative(loss, excess, best_excess)
         slots = where_negative(loss, spread(float(pair - first_pair)), slots)
-    return best_mean, best_excess, slots
+    faint = where_negative(multiply_add(minus_one, best_excess, zero), spread(FAINT), zero)
+    return best_mean, where_negative(multiply_add(minus_one, faint, best_excess), faint, best_excess), slots
 
 
 @kernel

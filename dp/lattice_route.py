@@ -2,6 +2,7 @@
 
 import math
 from fractions import Fraction
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -9,10 +10,12 @@ import numpy as np
 from dp.arrays import Floats, Ints
 from dp.jit import in_threads, thread_count
 from dp.lanes import LANES
-from dp.lattice import EXACT, Lattice, widest_layer
+from dp.lattice import EXACT, Lattice, Rows, widest_layer
 from dp.lattice_kernels import Layers, Scratch, backward, forward, start_values
 from dp.lattice_policy import Choices, LatticePolicy, RoundedPolicy
 from dp.policy import ChoicePolicy, Policy
+from dp.residues import PRIME, probability_residues, residue
+from dp.safest import Safest, ToGo, on_lattice
 from dp.search import Mixture, Sweep, weights
 
 # A kernel call takes layers up to about this many transitions, so Ctrl-C is heard. A layer this large is split instead.
@@ -38,6 +41,7 @@ class LatticeRoute:
         neutral: tuple[Floats, ChoicePolicy] | None = None,
     ) -> None:
         self.lattice, self.reference, self.chance, self.neutral = lattice, reference, chance, neutral
+        self.model = lattice.model
         unit, (least, most) = lattice.unit, lattice.total_range
         if chance:
             self.lowest = highest = min(max(math.ceil(reference / unit), least), most + 1)
@@ -75,13 +79,15 @@ class LatticeRoute:
 
     def _workspace(self) -> Layers:
         if self._layers is None:
-            model, rows = self.lattice.model, self.rows
-            weight: Floats = np.power(float(model.discount), np.arange(self.lattice.steps + 1.0))
-            last_mean = weight[-1] * self.neutral[0] if self.neutral else np.zeros(len(model.states))
-            values = np.empty((2, 2, widest_layer(rows)))
-            window = np.empty((2, len(model.states), 3), np.int64)
-            self._layers = Layers(values, window, weight, last_mean, 0.0 if self.chance else 1.0)
+            values = np.empty((2, 2, widest_layer(self.rows)))
+            window = np.empty((2, len(self.model.states), 3), np.int64)
+            self._layers = Layers(values, window, *self._weights(), 0.0 if self.chance else 1.0)
         return self._layers
+
+    def _weights(self) -> tuple[Floats, Floats]:
+        """The discount of each step, and each state's cost to go after the last."""
+        weight: Floats = np.power(float(self.model.discount), np.arange(self.lattice.steps + 1.0))
+        return weight, weight[-1] * self.neutral[0] if self.neutral else np.zeros(len(self.model.states))
 
     def release(self) -> None:
         """Free the layers of values, until the next sweep."""
@@ -99,10 +105,32 @@ class LatticeRoute:
         mean, excess = start_values(layers, model.start_states, model.start_probabilities, self.lowest, self._count)
         return Sweep(lam, 0, mean, excess * unit)
 
+    def safest(self, candidates: Ints) -> list[Safest]:
+        lattice, model, (weight, last_mean) = self.lattice, self.model, self._weights()
+        self.release()
+        budgets = (self.lowest + candidates).tolist()
+        rows = lattice.rows(min(budgets), max(budgets), chance=self.chance)
+        choice, row_of, to_go = self._no_choices(rows), np.zeros(len(model.states), np.int64), ToGo.zeros(0)
+        common = model.transitions, probability_residues(model), lattice.spending, rows
+        for step in reversed(range(lattice.steps + 1)):
+            later, to_go = to_go, ToGo.zeros(rows.cell[rows.first[step + 1]] - rows.cell[rows.first[step]])
+            on_lattice(*common, step, weight[step], last_mean, self.chance, row_of, later, to_go, choice)
+        unit, found = Fraction(1) if self.chance else lattice.unit, []
+        for candidate, budget in zip(candidates.tolist(), budgets, strict=True):
+            missing = np.maximum(rows.low[: rows.first[1]] - budget, 0) * (not self.chance)
+            excess, exactly, mean, low, high = to_go.at_start(model, _start_cells(rows, budget), missing)
+            choices = Choices(lattice, rows, budget, choice, np.zeros(0, np.int64), choice[:0], np.zeros(0))
+            exactly = exactly * residue(unit) % PRIME
+            found.append(
+                Safest(candidate, excess * float(unit), exactly, mean, low, high, partial(self._play, choices))
+            )
+        return found
+
+    def _no_choices(self, rows: Rows) -> np.ndarray:
+        return np.zeros(rows.cell[-1], np.min_scalar_type(int(np.diff(self.model.transitions.first_pair).max()) - 1))
+
     def _choice(self, lam: float) -> np.ndarray:
-        most_actions = int(np.diff(self.lattice.model.transitions.first_pair).max())
-        choice = np.zeros(self.rows.cell[-1], np.min_scalar_type(most_actions - 1))
-        self.sweep(0, lam, choice)
+        self.sweep(0, lam, choice := self._no_choices(self.rows))
         return choice
 
     def policy(self, mixture: Mixture) -> Policy:
@@ -112,15 +140,16 @@ class LatticeRoute:
         cells, shares = (
             self._shares(budget, mixture.share, safe, risky) if mixture.share else (np.zeros(0, int), np.zeros(0))
         )
-        choices = Choices(self.lattice, self.rows, budget, safe, cells, risky[cells], shares)
+        return self._play(Choices(self.lattice, self.rows, budget, safe, cells, risky[cells], shares))
+
+    def _play(self, choices: Choices) -> Policy:
         if self.lattice.spending.direction == EXACT:
             return LatticePolicy(choices)
         return RoundedPolicy(choices, self.neutral[1] if self.neutral else None)
 
     def _shares(self, budget: int, share: float, safe: np.ndarray, risky: np.ndarray) -> tuple[Ints, Floats]:
         lattice, model, rows = self.lattice, self.lattice.model, self.rows
-        mass, starts = self._workspace().values, slice(rows.first[1])
-        cell = rows.cell[starts] + (budget - rows.low[starts]).clip(0, np.diff(rows.cell[: rows.first[1] + 1]) - 1)
+        mass, cell = self._workspace().values, _start_cells(rows, budget)
         mass[0, :, : rows.cell[rows.first[1]]] = 0
         mass[0][:, cell] = np.outer([1 - share, share], model.start_probabilities)
         common = model.transitions, lattice.spending, rows, safe, risky, mass, np.empty(len(model.states), np.int64)
@@ -132,3 +161,8 @@ class LatticeRoute:
             found.append((cells[:count].copy(), shares[:count].copy()))
         cells, shares = map(np.concatenate, zip(*found, strict=True))
         return cells, shares
+
+
+def _start_cells(rows: Rows, budget: int) -> Ints:
+    starts = slice(rows.first[1])
+    return rows.cell[starts] + (budget - rows.low[starts]).clip(0, np.diff(rows.cell[: rows.first[1] + 1]) - 1)

@@ -12,7 +12,10 @@ from dp.exact import Multiples, Number, exact
 
 # Probabilities are sums of positive floats, so their relative error is far below this. Closer values are ties.
 TIE = 1e-12
+# A positive excess is never stored as less than this, so that it cannot underflow to the 0 that means "impossible".
+FAINT = 1e-150
 SUM_TOLERANCE = 1e-6
+_ROUNDING = 1e-14
 
 
 def tail_mass(confidence: Number) -> float:
@@ -67,8 +70,21 @@ class Law:
 
     def cvar(self, confidence: Number) -> float:
         """The mean of the worst `1 - confidence` of the mass: `VaR + E[(J - VaR)+] / (1 - confidence)`."""
-        nu = self.var(confidence)
-        return nu + self.sign * self.excess(nu) / tail_mass(confidence)
+        values, shares = self.tail(confidence)
+        centre = values[shares.argmax()]
+        return float(centre + shares @ (values - centre))
+
+    def tail(self, confidence: Number) -> tuple[Floats, Floats]:
+        """The law of the worst `1 - confidence` of the mass, worst first.
+
+        What only rounding leaves for the next atom is dropped, since that atom may be any distance away.
+        """
+        worst_first, mass = slice(None, None, -self.sign), tail_mass(confidence)
+        probabilities = self.probabilities[worst_first]
+        left = mass - np.cumsum(np.r_[0, probabilities[:-1]])
+        inside = left > _ROUNDING * mass
+        shares = np.minimum(left, probabilities)[inside]
+        return self.values[worst_first][inside], shares / shares.sum()
 
     def tail_probability(self, threshold: Number) -> float:
         """`P(J >= threshold)`: the chance of a total as bad as the threshold or worse, compared exactly."""

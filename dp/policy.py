@@ -143,6 +143,15 @@ class Table:
         row = np.searchsorted(self._keys, key).clip(max=len(own) - 1)
         return self.probabilities[row] * ((level >= 0) & (self._keys[row] == key))[:, None]
 
+    def clamped(self, asked: Situations) -> Floats:
+        """The row with the state's least level that is not below the one asked for, or else its last."""
+        own = self.situations
+        levels, rank = joined([own.levels, asked.levels]).distinct()
+        keys = own.state * len(levels) + rank[: len(own.levels)][own.level]
+        row = np.searchsorted(keys, asked.state * len(levels) + rank[len(own.levels) :][asked.level])
+        row = np.minimum(row, np.searchsorted(own.state, asked.state, "right") - 1)
+        return self.probabilities[row] * (own.state[row] == asked.state)[:, None]
+
     def nearest(self, state: Ints, spent: Floats) -> Floats:
         own = self.situations
         key = state * len(own.levels) + np.searchsorted(own.levels.floats, spent)

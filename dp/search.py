@@ -14,10 +14,11 @@ from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
-from dp.arrays import Floats
-from dp.law import TIE
+from dp.arrays import Floats, Ints
+from dp.law import FAINT, TIE
 
 SAFEST = math.inf  # As `lam`: minimise the excess alone.
+SAME = 1e-9  # Bounds on an optimum that are this near, relatively, make it exact.
 _SHORTEST_CHORD = 8
 _FIRST_STRIDE, _LAST_STRIDE = 1.03, 100
 
@@ -68,6 +69,14 @@ class Mixture:
     def mean(self) -> float:
         return self.safe.mean + self.share * (self.risky.mean - self.safe.mean)
 
+    @property
+    def excess(self) -> float:
+        return self.safe.excess + self.share * (self.risky.excess - self.safe.excess)
+
+    def is_within_rounding(self, lower: float) -> bool:
+        """Whether a lower bound on the optimum leaves no room for a better mean."""
+        return self.mean - lower <= SAME * ((1 - self.share) * abs(self.safe.mean) + self.share * abs(self.risky.mean))
+
 
 def weights(lam: float) -> tuple[float, float]:
     """The weights of the mean and of the excess."""
@@ -87,21 +96,47 @@ def value_bounds(nus: Floats, sweep: Sweep) -> Floats:
     return np.concatenate([np.full(sweep.first, value[0]), value, beyond])
 
 
+def with_benefit_of_doubt(allowance: Floats) -> Floats:
+    """An excess that seems to be past this is truly past the allowance."""
+    return allowance * (1 + TIE) + FAINT / TIE * (allowance > 0)
+
+
+def with_margin(allowance: Floats) -> Floats:
+    """A search within this finds only policies that are truly within the allowance."""
+    return np.where(allowance > FAINT / TIE**2, allowance * (1 - 3 * TIE), np.minimum(allowance, 0))
+
+
 def least_risk(route: Route, tail: float) -> tuple[float, int]:
     """The least `nu + excess / tail` of any policy, and its candidate."""
+    risks = route.nus + _least_excesses(route, tail) / tail
+    return float(risks.min()), int(risks.argmin())
+
+
+def nearly_least_risk(route: Route, tail: float) -> Ints:
+    """The candidates whose least risk may be the least of all, for all that floats can tell."""
+    excess = _least_excesses(route, tail)
+    return np.flatnonzero(_risks(route.nus, excess, tail, -1) <= _risks(route.nus, excess, tail, 1).min())
+
+
+def _risks(nus: Floats, excess: Floats, tail: float, side: int) -> Floats:
+    """`nu + excess / tail`, moved to one side by as much as it may be off."""
+    return nus + side * 4 * np.spacing(np.abs(nus)) + (excess * (1 + side * TIE) + side * FAINT / TIE) / tail
+
+
+def _least_excesses(route: Route, tail: float) -> Floats:
+    """Infinite for the candidates that are ruled out unswept."""
     nus = route.nus
-    lower, best, at = nus.copy(), math.inf, 0
+    lower, excess, best = _risks(nus, np.zeros(len(nus)), tail, -1), np.full(len(nus), math.inf), math.inf
     while (lower < best).any():
         run = _most_promising(lower, best)
         sweep = route.sweep(_middle(run), SAFEST)
         if _has_chord(route, run):
-            lower[run] = np.maximum(lower[run], nus[run] + route.chord(run, SAFEST) / tail)  # type: ignore[attr-defined]
-        lower = np.maximum(lower, nus + value_bounds(nus, sweep) / tail)
+            lower[run] = np.maximum(lower[run], _risks(nus[run], route.chord(run, SAFEST), tail, -1))  # type: ignore[attr-defined]
+        lower = np.maximum(lower, _risks(nus, value_bounds(nus, sweep), tail, -1))
         swept = slice(sweep.first, sweep.first + len(sweep.excess))
-        risks = nus[swept] + sweep.excess / tail
-        best, at = min((best, at), (float(risks.min()), sweep.first + int(risks.argmin())))
-        lower[swept] = math.inf
-    return best, at
+        excess[swept], lower[swept] = sweep.excess, math.inf
+        best = min(best, float(_risks(nus[swept], sweep.excess, tail, 1).min()))
+    return excess
 
 
 def _middle(run: slice) -> int:
@@ -123,15 +158,13 @@ def _most_promising(lower: Floats, best: float) -> slice:
 class Search:
     """Minimise the mean subject to `excess <= allowance[i]` for some candidate `i`.
 
-    `slack` is added to the allowance when feasibility is judged. The search stops once no candidate can gain more
-    than `gap`, or than rounding. A guess at `lam` saves sweeps.
+    An excess that passes its allowance only by rounding counts as within it, so `lower_bound` is always sound. The
+    search stops once no candidate can gain more than `gap`, or than rounding. A guess at `lam` saves sweeps.
     """
 
-    def __init__(
-        self, route: Route, allowance: Floats, *, slack: float = 0.0, gap: float = 0.0, lam: float | None = None
-    ) -> None:
+    def __init__(self, route: Route, allowance: Floats, *, gap: float = 0.0, lam: float | None = None) -> None:
         self.route, self.allowance, self.gap = route, allowance, gap
-        self.limit = allowance * (1 + TIE) + slack
+        self.limit = with_benefit_of_doubt(allowance)
         self.lower = np.where(self.limit < 0, math.inf, -math.inf)
         self.settled = np.zeros(len(allowance), np.bool_)
         self.best: Mixture | None = None
@@ -154,6 +187,13 @@ class Search:
     @property
     def lower_bound(self) -> float:
         return min(float(self.lower.min()), self.best.mean if self.best else math.inf)
+
+    def is_decisive(self, *, trust_zero: bool) -> bool:
+        """Whether the best mixture is the optimum whichever way the ties fall."""
+        assert self.best is not None
+        excess, allowance = self.best.safe.excess, self.allowance[self.best.candidate]
+        feasible = excess <= allowance * (1 - TIE) - FAINT / TIE or (trust_zero and excess == 0)
+        return feasible and self.best.is_within_rounding(self.lower_bound)
 
     @property
     def _cutoff(self) -> float:

@@ -89,7 +89,7 @@ def _constrained(model: Model, target: Target, route: str, tolerance: float, lim
     try:
         for space in exact_spaces(model, limits, route):
             try:
-                return exact_optimum(space, target)
+                return _within(exact_optimum(space, target, limits), tolerance)
             except TooLargeError as error:
                 refusal = error
     except TooLargeError:
@@ -97,6 +97,16 @@ def _constrained(model: Model, target: Target, route: str, tolerance: float, lim
             raise
         return bounded_optimum(model, target, tolerance, limits)
     raise refusal  # The unit is coarse already, so rounding would not make the lattice smaller.
+
+
+def _within(answer: Answer, tolerance: float) -> Answer:
+    """An exact route gives a bracket where a tie is too large to settle in fractions."""
+    if answer.guaranteed is None:
+        return answer
+    if not tolerance:
+        raise TooLargeError("the answer rests on a tie that is too large to settle in fractions; raise `max_size=`")
+    low, high = answer.least_risk or answer.mean
+    return answer._replace(stopped_short=high - low > tolerance * max(abs(low), abs(high)))
 
 
 def _by_lp(graph: Unrolled, goal: Goal) -> Answer:

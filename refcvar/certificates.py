@@ -59,7 +59,7 @@ def _neutral_proof(model: Model) -> Certificate:
         )
     rational = RationalModel(model, spend=False)
     line = rational.sweep(ZERO, ZERO)
-    policy = list(_policy_rows(rational, Blend(ZERO, line, line, ZERO, ZERO)))
+    policy = list(_policy_rows(rational, Blend.pure(ZERO, line)))
     return {"optimum": as_ratio(model.objective_sign * line.mean), "policy": policy}
 
 
@@ -96,9 +96,8 @@ def _witness_part(witnesses: list[Witness], goal: Goal) -> list[Certificate]:
 def _policy_rows(rational: RationalModel, blend: Blend) -> Iterator[list[Any]]:
     """Each state's commonest play is written once, for any amount spent, and then its exceptions."""
     model = rational.model
-    for step, state, plays in rational.policy(blend):
-        commonest = Counter(map(id, plays.values())).most_common(1)[0][0]
-        usual = next(play for play in plays.values() if id(play) == commonest)
+    for step, state, plays in rational.exact_policy(blend):
+        usual = dict(Counter(tuple(play.items()) for play in plays.values()).most_common(1)[0][0])
         for ticks, play in [(None, usual), *(item for item in plays.items() if item[1] != usual)]:
             spent = None if ticks is None else as_text(model.constraint_sign * ticks * rational.tick)
             for action, p in play.items():

@@ -1,5 +1,6 @@
 """Find the optimum of a model and a goal: exactly, or within guaranteed bounds."""
 
+import math
 from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING, Any
 
@@ -45,7 +46,7 @@ def run(options: Namespace) -> int:
             written["certificate"] = options.certificate
         solution = refcvar.solve(model, goal, route=options.route, progress=progress, **read_limits(options))
     if options.certificate and solution.exact:
-        _check_agreement(solution, certificate, options.certificate)
+        _check_agreement(solution, certificate)
     if options.json:
         print_json(solution_record(solution) | written)
     else:
@@ -64,16 +65,15 @@ def _certify(model: "Model", goal: "Goal | None", path: str) -> dict[str, Any]:
         ) from None
 
 
-def _check_agreement(solution: "Solution", certificate: dict[str, Any], path: str) -> None:
-    """Floats take a bound within rounding of a jump to be on it. Their answer must not stand beside the true one."""
+def _check_agreement(solution: "Solution", certificate: dict[str, Any]) -> None:
+    """A figure that the proof contradicts is never printed."""
     from proofs_check.checker import number
 
-    optimum = None if certificate["optimum"] is None else float(number(certificate["optimum"]))
-    scale = abs(solution.model.cost.floats).max()
-    if certificate["status"] != solution.status or (
-        optimum is not None and abs(optimum - (solution.upper or 0.0)) > 1e-6 * max(abs(optimum), scale)
+    scale = 1e-12 * abs(solution.model.cost.floats).max()
+    found = {"optimum": solution.upper, "mean": solution.mean, "best_risk": solution.best_risk}
+    if certificate["status"] != solution.status or not all(
+        math.isclose(number(certificate[name]), figure or 0.0, rel_tol=1e-6, abs_tol=scale)
+        for name, figure in found.items()
+        if certificate.get(name)
     ):
-        truth = "the goal is infeasible" if optimum is None else f"the optimum is {optimum:.10g}"
-        raise InputError(
-            f"the bound is too near a jump for floating point; exactly, {truth}, as `refcvar verify {path}` shows"
-        )
+        raise ArithmeticError(f"the {solution.route} route disagrees with the certificate, which is right")

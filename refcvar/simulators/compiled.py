@@ -7,6 +7,7 @@ import numpy as np
 
 from dp.arrays import Bools, Floats, Ints
 from dp.errors import InputError
+from dp.hashing import mix
 from dp.jit import inlined
 from refcvar.simulators.base import Simulator, Step
 
@@ -29,14 +30,6 @@ class Dynamics(NamedTuple):
     discount: float
     limit: int
     row_stride: int  # Tables have the row `step * row_stride + state`.
-
-
-@inlined
-def mix(key: np.uint64) -> np.uint64:
-    """The SplitMix64 output function (Steele, Lea and Flood 2014)."""
-    key = (key ^ (key >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    key = (key ^ (key >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return key ^ (key >> np.uint64(31))
 
 
 @inlined

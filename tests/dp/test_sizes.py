@@ -87,9 +87,9 @@ class Listed:
         return Sweep(lam, candidate, self.mean[best], self.excess[candidate, best])
 
 
-def test_a_candidate_that_can_only_tie_is_not_swept():
-    route = Listed(np.zeros(1), np.array([[2.0], [1.0], [0.0]]))
-    assert least_risk(route, 1.0)[0] == 2
+def test_a_candidate_past_the_least_risk_is_not_swept():
+    route = Listed(np.zeros(1), np.array([[1.5], [0.5], [0.0]]))
+    assert least_risk(route, 1.0)[0] == 1.5
     assert 2 not in route.swept
 
 

@@ -118,12 +118,10 @@ def test_an_unknown_route_is_refused():
         solve(from_outcomes(ARMS), route="simplex")
 
 
-@pytest.mark.parametrize(
-    ("windfall", "goal"), [(10**13, CVaR(confidence=0.5, bound=2.5)), (10**18, BestCVaR(confidence=0.5))]
-)
-def test_a_windfall_that_floats_cannot_weigh_is_refused(windfall, goal):
+@pytest.mark.parametrize("windfall", [10**13, 10**18])
+def test_a_windfall_that_floats_cannot_weigh_is_settled_exactly(windfall):
     lottery = [("s", "lottery", "end", 0.5, -windfall), ("s", "lottery", "end", 0.5, 3)]
-    model = from_outcomes([*ARMS[:2], ("s", "risky", "end", 0.1, 20), *lottery])
-    with pytest.raises(InputError, match="too far from the others"):
-        solve(model, goal)
+    model = from_outcomes([ARMS[0], *lottery])
+    assert solve(model, BestCVaR(confidence=0.5)).lower == approx(2)
+    assert solve(model, CVaR(confidence=0.5, bound=2.5)).mean == approx(2 + ((3 - windfall) / 2 - 2) / 2)
     assert solve(model, CVaR(confidence=0.25, bound=2.5)).mean == approx((3 - windfall) / 2)
