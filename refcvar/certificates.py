@@ -2,8 +2,8 @@
 
 import json
 import os
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Iterator
 from fractions import Fraction
 from pathlib import Path
 from typing import Any
@@ -128,23 +128,3 @@ def _one_row_a_line(part: Any, depth: int = 0) -> str:
     if isinstance(part, list) and part:
         return "[" + ",".join(indent + json.dumps(row) for row in part) + indent[:-1] + "]"
     return json.dumps(part)
-
-
-def model_difference(certificate: Certificate, model: Model) -> str | None:
-    """How a model's signs and outcomes differ from the certified ones, whatever their order. None if they do not."""
-    certified, given = certificate["model"], _model_part(model)
-    for part in ("objective", "constraint"):
-        if certified[part] != given[part]:
-            return f"its {part} is a {given[part]}, not a {certified[part]}"
-    differing = _by_outcome(certified["outcomes"]).items() ^ _by_outcome(given["outcomes"]).items()
-    if not differing:
-        return None
-    state, action = min(repr(key[0]) + "\n" + repr(key[1]) for key, _ in differing).split("\n")
-    return f"state {state}, action {action} has other outcomes"
-
-
-def _by_outcome(rows: Iterable[list[str]]) -> dict[tuple[Any, ...], Fraction]:
-    probability: dict[tuple[Any, ...], Fraction] = defaultdict(Fraction)
-    for state, action, after, p, *totals in rows:
-        probability[state, action, after, *map(checker.number, totals)] += checker.number(p)
-    return probability

@@ -1,6 +1,7 @@
 """The options that commands share. Numbers stay strings, so that they mean exactly what was typed."""
 
-from argparse import ArgumentParser, Namespace
+import os
+from argparse import ArgumentParser, Namespace, _ArgumentGroup
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -24,14 +25,18 @@ def add_json(parser: ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print one JSON object")
 
 
-def add_storm(parser: ArgumentParser) -> None:
+def add_model_options(parser: ArgumentParser, model: _ArgumentGroup) -> None:
+    model.add_argument("--start", metavar="S", help="the start state (default: that of the first row)")
+    model.add_argument("--horizon", metavar="T", help="the most decisions in an episode")
+    model.add_argument("--discount", metavar="G", help="above 0 and at most 1 (default for a file: 1)")
     storm = parser.add_argument_group("PRISM and DRN files", "Reward structures act as the columns of a CSV file do.")
     for name, (metavar, explanation) in _STORM_OPTIONS.items():
         storm.add_argument(f"--{name.replace('_', '-')}", metavar=metavar, help=explanation)
 
 
-def read_storm(options: Namespace) -> dict[str, Any]:
-    return _given(options, *_STORM_OPTIONS)
+def read_model_options(options: Namespace) -> dict[str, Any]:
+    """Those that were given, as keywords of `load`."""
+    return _given(options, "start", "horizon", "discount", *_STORM_OPTIONS)
 
 
 def _given(options: Namespace, *names: str) -> dict[str, Any]:
@@ -47,10 +52,7 @@ def add_problem(parser: ArgumentParser, *, several: bool = False) -> None:
         model.add_argument("model", metavar="PROBLEM", nargs="*", help=f"{kinds} (default: those with a trade-off)")
     else:
         model.add_argument("model", metavar="MODEL", help=kinds)
-    model.add_argument("--start", metavar="S", help="the start state (default: that of the first row)")
-    model.add_argument("--horizon", metavar="T", help="the most decisions in an episode")
-    model.add_argument("--discount", metavar="G", help="above 0 and at most 1 (default for a file: 1)")
-    add_storm(parser)
+    add_model_options(parser, model)
     goal = parser.add_argument_group(
         "goal", "A bound means 'no worse than'. With no goal, a file is risk-neutral and a built-in has its own."
     )
@@ -88,19 +90,22 @@ def read_settings(options: Namespace) -> dict[str, str]:
 
 
 def read_model(options: Namespace) -> "Model":
-    model: Model = refcvar.load(options.model, **_given(options, "start", "horizon", "discount", *_STORM_OPTIONS))
+    model: Model = refcvar.load(options.model, **read_model_options(options))
     return model
 
 
 def check_outputs(options: Namespace, *names: str | None) -> None:
     """Refuse, before the work, files that cannot be written or would replace the model or one another."""
-    from refcvar.files import check_writable
+    from refcvar.files import check_file_writable, is_stream
 
-    paths = [Path(name).resolve() for name in names if name]
+    paths = [Path(name) for name in names if name]
     for path in paths:
-        if path.is_dir() or path == Path(options.model).resolve() or paths.count(path) > 1:
-            raise InputError(f"{path.name!r} is a folder, the model or another output; give a new file name")
-        check_writable(path.parent)
+        check_file_writable(path)
+    files = [Path(os.path.realpath(path)) for path in paths if not is_stream(path)]
+    for path in files:
+        is_model = path.exists() and Path(options.model).exists() and path.samefile(options.model)
+        if is_model or files.count(path) > 1:
+            raise InputError(f"{path.name!r} is the model or another output; give a new file name")
 
 
 def read_goal(options: Namespace) -> "Goal | None":

@@ -56,7 +56,7 @@ def certified(tmp_path, monkeypatch, capsys):
         (HEADER + "".join(reversed(ROWS)), 0, "optimum: 3/2"),
         (HEADER + "".join(ROWS).replace(",10", ",10.000000000000000000001"), 1, "action 'risky'"),
         (HEADER.replace("cost", "reward") + "".join(ROWS), 1, "is a reward"),
-        (HEADER + "".join(ROWS).replace("start", "begin"), 1, "does not fit"),
+        (HEADER + "".join(ROWS).replace("start", "begin"), 1, "does not fit your model: its start"),
         (HEADER, 2, "no rows"),
     ],
 )
