@@ -162,7 +162,7 @@ def grade(
 
 def graded(best: Solution, measured: Measurement, policy: Policy | None = None) -> Grade:
     """The grade of a policy that has been measured."""
-    goal, law = best.goal, measured.law
+    goal, law, measured = best.goal, measured.law, measured.beside(best)
     risk = None if isinstance(goal, Neutral) else measured.risk(goal)
     readings = [measured.mean, *([risk] if risk else [])]
     optimum = _optimum(best)
@@ -177,7 +177,7 @@ def graded(best: Solution, measured: Measurement, policy: Policy | None = None) 
         risk=risk.value if risk else None,
         risk_bounds=risk.bounds if risk else None,
         law=law,
-        feasible=_feasible(best.model, goal, measured),
+        feasible=_feasible(best, measured),
         optimum=optimum.value if optimum else None,
         optimum_bounds=optimum.bounds if optimum else None,
         optimum_method="exact" if best.exact else "bounded",
@@ -193,11 +193,14 @@ def graded(best: Solution, measured: Measurement, policy: Policy | None = None) 
     )
 
 
-def _feasible(model: Model, goal: Goal, measured: Measurement) -> bool | None:
+def _feasible(best: Solution, measured: Measurement) -> bool | None:
+    model, goal = best.model, best.goal
     if not isinstance(goal, CVaR | Chance):
         return True
     if measured.law:
         return bool(goal.allows(measured.law))
+    if best.status == "infeasible":
+        return False
     bound, side = float(exact(goal.bound)), worse_side(model, goal)
     least, most = sorted(side * (end - bound) for end in measured.risk(goal).bounds)
     rounding = FEASIBILITY_TOLERANCE * abs(bound)

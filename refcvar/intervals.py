@@ -24,6 +24,15 @@ class Interval(NamedTuple):
         low, high = sorted((sign * self.low + 0.0, sign * self.high + 0.0))
         return Interval(sign * self.value + 0.0, low, high, self.kind)
 
+    def within(self, least: float, most: float) -> "Interval":
+        """Cut down to what is known. An interval that lies wholly outside has missed, and is moved in."""
+        low, high, width = max(self.low, least), min(self.high, most), self.high - self.low
+        if self.high < least:
+            high = min(least + width, most)
+        elif self.low > most:
+            low = max(most - width, least)
+        return Interval(min(max(self.value, low), high), low, high, self.kind)
+
     def __str__(self) -> str:
         return f"{self.value:.6g} in [{self.low:.6g}, {self.high:.6g}] ({self.kind})"
 

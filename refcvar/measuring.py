@@ -17,7 +17,7 @@ from dp.policy import Policy
 from dp.solution import Solution
 from dp.solve import TOLERANCE
 from refcvar.agents import Agent
-from refcvar.estimation import estimate
+from refcvar.estimation import by_rollouts, no_better_than
 from refcvar.intervals import Interval
 from refcvar.wording import risk_name, worse_side
 
@@ -64,6 +64,13 @@ class Measurement(NamedTuple):
 
     def risk(self, goal: RiskGoal) -> Reading:
         return Reading.exactly(goal.risk(self.law)) if self.law else self.risks[risk_name(goal)]
+
+    def beside(self, best: Solution) -> "Measurement":
+        """With an estimate of the goal's risk held to what the solver knows."""
+        if isinstance(best.goal, Neutral) or (risk := self.risk(best.goal)).method != "estimated":
+            return self
+        held = Reading.estimated(no_better_than(best, Interval(*risk[:4])))
+        return self._replace(risks={**self.risks, risk_name(best.goal): held})
 
     @property
     def method(self) -> Method:
@@ -141,6 +148,6 @@ def measure_agent(model: Model, agent: Agent, goal: Goal, effort: Effort) -> Mea
 
 def _estimated(model: Model, policy: Policy | Agent, goals: Sequence[RiskGoal], effort: Effort) -> Measurement:
     asked: Sequence[Goal] = goals or [Neutral()]
-    found = [estimate(model, goal, policy, episodes=effort.episodes) for goal in asked]
+    found = [by_rollouts(model, goal, policy, effort.episodes) for goal in asked]
     risks = {risk_name(one.goal): Reading.estimated(one.risk) for one in found if one.risk}
     return Measurement(Reading.estimated(found[0].mean), None, None, risks)
