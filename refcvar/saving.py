@@ -24,7 +24,7 @@ from refcvar.readers.sheet import MAX_BYTES
 
 MOST_ROWS = 1_000_000
 _COLUMNS = ("step", "state", "spent", "action", "probability", "format")
-ENDLESS = "a policy that reads its step or budget has no finite table on an endless model; give a --horizon to save it"
+ENDLESS = "a policy that reads its step or budget has no finite table on an endless model; give a `horizon=` to save it"
 Block = dict[str, list[object]]
 
 
@@ -76,6 +76,11 @@ def _by_step(model: Model, policy: Policy, *, spend: bool) -> list[Block]:
         blocks.append({**_block(model, here.state, table.probabilities), "step": [step] * len(node)})
         if spend:
             totals = [as_text(total) for total in here.levels.fractions()]
+            if max(map(len, totals)) > csv.field_size_limit():
+                raise TooLargeError(
+                    f"at step {step} an exact total is too long for a CSV cell, and the policy was not saved; "
+                    "shorten the `horizon=`, or give a `discount=` with fewer digits"
+                )
             blocks[-1]["spent"] = [totals[level] for level in here.level[node].tolist()]
     return blocks
 
@@ -88,7 +93,7 @@ def _check_rows(rows: int) -> None:
     if rows > MOST_ROWS:
         raise TooLargeError(
             f"the policy's table is past the limit of {MOST_ROWS:,} rows, and was not saved; "
-            "shorten the --horizon, or round the costs to a coarser unit"
+            "shorten the `horizon=`, or round the costs to a coarser unit"
         )
 
 
@@ -113,6 +118,6 @@ def _text(blocks: list[Block]) -> bytes:
     writer.writerow(columns)
     for block in blocks:
         writer.writerows(zip(*(block[name] for name in columns), strict=True))
-    if len(content := text.getvalue().encode(errors="backslashreplace")) > MAX_BYTES:
-        raise TooLargeError(f"the policy's table is past the limit of {MAX_BYTES:,} bytes; shorten the --horizon")
+    if len(content := text.getvalue().encode()) > MAX_BYTES:
+        raise TooLargeError(f"the policy's table is past the limit of {MAX_BYTES:,} bytes; shorten the `horizon=`")
     return content

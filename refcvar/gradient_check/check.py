@@ -52,7 +52,7 @@ def check_gradient(
     if method == "exact" and not listed:
         raise InputError(
             f"there are more than {calls:,} batches, or the estimator answers one batch in two ways; "
-            "lower batch_size, raise calls, or use method 'sampled'"
+            "lower `batch_size=`, raise `calls=`, or give 'sampled' as the `method=`"
         )
     batches, mean, margin = trial.on_every_batch() if listed else trial.on_a_sample(calls, rate, rng)
     return GradientCheck(
@@ -143,7 +143,9 @@ class _Trial:
 
     def _drawn(self, batches: int, rng: np.random.Generator) -> Paths:
         if (steps := batches * self.size * len(self.chain.graph.layers)) > MOST_STEPS:
-            raise TooLargeError(f"{steps:,} steps are past the limit of {MOST_STEPS:,}; lower calls or batch_size")
+            raise TooLargeError(
+                f"{steps:,} steps are past the limit of {MOST_STEPS:,}; lower `calls=` or `batch_size=`"
+            )
         return self.chain.drawn(batches * self.size, rng)
 
     def _moments(self, paths: Paths) -> tuple[Floats, Floats, Floats]:

@@ -1,6 +1,7 @@
 """How a policy depends on its parameters: as a softmax table, or through the user's score function."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,12 +15,19 @@ from dp.model import Model
 from dp.policy import FunctionPolicy, Policy
 
 
+def _table_label(states: list[str], actions: list[str], index: tuple[int, ...]) -> str:
+    """A result keeps its labelling, which must therefore hold no model or policy, so that the result pickles."""
+    *step, state, action = index
+    return ", ".join([*(f"step {k}" for k in step), f"state {states[state]!r}", f"action {actions[action]!r}"])
+
+
 class SoftmaxTable:
     """`theta[state, action]` or `theta[step, state, action]` are logits over the legal actions."""
 
     def __init__(self, model: Model, theta: Floats) -> None:
         self.model, self.theta = model, theta
         self.policy = softmax_policy(model, theta)
+        self.label = partial(_table_label, list(map(str, model.states)), list(map(str, model.actions)))
 
     def gradient(self, goal: Goal, nu: float, lam: float) -> Lagrangian:
         return softmax_gradient(self.model, goal, self.theta, nu=nu, lam=lam)
@@ -33,11 +41,6 @@ class SoftmaxTable:
         state = visit.situations.state
         mean = self._scattered(visit.step, state, visit.mass[:, None] * self.model.legal[state])
         return np.sign(mean), mean
-
-    def label(self, index: tuple[int, ...]) -> str:
-        *step, state, action = index
-        names = [f"state {str(self.model.states[state])!r}", f"action {str(self.model.actions[action])!r}"]
-        return ", ".join([f"step {k}" for k in step] + names)
 
     def _scattered(self, step: int, state: Ints, rows: Floats) -> Floats:
         table = np.zeros_like(self.policy.probabilities)
@@ -69,7 +72,8 @@ class OwnParameters:
             )
         return size.max(axis=0), np.tensordot(visit.mass, size, 1)
 
-    def label(self, index: tuple[int, ...]) -> str:
+    @staticmethod
+    def label(index: tuple[int, ...]) -> str:
         return f"theta{list(index)}"
 
     def _score(self, step: int, state: Ints, spent: Floats) -> Floats:

@@ -87,7 +87,7 @@ class GradientCheck:
         size = float(np.abs(self.exact).max())
         text = f"a bias of up to {self.could_miss:.2g}, where the gradient's largest entry is {size:.2g}"
         if self.method == "sampled":
-            text += " (estimated)" + "; that says little, so raise calls or batch_size" * (self.could_miss > size)
+            text += " (estimated)" + "; that says little, so raise `calls=` or `batch_size=`" * (self.could_miss > size)
         return [("could miss", text)]
 
     def _hints(self) -> list[tuple[str, str]]:

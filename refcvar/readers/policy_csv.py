@@ -1,5 +1,6 @@
 """A policy from a table of `state, action, probability`, with `step` and `spent` where it reads them."""
 
+import hashlib
 import os
 import re
 from collections.abc import Hashable, Sequence
@@ -15,6 +16,7 @@ from dp.law import SUM_TOLERANCE
 from dp.model import Model
 from dp.policy import Policy, Situations, Table, TablePolicy
 from dp.unroll import MAX_TRANSITIONS
+from proofs_check import checker
 from refcvar.files import FORMULA_STARTS
 from refcvar.reaching import reached_states, steps_that_count, visits
 from refcvar.readers.sheet import Sheet, read_sheet
@@ -22,11 +24,20 @@ from refcvar.readers.sheet import Sheet, read_sheet
 FORMAT = 1
 REQUIRED = ("state", "action", "probability")
 _OPTIONAL = ("step", "spent", "format")
+_LONGEST_LABEL, _LONGEST_TYPED_NUMBER = 100_000, 100
 
 
 def label_cell(label: Hashable) -> str:
-    """An apostrophe shields text that would be run as a formula, or lose its spaces or its own apostrophe."""
+    """An apostrophe shields text that would be run as a formula, or lose its spaces or its own apostrophe.
+
+    What a CSV reader would alter or refuse is escaped or shortened. No other label has an apostrophe before `<...>`.
+    """
     text = str(label)
+    if len(text) > _LONGEST_LABEL or re.search("[\0\r\ud800-\udfff]", text):
+        escaped = ascii(text)
+        if len(escaped) > _LONGEST_LABEL:
+            escaped = f"{escaped[:60]}... {hashlib.sha256(escaped.encode()).hexdigest()}"
+        return f"'<{escaped}>"
     fragile = text.startswith((*FORMULA_STARTS, "'")) or text != text.strip() or not text
     return f"'{text}" if fragile and not re.fullmatch(r"-[0-9]+(\.[0-9]+)?", text) else text
 
@@ -39,13 +50,26 @@ def load_policy(model: Model, path: str | os.PathLike[str]) -> Policy:
     filled = [name for name in _OPTIONAL if any(map(str.strip, sheet.cells.get(name, ())))]
     if "format" in filled:
         _check_format(sheet)
-    names = ["probability", *(name for name in filled if name != "format")]
-    policy = _policy(model, sheet, dict(zip(names, sheet.numbers(*names), strict=True)))
+    long_totals = _long_totals(sheet) if "spent" in filled else None
+    names = ["probability", *(name for name in filled if name == "step" or (name == "spent" and not long_totals))]
+    numbers = dict(zip(names, sheet.numbers(*names), strict=True))
+    policy = _policy(model, sheet, numbers, numbers["spent"].levels if "spent" in numbers else long_totals)
     try:
         _check_reach(model, policy)
     except InputError as error:
         raise type(error)(f"{sheet.name}: {error}") from None
     return policy
+
+
+def _long_totals(sheet: Sheet) -> tuple[Multiples, Ints] | None:
+    """Exact totals, as they are saved, can have more digits or be larger than any number that a model may hold."""
+    if max(map(len, sheet.cells["spent"])) <= _LONGEST_TYPED_NUMBER:
+        return None
+    written, index = encode(sheet.cells["spent"])
+    if not all(re.fullmatch(checker.NUMBER, cell) for cell in written):
+        return None
+    levels, rank = Multiples.of(map(checker.number, written)).distinct()
+    return levels, rank[index]
 
 
 def _require(sheet: Sheet, good: Bools, problem: str) -> None:
@@ -70,11 +94,11 @@ def _indices(sheet: Sheet, column: str, labels: Sequence[Hashable]) -> Ints:
     return found
 
 
-def _policy(model: Model, sheet: Sheet, numbers: dict[str, Column]) -> Policy:
+def _policy(model: Model, sheet: Sheet, numbers: dict[str, Column], spent: tuple[Multiples, Ints] | None) -> Policy:
     state, action = _indices(sheet, "state", model.states), _indices(sheet, "action", model.actions)
     share, zeros = numbers["probability"].floats, np.zeros_like(state)
     step = numbers["step"].floats if "step" in numbers else zeros
-    levels, level = numbers["spent"].levels if "spent" in numbers else (Multiples(zeros[:1], 1), zeros)
+    levels, level = spent or (Multiples(zeros[:1], 1), zeros)
     _require(sheet, (step >= 0) & (step % 1 == 0), "step is {step!r}; give a whole number, counted from 0")
     _require(sheet, share >= 0, "probability is {probability!r}; give a number from 0 to 1")
     playable = model.legal[state, action] | model.ends[state] | (share == 0)
@@ -82,7 +106,7 @@ def _policy(model: Model, sheet: Sheet, numbers: dict[str, Column]) -> Policy:
     first, situation = _grouped(step, state, level)
     probabilities = _probabilities(sheet, situation, action, share, len(model.actions))
     tables = _tables(step[first], Situations(state[first], level[first], levels), probabilities, model)
-    return TablePolicy(tables, len(model.actions), reads_step="step" in numbers, reads_spent="spent" in numbers)
+    return TablePolicy(tables, len(model.actions), reads_step="step" in numbers, reads_spent=spent is not None)
 
 
 def _grouped(*keys: np.ndarray) -> tuple[Ints, Ints]:
