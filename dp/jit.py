@@ -1,5 +1,6 @@
 """Compiling hot loops, and running them on threads."""
 
+import contextlib
 import functools
 import inspect
 import os
@@ -10,6 +11,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.caching import FunctionCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Result = TypeVar("Result")
@@ -43,11 +45,28 @@ def _compile(function: Function, **options: Any) -> Function:
     imported.discard(inspect.getfile(function))
     if imported:
         function.__qualname__ += f"_{sum(map(_checksum, imported)):x}"
-    jit = functools.partial(numba.njit, nogil=True, error_model="numpy", **options)
-    try:
-        return cast(Function, jit(cache=True)(function))
-    except RuntimeError:  # No cache folder is writable.
-        return cast(Function, jit()(function))
+    dispatcher: Any = numba.njit(nogil=True, error_model="numpy", **options)(function)
+    with contextlib.suppress(RuntimeError):  # No cache folder is writable.
+        dispatcher._cache = _MendingCache(function)  # What `cache=True` does with numba's own class.
+    return cast(Function, dispatcher)
+
+
+class _MendingCache(FunctionCache):
+    """A damaged or unwritable cache costs a compilation, and nothing more."""
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        try:
+            return super().load_overload(sig, target_context)
+        except Exception:  # Unpickling garbage can raise anything.
+            try:
+                self.flush()
+            except OSError:
+                self.disable()
+            return None
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with contextlib.suppress(OSError):
+            super().save_overload(sig, data)
 
 
 @functools.cache

@@ -1,9 +1,23 @@
 """The correctness oracle for CVaR- and chance-constrained reinforcement learning."""
 
 import importlib
+import importlib.util
+from pathlib import Path
 from typing import Any
 
 from refcvar.version import __version__ as __version__
+
+
+def _require_ours(package: str) -> None:
+    """Python looks beside the user's script first, where `dp.py` is a likely name."""
+    spec, home = importlib.util.find_spec(package), Path(__file__).resolve().parents[1]
+    found = spec and (spec.origin or next(iter(spec.submodule_search_locations or ()), None))
+    if found and Path(found).resolve() != home / package / "__init__.py":
+        raise ImportError(f"{found} hides the package {package!r} that refcvar installs and needs; rename yours")
+
+
+_require_ours("dp")
+_require_ours("proofs_check")
 
 # Names load on first use, so that the command line starts without numpy or numba.
 _HOMES = {

@@ -8,7 +8,9 @@ import io
 import os
 import re
 import sys
+import traceback
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NoReturn
 
 from dp.errors import InputError
@@ -25,7 +27,7 @@ COMMANDS = {
     "verify": verify,
     "problems": problems,
 }
-BAD_INPUT, INTERRUPTED, BROKEN_PIPE = 2, 130, 141
+BAD_INPUT, FAILED, INTERRUPTED, BROKEN_PIPE = 2, 3, 130, 141
 
 
 class Parser(argparse.ArgumentParser):
@@ -71,15 +73,28 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes once more as it exits.
         return BROKEN_PIPE
-    except (InputError, OSError, ArithmeticError) as error:
+    except InputError as error:
         return _fail(str(error))
     except MemoryError:
-        return _fail("out of memory; try a shorter --horizon")
+        return _fail("out of memory; try a shorter --horizon", FAILED)
     except KeyboardInterrupt:
         print("refcvar: interrupted", file=sys.stderr)
         return INTERRUPTED
+    except Exception as error:
+        # With a number, it is the system refusing a file. Without, it is some library's failure.
+        return _fail(str(error)) if isinstance(error, OSError) and error.errno else _unexpected(error)
 
 
-def _fail(message: str) -> int:
+def _unexpected(error: Exception) -> int:
+    frames = list(traceback.walk_tb(error.__traceback__))
+    frame, line = frames[-1]
+    cause = f"{type(error).__name__}: {error} ({Path(frame.f_code.co_filename).name}:{line})"
+    # An environment is the only code of the user's that a command runs.
+    if any(frame.f_globals.get("__name__", "").startswith("gymnasium.") for frame, _ in frames):
+        return _fail(f"the Gymnasium environment raised {cause}")
+    return _fail(f"internal failure in {__version__}: {cause}; please report it with the command and its files", FAILED)
+
+
+def _fail(message: str, status: int = BAD_INPUT) -> int:
     print("refcvar: error:", *message.splitlines(), file=sys.stderr)
-    return BAD_INPUT
+    return status
