@@ -23,6 +23,7 @@ from dp.law import Law
 from dp.limits import Limits
 from dp.model import Model
 from dp.policy import MemoryPolicy, Policy
+from dp.relabel import fitted
 
 # An outcome of a chain takes as much memory as this many triples of a lattice.
 OUTCOME_SIZE = 100
@@ -45,7 +46,7 @@ class Chain:
     def __init__(self, model: Model, policy: Policy, tolerance: float, limits: Limits) -> None:
         if policy.reads_spent:
             raise InputError("a policy that reads what it has spent has no finite chain; estimate it by rollouts")
-        self.model, self.policy, self.tolerance, self.limits = model, policy, tolerance, limits
+        self.model, self.policy, self.tolerance, self.limits = model, fitted(policy, model), tolerance, limits
         self._steps, self.margin, self._outcomes = model.longest_episode, Fraction(0), 0
         # A memory may be updated by the step, even where the choice of action ignores it.
         layered = policy.reads_step or isinstance(policy, MemoryPolicy)
@@ -72,7 +73,7 @@ class Chain:
     def _moves(self, step: int, state: Ints, memory: Floats) -> tuple[Ints, Ints, Floats]:
         """Every outcome that can follow: the index of its situation, the outcome, and its probability."""
         model, t = self.model, self.model.transitions
-        probabilities = checked(model, step, state, memory, self.policy(step, state, memory))
+        probabilities = checked(model, step, state, memory, self.policy.recall(step, state, memory))
         node, pair = expand(t.first_pair, state)
         played = probabilities[node, t.action[pair]]
         node, pair, played = node[played > 0], pair[played > 0], played[played > 0]

@@ -4,6 +4,7 @@ import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -12,21 +13,26 @@ from dp.arrays import Floats, Ints, expand
 from dp.dense_step import dense_step
 from dp.errors import InputError
 from dp.exact import Multiples, joined
-from dp.jit import kernel
+from dp.jit import kernel, vector_kernel
 from dp.law import SUM_TOLERANCE, Law
 from dp.model import Model
 from dp.moments import Moments
 from dp.policy import MemoryPolicy, Policy, Situations
+from dp.relabel import fitted
 from dp.unroll import MAX_TRANSITIONS, Arrivals, advance, check_size, first_arrivals
 
 
 @dataclass(frozen=True)
 class Evaluation:
-    """The mean and standard deviation of the objective, and the law of the constraint total, in the user's units."""
+    """The mean and standard deviation of the objective, and the law of the constraint total, in the user's units.
+
+    `end_probability` is the chance of reaching an end state before the horizon cuts the episode, if there is one.
+    """
 
     mean: float
     std: float
     law: Law
+    end_probability: float | None
 
 
 class Visit(NamedTuple):
@@ -42,7 +48,7 @@ def evaluate(model: Model, policy: Policy, *, limit: int = MAX_TRANSITIONS) -> E
     """The policy is called once a step, on the situations that it reaches."""
     walk = Walk(model, policy, limit=limit)
     totals, moments = walk.to_the_end()
-    return Evaluation(*overall(model, moments), Law(totals, moments.mass, model.constraint_sign))
+    return Evaluation(*overall(model, moments), Law(totals, moments.mass, model.constraint_sign), walk.end_probability)
 
 
 def mean_and_std(model: Model, policy: Policy, *, limit: int = MAX_TRANSITIONS) -> tuple[float, float]:
@@ -71,9 +77,27 @@ class Walk:
     def __init__(self, model: Model, policy: Policy, *, spend: bool = True, limit: int = MAX_TRANSITIONS) -> None:
         if model.endless:
             raise InputError("an endless model has no exact law; give a --horizon")
-        self.model, self.policy, self.spend, self.limit = model, policy, spend, limit
+        self.model, self.policy, self.spend, self.limit = model, fitted(policy, model), spend, limit
+        self._arrived = float(model.start_probabilities @ model.ends[model.start_states])
         self._totals: list[Multiples] = []
         self._ended: list[Moments] = []
+
+    @property
+    def end_probability(self) -> float | None:
+        """Once the walk is over."""
+        if not self.model.ends.any():
+            return None
+        return min(self._arrived, 1.0) if self.model.clocked else 1.0
+
+    @cached_property
+    def _ending(self) -> Floats:
+        """`[state, action]`: the chance that the episode ends next."""
+        model, t = self.model, self.model.transitions
+        table = np.zeros(model.legal.shape)
+        table[model.pair_state, t.action] = np.add.reduceat(
+            t.probability * model.ends[t.next_state], t.first_outcome[:-1]
+        )
+        return table
 
     def to_the_end(self) -> tuple[Multiples, Moments]:
         for _ in self:
@@ -82,7 +106,7 @@ class Walk:
 
     def __iter__(self) -> Iterator[Visit]:
         model, policy, t = self.model, self.policy, self.model.transitions
-        zeros = np.zeros(len(model.start))
+        zeros, may_be_cut = np.zeros(len(model.start)), model.clocked and model.ends.any()
         memory = zeros + policy.first_memory if isinstance(policy, MemoryPolicy) else None
         here, moments, memory = self._arrive(
             first_arrivals(model), Moments(model.start_probabilities, zeros, zeros), memory
@@ -90,9 +114,11 @@ class Walk:
         for step in itertools.count():
             if not len(here):
                 return
-            given = policy.at(step, here) if memory is None else policy(step, here.state, memory)
+            given = policy.at(step, here) if memory is None else policy.recall(step, here.state, memory)
             probabilities = checked(model, step, here.state, here.spent if memory is None else memory, given)
             yield Visit(step, here, moments.mass, probabilities)
+            if may_be_cut:
+                self._arrived += _mass_that_ends(moments.mass, probabilities, self._ending, here.state)
 
             if memory is None and (
                 dense := dense_step(model, step, here, moments, probabilities, spend=self.spend, limit=self.limit // 4)
@@ -136,6 +162,22 @@ class Walk:
         return split, paths.take(on).pooled(group, len(keys)), values[code]
 
 
+def reached_states(model: Model, policy: Policy, starts: Ints | None = None) -> tuple[Ints, Floats]:
+    """For a policy that reads only the state: where it can come to decide, and its probabilities there."""
+    t, seen = model.transitions, np.zeros(len(model.states), np.bool_)
+    arrived, states, answers = model.start_states if starts is None else starts, [], []
+    for step in range(model.horizon or len(seen)):
+        state = np.unique(arrived[~seen[arrived] & ~model.ends[arrived]])
+        if not len(state):
+            break
+        seen[state], spent = True, np.zeros(len(state))
+        states.append(state)
+        answers.append(checked(model, step, state, spent, policy(step, state, spent)))
+        node, pair = expand(t.first_pair, state)
+        arrived = t.next_state[expand(t.first_outcome, pair[answers[-1][node, t.action[pair]] > 0])[1]]
+    return np.concatenate(states), np.concatenate(answers)
+
+
 def checked(model: Model, step: int, state: Ints, spent: Floats, given: Floats) -> Floats:
     """A policy's answer, normalised, or an error that names the first situation where it is no distribution."""
     if np.shape(given) != (len(state), len(model.actions)):
@@ -155,6 +197,15 @@ def checked(model: Model, step: int, state: Ints, spent: Floats, given: Floats) 
     if not answer.any():
         raise InputError(f"the policy reaches {where} but has no action there; add one")
     raise InputError(f"at {where} the policy's probabilities are {answer.tolist()}; make them >= 0 with a sum of 1")
+
+
+@vector_kernel
+def _mass_that_ends(mass: Floats, probabilities: Floats, ending: Floats, state: Ints) -> float:
+    total = 0.0
+    for row in range(len(state)):
+        for action in range(probabilities.shape[1]):
+            total += mass[row] * probabilities[row, action] * ending[np.uint64(state[row]), action]
+    return total
 
 
 @kernel

@@ -104,7 +104,7 @@ def _in_fractions(route: AnyRoute, target: Target, search: Search, limits: Limit
         allowance[candidate] = -1
         search = Search(route, allowance).run()
     return best and _answer_in_fractions(route, rational, best)._replace(
-        lam=float(min(best.lam * target.tail, 10**300))
+        lam=float(min(best.lam * target.tail, Fraction(10**300)))
     )
 
 

@@ -23,6 +23,7 @@ from dp.goals import Chance, CVaR, Goal, Neutral
 from dp.law import tail_mass
 from dp.model import Model
 from dp.policy import MemoryPolicy, Policy, StatePolicy
+from dp.relabel import fitted, labels_of
 from dp.unroll import Unrolled, unroll
 
 Score = Callable[[int, Ints, Floats], Floats]
@@ -72,7 +73,7 @@ def softmax_policy(model: Model, logits: Any) -> StatePolicy:
         raise InputError(f"logits have shape {table.shape}; give finite tables of shape {model.legal.shape}")
     table = np.where(model.legal | model.ends[:, None], table, -np.inf)
     weights = np.exp(table - table.max(axis=-1, keepdims=True))
-    return StatePolicy(weights / weights.sum(axis=-1, keepdims=True))
+    return StatePolicy(weights / weights.sum(axis=-1, keepdims=True)).labelled(labels_of(model))
 
 
 def _advantages(
@@ -83,7 +84,7 @@ def _advantages(
         raise InputError("a policy with its own memory has no exact gradient here; give one that reads spent")
     if exact(lam, "lam") < 0:
         raise InputError(f"lam is {lam}; give 0 or more")
-    graph, sign = unroll(model), model.objective_sign
+    graph, sign, policy = unroll(model), model.objective_sign, fitted(policy, model)
     violation, slopes = _violation(graph, goal, nu)
     mus = [checked(model, k, here.state, here.spent, policy.at(k, here)) for k, here in enumerate(graph.layers)]
     mu = np.concatenate(mus)

@@ -48,6 +48,10 @@ class Rows(NamedTuple):
     low: Ints
     cell: Ints
 
+    def start_cells(self, budget: int) -> Ints:
+        starts = self.first[1]
+        return self.cell[:starts] + (budget - self.low[:starts]).clip(0, np.diff(self.cell[: starts + 1]) - 1)
+
 
 @inlined
 def rounded(amount: float, direction: int) -> np.int64:

@@ -6,9 +6,9 @@ import numpy as np
 
 from dp.arrays import Floats, Ints
 from dp.jit import kernel
-from dp.lattice import Lattice, Rows, rounded
+from dp.lattice import Lattice, Rows, Spending, rounded, shift
 from dp.model import Transitions
-from dp.policy import ChoicePolicy, MemoryPolicy, Policy
+from dp.policy import ChoicePolicy, GuaranteedPolicy, Policy
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +42,13 @@ class Choices:
             )
         return result
 
+    def expectation(self, last: Floats) -> float:
+        """Of `last[state]`, for the state in which the episode ends or the lattice does."""
+        model, rows = self.lattice.model, self.rows
+        plays = self.usual, self.mixed, self.other, self.share
+        values = _expectations(model.transitions, self.lattice.spending, rows, *plays, last)
+        return float(model.start_probabilities @ values[rows.start_cells(self.first_budget)])
+
 
 class LatticePolicy(Policy):
     """An exact policy. It takes `spent` to the nearest unit."""
@@ -56,7 +63,7 @@ class LatticePolicy(Policy):
         )
 
 
-class RoundedPolicy(MemoryPolicy):
+class RoundedPolicy(GuaranteedPolicy):
     """Its memory is the constraint cost so far in whole units, each step's rounded up, so it is never too hopeful.
 
     In an endless model the risk-neutral policy `afterwards` takes over once the rest cannot matter.
@@ -65,10 +72,10 @@ class RoundedPolicy(MemoryPolicy):
     def __init__(self, choices: Choices, afterwards: ChoicePolicy | None) -> None:
         self.choices, self.afterwards = choices, afterwards
 
-    def __call__(self, step: int, state: Ints, spent: Floats) -> Floats:
+    def recall(self, step: int, state: Ints, memory: Floats) -> Floats:
         if self.afterwards and step >= self.choices.lattice.steps:
-            return self.afterwards(step, state, spent)
-        return self.choices.probabilities(step, state, np.asarray(spent, float))
+            return self.afterwards(step, state, memory)
+        return self.choices.probabilities(step, state, np.asarray(memory, float))
 
     def remember(self, step: int, memory: Floats, constraint: Floats) -> Floats:
         lattice = self.choices.lattice
@@ -81,6 +88,38 @@ class RoundedPolicy(MemoryPolicy):
 @kernel
 def _all_rounded(amounts: Floats, direction: int) -> Ints:
     return np.array([rounded(amount, direction) for amount in amounts])
+
+
+@kernel
+def _expectations(
+    t: Transitions, spending: Spending, rows: Rows,
+    usual: np.ndarray, mixed: Ints, other: np.ndarray, share: Floats, last: Floats,
+) -> Floats:  # fmt: skip
+    """At each cell of step 0."""
+    row_of, now, place = np.zeros(len(last), np.int64), np.zeros(0), len(mixed) - 1
+    for step in range(len(spending.scale), -1, -1):
+        base, next_base = rows.cell[rows.first[step]], rows.cell[rows.first[step + 1]]
+        later, now = now, np.zeros(next_base - base)
+        for row in range(rows.first[step + 1] - 1, rows.first[step] - 1, -1):
+            state, first_pair = rows.state[row], t.first_pair[rows.state[row]]
+            if step == len(spending.scale) or first_pair == t.first_pair[state + 1]:
+                now[rows.cell[row] - base : rows.cell[row + 1] - base] = last[state]
+                continue
+            for cell in range(rows.cell[row + 1] - 1, rows.cell[row] - 1, -1):
+                mixes = place >= 0 and mixed[place] == cell
+                for second in range(1 + mixes):
+                    pair = first_pair + (other[place] if second else usual[cell])
+                    weight = (share[place] if second else 1 - share[place]) if mixes else 1.0
+                    for outcome in range(t.first_outcome[pair], t.first_outcome[pair + 1]):
+                        after = row_of[t.next_state[outcome]]
+                        spent = shift(spending.cost[outcome], spending.scale[step], spending.direction)
+                        offset = max(rows.low[row] + cell - rows.cell[row] - spent - rows.low[after], 0)
+                        arrival = min(rows.cell[after] + offset, rows.cell[after + 1] - 1)
+                        now[cell - base] += weight * t.probability[outcome] * later[arrival - next_base]
+                place -= mixes
+        for row in range(rows.first[step], rows.first[step + 1]):
+            row_of[rows.state[row]] = row
+    return now
 
 
 @kernel

@@ -118,7 +118,7 @@ class LatticeRoute:
         unit, found = Fraction(1) if self.chance else lattice.unit, []
         for candidate, budget in zip(candidates.tolist(), budgets, strict=True):
             missing = np.maximum(rows.low[: rows.first[1]] - budget, 0) * (not self.chance)
-            excess, exactly, mean, low, high = to_go.at_start(model, _start_cells(rows, budget), missing)
+            excess, exactly, mean, low, high = to_go.at_start(model, rows.start_cells(budget), missing)
             choices = Choices(lattice, rows, budget, choice, np.zeros(0, np.int64), choice[:0], np.zeros(0))
             exactly = exactly * residue(unit) % PRIME
             found.append(
@@ -149,7 +149,7 @@ class LatticeRoute:
 
     def _shares(self, budget: int, share: float, safe: np.ndarray, risky: np.ndarray) -> tuple[Ints, Floats]:
         lattice, model, rows = self.lattice, self.lattice.model, self.rows
-        mass, cell = self._workspace().values, _start_cells(rows, budget)
+        mass, cell = self._workspace().values, rows.start_cells(budget)
         mass[0, :, : rows.cell[rows.first[1]]] = 0
         mass[0][:, cell] = np.outer([1 - share, share], model.start_probabilities)
         common = model.transitions, lattice.spending, rows, safe, risky, mass, np.empty(len(model.states), np.int64)
@@ -161,8 +161,3 @@ class LatticeRoute:
             found.append((cells[:count].copy(), shares[:count].copy()))
         cells, shares = map(np.concatenate, zip(*found, strict=True))
         return cells, shares
-
-
-def _start_cells(rows: Rows, budget: int) -> Ints:
-    starts = slice(rows.first[1])
-    return rows.cell[starts] + (budget - rows.low[starts]).clip(0, np.diff(rows.cell[: rows.first[1] + 1]) - 1)

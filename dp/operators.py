@@ -24,6 +24,7 @@ from dp.goals import Chance, CVaR, Goal, Neutral
 from dp.law import tail_mass
 from dp.model import Model, Outcome
 from dp.policy import Policy
+from dp.relabel import fitted
 from dp.unroll import check_size
 
 MAX_TRANSITIONS = 200_000
@@ -87,7 +88,7 @@ class AugmentedMDP:
 
     def table(self, policy: Policy) -> Floats:
         """A policy of `(step, state, spent)` as `mu[node, action]`."""
-        model, mu = self.model, self.legal.astype(float)
+        model, mu, policy = self.model, self.legal.astype(float), fitted(policy, self.model)
         for row, (step, state, budget) in enumerate(self.nodes):
             if state is not None:
                 spent = model.constraint_sign * (self.first_budget - model.discount**step * budget)

@@ -1,10 +1,11 @@
 """Policies: anything that maps `(step, state, spent)` to action probabilities, a batch at a time."""
 
+import copy
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,14 +31,24 @@ class Situations:
         return self.levels.floats[self.level]
 
 
+class Labels(NamedTuple):
+    """What a policy's state numbers and columns stand for, and the sign of its `spent`."""
+
+    states: tuple[Hashable, ...]
+    actions: tuple[Hashable, ...]
+    sign: int
+
+
 class Policy(ABC):
     """`state` indexes `model.states`, and the columns of the result follow `model.actions`.
 
-    `spent` is the discounted constraint total so far, in the user's units and sign.
+    `spent` is the discounted constraint total so far, in the user's units and sign. A policy that was made for a model
+    has its `labels`, which carry it over to a model that numbers them otherwise.
     """
 
     reads_step: bool = True
     reads_spent: bool = True
+    labels: Labels | None = None
 
     @abstractmethod
     def __call__(self, step: int, state: Ints, spent: Floats) -> Floats:
@@ -47,9 +58,18 @@ class Policy(ABC):
         """The same for exact totals, which a table can tell apart even where their floats are equal."""
         return self(step, situations.state, situations.spent)
 
+    def recall(self, step: int, state: Ints, memory: Floats) -> Floats:
+        """The same from what the policy keeps of the past: `spent`, unless it has a memory of its own."""
+        return self(step, state, memory)
+
+    def labelled(self, labels: Labels | None) -> Self:
+        twin = copy.copy(self)
+        vars(twin)["labels"] = labels  # A subclass may be frozen.
+        return twin
+
 
 class MemoryPolicy(Policy):
-    """A policy that is called with a number of its own, such as a rounded budget, in place of `spent`."""
+    """A policy that is asked with a number of its own, such as a rounded budget, in place of `spent`."""
 
     reads_spent = False
     first_memory: float = 0.0
@@ -57,6 +77,21 @@ class MemoryPolicy(Policy):
     @abstractmethod
     def remember(self, step: int, memory: Floats, constraint: Floats) -> Floats:
         """The memory after a step whose undiscounted constraint cost, in the user's sign, was `constraint`."""
+
+
+class GuaranteedPolicy(MemoryPolicy):
+    """One whose guarantee holds only with its own memory, so it refuses to be called with `spent`."""
+
+    def __call__(self, step: int, state: Ints, spent: Floats) -> Floats:
+        if step:
+            raise InputError(
+                "this policy keeps a memory of its own in place of spent; pass the policy itself to refcvar, or play "
+                "it with policy.recall(step, state, memory), from policy.first_memory and through policy.remember"
+            )
+        return self.recall(step, state, np.full(np.size(state), self.first_memory))
+
+    @abstractmethod
+    def recall(self, step: int, state: Ints, memory: Floats) -> Floats: ...
 
 
 class FunctionPolicy(Policy):
@@ -73,8 +108,8 @@ class FunctionPolicy(Policy):
             raise
         except (TypeError, ValueError) as error:
             raise InputError(
-                f"at step {step} the policy function raised {error!r}; it must be batched: take (step, state, spent), "
-                "the last two as numpy arrays, and return a row of action probabilities for each entry"
+                f"at step {step} the policy function raised {error!r}; check that it is batched: it takes (step, state, "
+                "spent), the last two as numpy arrays, and returns a row of action probabilities for each entry"
             ) from error
 
 

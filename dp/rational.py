@@ -6,6 +6,7 @@ A layer's values are whole numbers over one denominator, so no step takes a grea
 import math
 from collections.abc import Iterator
 from fractions import Fraction
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -153,7 +154,7 @@ class RationalModel:
 
     @staticmethod
     def _with_ranges(stages: list[Stage]) -> list[Stage]:
-        for stage, later in reversed(list(zip(stages, stages[1:], strict=False))):
+        for stage, later in reversed(list(pairwise(stages))):
             going = np.flatnonzero(np.diff(stage.first_pair))
             first = stage.first_outcome[stage.first_pair[going]]
             stage.least[going] = np.minimum.reduceat(stage.paid + later.least[stage.after], first)
@@ -240,7 +241,7 @@ class RationalModel:
             safe, risky = (line, risky) if line.excess <= allowance else (safe, line)
 
     def _plays(self, blend: Blend) -> Iterator[tuple[Ints, Ints, Whole]]:
-        """The Markov policy with the blend's occupation measure: each going node's two choices, and the second's share."""
+        """The Markov policy with the blend's occupation measure: each node's two choices, and the second's share."""
         start = Multiples.of(self.model.start.values()).numerators.astype(object)
         masses = [start * (blend.share.denominator - blend.share.numerator), start * blend.share.numerator]
         layers = self.layers(blend.level)
@@ -252,8 +253,8 @@ class RationalModel:
             yield safe, risky, share
             masses = [np.zeros(len(layers[step + 1].place), object) for _ in range(2)]
             for mass, before, choice in zip(masses, here, (safe, risky), strict=True):
-                node, edge = expand(layer.first_edge, choice)
-                np.add.at(mass, layer.target[edge], before[node] * stage.probability[layer.outcome[edge]])
+                source, edge = expand(layer.first_edge, choice)
+                np.add.at(mass, layer.target[edge], before[source] * stage.probability[layer.outcome[edge]])
 
     def policy(self, blend: Blend) -> Policy:
         """With its probabilities rounded to floats."""

@@ -14,6 +14,7 @@ from dp.jit import inlined, kernel
 from dp.model import Model
 
 PRIME = 2**50 - 27  # Small enough that a float finds the quotient of a product to within 1.
+Whole = int | np.int64
 _u = np.uint64
 
 
@@ -32,7 +33,7 @@ def probability_residues(model: Model) -> Ints:
 
 
 @inlined
-def multiply(a: int, b: int) -> np.int64:
+def multiply(a: Whole, b: Whole) -> np.int64:
     quotient = _u(float(a) * float(b) / PRIME)
     return np.int64(_u(a) * _u(b) - quotient * _u(PRIME)) % PRIME  # The products overflow alike.
 
@@ -44,7 +45,7 @@ def unknown(key: int) -> np.int64:
 
 
 @inlined
-def _inverse(a: int) -> np.int64:
+def _inverse(a: Whole) -> np.int64:
     result, square, power = np.int64(1), np.int64(a), PRIME - 2
     while power:
         result = multiply(result, square) if power & 1 else result

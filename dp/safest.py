@@ -1,7 +1,7 @@
 """The least excess, and then the least mean, where the second depends on exact ties in the first.
 
-Every decision takes the actions whose excess is least to within rounding. Those with one residue are truly tied, and the
-mean chooses among them. If the residues differ, floats cannot say which is safest, so the mean to go becomes a range.
+Every decision takes the actions whose excess is least to within rounding. Those with one residue are truly tied, and
+the mean chooses among them. If the residues differ, floats cannot say which is safest, so the mean becomes a range.
 """
 
 import math

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
+from dp.ending import end_probability
 from dp.evaluate import Evaluation, evaluate, mean_and_std
 from dp.goals import BestCVaR, Chance, Goal, Neutral
 from dp.limits import MAX_SIZE
@@ -16,6 +17,10 @@ Status = Literal["optimal", "bounded", "infeasible", "undecided"]
 def quotation(model: Model, version: str) -> tuple[str, str]:
     """The line that names a result in a paper."""
     return "quote", f"refcvar {version}, model {model.fingerprint}"
+
+
+def ending_text(model: Model, chance: str) -> str:
+    return chance + ("; other episodes go on for ever" if model.endless else "; the horizon cuts the other episodes")
 
 
 def _installed_version() -> str:
@@ -32,7 +37,8 @@ class Solution:
     from evaluating `policy`, on first use. If the goal is infeasible or undecided, `policy` is the safest one, it
     attains `best_risk`, and the best risk of all lies in `best_risk_bounds`.
 
-    An answer that is not `exact` comes from a rounded lattice. Its `mean` is still that of the policy, and its `risk`
+    An answer that is not `exact` comes from a rounded lattice, or rests on a tie too large to settle. Its
+    `mean` is still that of the policy, and its `risk`
     is a guarantee: the true risk is no worse. `stopped_short` says that its bracket is wider than the tolerance.
     """
 
@@ -73,6 +79,14 @@ class Solution:
             return self.guaranteed[1]
         return None if isinstance(self.goal, Neutral) else self.goal.risk(self.evaluation.law)
 
+    @cached_property
+    def end_probability(self) -> float | None:
+        """The chance that `policy` reaches an end state and is not cut by the horizon. None if there is no end state."""
+        if self.exact and not isinstance(self.goal, Neutral):
+            return self.evaluation.end_probability
+        bracket = end_probability(self.model, self.policy, limit=self.max_size // 3)
+        return bracket and bracket[0]
+
     def __str__(self) -> str:
         facts = [
             ("model", self.model.describe()),
@@ -87,6 +101,8 @@ class Solution:
             optimised = "CVaR" if isinstance(self.goal, BestCVaR) else "mean"
             short = ", which is wider than the tolerance" * self.stopped_short
             facts.append(("bounds", f"the best {optimised} lies in [{self.lower!r}, {self.upper!r}]{short}"))
+        if self.end_probability is not None and (self.model.clocked or self.model.endless):
+            facts.append(("P(end)", ending_text(self.model, f"{self.end_probability:.10g}")))
         return "\n".join(f"{name:7}  {text}" for name, text in [*facts, quotation(self.model, _installed_version())])
 
     def __repr__(self) -> str:

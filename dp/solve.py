@@ -17,6 +17,7 @@ from dp.law import tail_mass
 from dp.limits import MAX_SIZE, Limits
 from dp.model import Model
 from dp.neutral import neutral_optimum
+from dp.relabel import labels_of
 from dp.solution import Solution
 from dp.unroll import Unrolled, unroll
 
@@ -142,7 +143,7 @@ def _report(model: Model, goal: Goal, answer: Answer, max_size: int) -> Solution
         goal=goal,
         status="bounded" if guaranteed else "optimal",
         route=answer.route,
-        policy=answer.policy,
+        policy=answer.policy.labelled(labels_of(model)),
         nu=None if answer.nu is None else float(model.constraint_sign * answer.nu),
         guaranteed=guaranteed,
         stopped_short=answer.stopped_short,

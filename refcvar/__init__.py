@@ -23,7 +23,7 @@ _require_ours("proofs_check")
 _HOMES = {
     "dp.build": ("from_outcomes",),
     "dp.errors": ("InputError", "TooLargeError"),
-    "dp.evaluate": ("Evaluation", "evaluate"),
+    "dp.evaluate": ("Evaluation",),
     "dp.frontier": ("Frontier", "frontier"),
     "dp.goals": ("BestCVaR", "CVaR", "Chance", "Neutral"),
     "dp.gradients": ("Lagrangian", "lagrangian_gradient", "softmax_gradient", "softmax_policy"),
@@ -39,6 +39,7 @@ _HOMES = {
     "refcvar.verification": ("verify",),
     "refcvar.comparison": ("Comparison", "compare"),
     "refcvar.estimation": ("Estimate", "estimate"),
+    "refcvar.evaluation": ("evaluate",),
     "refcvar.gradient_check.check": ("check_gradient",),
     "refcvar.gradient_check.episodes": ("Episodes",),
     "refcvar.gradient_check.result": ("GradientCheck",),

@@ -7,7 +7,7 @@ import numpy as np
 
 from dp.errors import InputError
 from refcvar.simulators.base import Episode, Simulator
-from refcvar.simulators.playing import Played
+from refcvar.simulators.playing import Played, figures_of
 
 
 @runtime_checkable
@@ -22,14 +22,14 @@ class Agent(Protocol):
 
 
 def play_agent(simulator: Simulator, agent: Agent, episodes: int, rng: np.random.Generator) -> Played:
-    table = np.zeros((4, episodes))
+    table = np.zeros((5, episodes))
     for index in range(episodes):
         episode = Episode(simulator, rng)
         agent.reset()
         while not episode.over:
             spent = simulator.constraint_sign * episode.spent + 0.0
             episode.play(_legal_action(episode, agent.act(episode.steps, episode.observation, spent)))
-        table[:, index] = episode.cost, episode.spent, episode.steps, 0 if episode.ended else episode.weight
+        table[:, index] = figures_of(episode)
     return Played._make([*table, True])
 
 

@@ -10,6 +10,7 @@ from dp.evaluate import Visit, Walk
 from dp.exact import Number, exact, joined
 from dp.model import Model
 from dp.policy import Policy, Situations, Table, TablePolicy
+from dp.relabel import labels_of
 from refcvar.learners.run import Checkpoint, Run
 
 
@@ -22,7 +23,7 @@ def averaged_policy(model: Model, run: Run, since: Number = 0.5) -> Policy:
     """
     walks = [Walk(model, checkpoint.policy) for checkpoint in later_checkpoints(run, since)]
     tables = [pooled_table([visit for visit in visits if visit is not None]) for visits in zip_longest(*walks)]
-    return TablePolicy(tables, len(model.actions))
+    return TablePolicy(tables, len(model.actions)).labelled(labels_of(model))
 
 
 def later_checkpoints(run: Run, since: Number = 0.5) -> list[Checkpoint]:

@@ -8,7 +8,7 @@ from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
-from dp.errors import InputError
+from dp.errors import InputError, TooLargeError
 from dp.exact import as_ratio, as_text, exact
 from dp.goals import BestCVaR, Chance, CVaR, Goal, Neutral
 from dp.model import Model
@@ -43,6 +43,8 @@ def certify(model: Model, goal: Goal | None = None, path: str | os.PathLike[str]
     text = _one_row_a_line(certificate)
     try:
         checker.verify(text)
+    except checker.PastLimitError as error:
+        raise TooLargeError(str(error)) from None
     except checker.RejectedError as error:
         raise ArithmeticError(f"the checker refused our own certificate ({error}); please report this model") from None
     if path is not None:

@@ -51,6 +51,7 @@ class Estimate:
     mean: Interval
     risk: Interval | None
     verdict: Verdict | None
+    end_probability: Interval | None
     episodes: int
     seed: int
     confidence_level: float
@@ -65,6 +66,7 @@ class Estimate:
             "mean": self.mean,
             risk_name(self.goal): self.risk,
             "bound": self.verdict,
+            "P(end)": self.end_probability,
         }
         return [(name, str(fact)) for name, fact in facts.items() if fact is not None]
 
@@ -139,6 +141,7 @@ def by_rollouts(
         mean=mean.times(simulator.objective_sign),
         risk=risk,
         verdict=_verdict(goal, risk, simulator.constraint_sign),
+        end_probability=_ending(model, played, level),
         episodes=count,
         seed=seed,
         confidence_level=level,
@@ -209,6 +212,15 @@ def _chance(model: Model | Simulator, played: Played, threshold: float, level: f
     costs = model.constraint_cost.floats
     least, most = (side * Extremes(model, side * costs, math.inf).sure.from_any_state for side in (-1, 1))
     return interval(0)._replace(low=interval(least).low, high=interval(most).high)
+
+
+def _ending(model: Model | Simulator, played: Played, level: float) -> Interval | None:
+    if not (isinstance(model, Model) and model.ends.any()):
+        return None
+    found = probability_interval(int(played.arrived.sum()), len(played.arrived), level)
+    if model.endless:  # An episode that was cut may yet end.
+        return found._replace(high=1.0)
+    return found if model.clocked else found._replace(low=1.0)
 
 
 def _model_tail_mean(

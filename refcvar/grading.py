@@ -12,7 +12,7 @@ from dp.law import Law
 from dp.limits import MAX_SIZE
 from dp.model import Model
 from dp.policy import Policy, TablePolicy
-from dp.solution import Solution, quotation
+from dp.solution import Solution, ending_text, quotation
 from dp.solve import TOLERANCE, checked_goal, solve
 from refcvar.agents import Agent
 from refcvar.estimation import Estimate, estimate
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 
 # Two evaluations of one policy add in different orders, and may differ by this relative amount.
 ROUNDING = 1e-14
+_CLEAR_LEAD = 1e-6
 Bounds = tuple[float, float]
 
 _HOW = {
@@ -51,6 +52,7 @@ class Grade:
     confidence) are those of the constraint total; `Neutral` needs none of them. `std`, `law` and `var` are exact or
     None. A bounded `risk` is the worse end of `risk_bounds`, and an estimate's bounds are its 95% interval.
     `feasible` is None if they straddle the goal's bound. `stopped_short` says that a bracket is wider than asked.
+    `end_probability` is the chance of reaching an end state, if there is one; `measured` says how it is known.
 
     `optimum` and `gap` are about the mean, or about the CVaR under `BestCVaR`. The gap is positive for a policy that
     is worse than the optimum. A bracketed `optimum` is what the solver's policy attains, and the true one lies in
@@ -67,6 +69,7 @@ class Grade:
     risk_bounds: Bounds | None
     law: Law | None
     feasible: bool | None
+    end_probability: float | None
     optimum: float | None
     optimum_bounds: Bounds | None
     optimum_method: Method
@@ -99,6 +102,9 @@ class Grade:
             facts.append((risk_name(self.goal), _text(*self.measured.risk(self.goal)[:4])))
         if isinstance(self.goal, CVaR | Chance):
             facts.append(("feasible", _VERDICTS[self.feasible] + (" (estimated)" * (self.method == "estimated"))))
+        model, ending = self.solution.model, self.measured.end_probability
+        if ending and (model.clocked or model.endless):
+            facts.append(("P(end)", ending_text(model, _text(*ending[:4]))))
         return facts + self._beside_the_optimum() + [("stopped short", STOPPED_SHORT)] * self.stopped_short
 
     def _beside_the_optimum(self) -> list[tuple[str, str]]:
@@ -178,6 +184,7 @@ def graded(best: Solution, measured: Measurement, policy: Policy | None = None) 
         risk_bounds=risk.bounds if risk else None,
         law=law,
         feasible=_feasible(best, measured),
+        end_probability=measured.end_probability and measured.end_probability.value,
         optimum=optimum.value if optimum else None,
         optimum_bounds=optimum.bounds if optimum else None,
         optimum_method="exact" if best.exact else "bounded",
@@ -197,14 +204,22 @@ def _feasible(best: Solution, measured: Measurement) -> bool | None:
     model, goal = best.model, best.goal
     if not isinstance(goal, CVaR | Chance):
         return True
+    if best.status == "infeasible" or _beats(best, measured.mean):
+        return False
     if measured.law:
         return bool(goal.allows(measured.law))
-    if best.status == "infeasible":
-        return False
     bound, side = float(exact(goal.bound)), worse_side(model, goal)
     least, most = sorted(side * (end - bound) for end in measured.risk(goal).bounds)
     rounding = FEASIBILITY_TOLERANCE * abs(bound)
     return True if most <= rounding else False if least > rounding else None
+
+
+def _beats(best: Solution, mean: Reading) -> bool:
+    """Only a policy that breaks the bound can, even if by less than floats show in its risk."""
+    if best.lower is None or best.upper is None or mean.method != "exact":
+        return False
+    lead = min(best.model.objective_sign * (end - mean.value) for end in (best.lower, best.upper))
+    return lead > _CLEAR_LEAD * max(abs(mean.value), float(abs(best.model.cost.floats).max()))
 
 
 def _optimum(best: Solution) -> Reading | None:

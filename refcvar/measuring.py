@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from dp.bracket import Chain
+from dp.ending import end_probability
 from dp.errors import TooLargeError
 from dp.evaluate import evaluate, mean_and_std
 from dp.exact import Number, exact, whole
@@ -61,6 +62,7 @@ class Measurement(NamedTuple):
     std: float | None
     law: Law | None
     risks: Mapping[str, Reading]
+    end_probability: Reading | None
 
     def risk(self, goal: RiskGoal) -> Reading:
         return Reading.exactly(goal.risk(self.law)) if self.law else self.risks[risk_name(goal)]
@@ -101,10 +103,12 @@ def measure(model: Model, policy: Policy, goals: Sequence[Goal], effort: Effort)
     try:
         if not risky:
             mean, std = mean_and_std(model, policy, limit=effort.transitions)
-            return Measurement(Reading.exactly(mean), std, None, {})
+            return Measurement(
+                Reading.exactly(mean), std, None, {}, _ending(end_probability(model, policy, limit=effort.transitions))
+            )
         if not (model.endless and effort.tolerance):
             found = evaluate(model, policy, limit=effort.transitions)
-            return Measurement(Reading.exactly(found.mean), found.std, found.law, {})
+            return Measurement(Reading.exactly(found.mean), found.std, found.law, {}, _known(found.end_probability))
     except TooLargeError:
         if not effort.tolerance:
             raise
@@ -128,7 +132,17 @@ def measure_optimum(best: Solution, goals: Sequence[Goal], effort: Effort) -> Me
     risks = _estimated(model, best.policy, others, effort).risks if others else {}
     hoped = 0.0 if isinstance(goal, Chance) else -model.constraint_sign * math.inf
     guarantee = Reading(best.risk, min(hoped, best.risk), max(hoped, best.risk), "bounded")
-    return Measurement(mean, None, None, {risk_name(goal): guarantee, **risks})
+    return Measurement(mean, None, None, {risk_name(goal): guarantee, **risks}, _known(best.end_probability))
+
+
+def _known(figure: float | None) -> Reading | None:
+    return None if figure is None else Reading.exactly(figure)
+
+
+def _ending(bracket: tuple[float, float] | None) -> Reading | None:
+    if bracket is None or math.isclose(*bracket, rel_tol=1e-12):
+        return _known(bracket and bracket[0])
+    return Reading(bracket[0], *bracket, "bounded")
 
 
 def _same_risk(one: RiskGoal, other: RiskGoal) -> bool:
@@ -150,4 +164,5 @@ def _estimated(model: Model, policy: Policy | Agent, goals: Sequence[RiskGoal], 
     asked: Sequence[Goal] = goals or [Neutral()]
     found = [by_rollouts(model, goal, policy, effort.episodes) for goal in asked]
     risks = {risk_name(one.goal): Reading.estimated(one.risk) for one in found if one.risk}
-    return Measurement(Reading.estimated(found[0].mean), None, None, risks)
+    ending = found[0].end_probability
+    return Measurement(Reading.estimated(found[0].mean), None, None, risks, ending and Reading.estimated(ending))

@@ -11,6 +11,7 @@ from dp.errors import InputError
 from dp.exact import exact
 from dp.model import Model
 from dp.policy import ChoicePolicy, FunctionPolicy, Policy, StatePolicy, as_floats, as_numpy
+from dp.relabel import fitted
 from refcvar.readers.policy_csv import load_policy
 from refcvar.simulators.base import Simulator
 
@@ -20,7 +21,7 @@ PolicyLike = Policy | Callable[..., Any] | Mapping[Any, Any] | os.PathLike[str] 
 def as_policy(model: Model | Simulator, given: PolicyLike) -> Policy:
     """A `Policy`, a batched function, an array, a dict by labels, or the path of a policy file."""
     if isinstance(given, Policy):
-        return given
+        return fitted(given, model) if isinstance(model, Model) else given
     if callable(given):
         return FunctionPolicy(given)
     if not isinstance(given, str | os.PathLike | Mapping):

@@ -10,7 +10,7 @@ import numpy as np
 
 from dp.arrays import Floats, Ints
 from dp.errors import InputError, TooLargeError
-from dp.evaluate import Visit
+from dp.evaluate import Visit, reached_states
 from dp.exact import as_text
 from dp.model import Model
 from dp.policy import MemoryPolicy, Policy, Table
@@ -18,7 +18,7 @@ from dp.unroll import MAX_TRANSITIONS
 from refcvar.averaging import pooled_table
 from refcvar.files import write_atomically
 from refcvar.policies import PolicyLike, as_policy
-from refcvar.reaching import reached_states, steps_that_count, visits
+from refcvar.reaching import steps_that_count, visits
 from refcvar.readers.policy_csv import FORMAT, label_cell
 from refcvar.readers.sheet import MAX_BYTES
 

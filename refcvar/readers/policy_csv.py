@@ -11,14 +11,16 @@ import numpy as np
 from dp.arrays import Bools, Floats, Ints
 from dp.build import encode
 from dp.errors import InputError
+from dp.evaluate import reached_states
 from dp.exact import Column, Multiples
 from dp.law import SUM_TOLERANCE
 from dp.model import Model
 from dp.policy import Policy, Situations, Table, TablePolicy
+from dp.relabel import labels_of
 from dp.unroll import MAX_TRANSITIONS
 from proofs_check import checker
 from refcvar.files import FORMULA_STARTS
-from refcvar.reaching import reached_states, steps_that_count, visits
+from refcvar.reaching import steps_that_count, visits
 from refcvar.readers.sheet import Sheet, read_sheet
 
 FORMAT = 1
@@ -58,7 +60,7 @@ def load_policy(model: Model, path: str | os.PathLike[str]) -> Policy:
         _check_reach(model, policy)
     except InputError as error:
         raise type(error)(f"{sheet.name}: {error}") from None
-    return policy
+    return policy.labelled(labels_of(model))
 
 
 def _long_totals(sheet: Sheet) -> tuple[Multiples, Ints] | None:

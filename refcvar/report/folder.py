@@ -1,7 +1,7 @@
 """The files of a comparison."""
 
 import io
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
@@ -24,19 +24,21 @@ Drawn = TypeVar("Drawn")
 
 def write_report(comparison: Comparison, folder: str | Path) -> list[Path]:
     """Write the numbers, and then the figures that apply to the model. Returns the files."""
-    _remove_figures(Path(folder))
-    files = []
-    for name, make in FILES.items():
-        if content := make(comparison):
-            files.append(Path(folder, name))
-            write_atomically(files[-1], content)
+    files: list[Path] = []
+    try:
+        for name, make in FILES.items():
+            if content := make(comparison):
+                write_atomically(Path(folder, name), content)
+                files.append(Path(folder, name))
+    finally:
+        _remove_figures(Path(folder, name) for name in FILES if Path(folder, name) not in files)
     return files
 
 
-def _remove_figures(folder: Path) -> None:
+def _remove_figures(unwritten: Iterable[Path]) -> None:
     """An earlier figure must not stand beside new numbers. A user's own file of the same name stays."""
-    for file in (folder / name for name in FILES if name.endswith(".png")):
-        if file.is_file() and SIGNATURE in file.read_bytes():
+    for file in unwritten:
+        if file.suffix == ".png" and file.is_file() and SIGNATURE in file.read_bytes():
             file.unlink()
 
 

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from refcvar.grading import Grade
     from refcvar.gym.simulator import GymSimulator
     from refcvar.learners.run import Run
+    from refcvar.measuring import Reading
 
 Record = dict[str, Any]
 
@@ -42,7 +43,9 @@ def _goal_record(model: "Model | GymSimulator", goal: Goal) -> Record:
 
 
 def _optimum_record(best: Solution) -> Record:
-    figures = _fields(best, "status", "mean", "risk", "lower", "upper", "best_risk", "nu", "lam", "route")
+    figures = _fields(
+        best, "status", "mean", "risk", "lower", "upper", "best_risk", "nu", "lam", "route", "end_probability"
+    )
     return figures | _fields(best, "exact", "stopped_short", "best_risk_bounds") | _goal_record(best.model, best.goal)
 
 
@@ -50,9 +53,18 @@ def solution_record(best: Solution) -> Record:
     return _optimum_record(best) | _model_record(best.model)
 
 
+def _ending_record(ending: "Reading | None") -> Record:
+    return {
+        "end_probability": ending and ending.value,
+        "end_probability_method": ending and ending.method,
+        "end_probability_bounds": ending and list(ending.bounds),
+    }
+
+
 def _grade_figures(grade: "Grade") -> Record:
     return (
         _fields(grade, "mean", "std", "var", "risk", "feasible", "optimum", "gap", "best_risk")
+        | _ending_record(grade.measured.end_probability)
         | _fields(grade, "method", "optimum_method", "gap_method", "stopped_short")
         | {
             name: _finite(getattr(grade, name))
@@ -76,7 +88,9 @@ def grade_record(best: Solution, grade: "Grade") -> Record:
 
 def estimated_run_record(model: "Model | GymSimulator", run: "Run", estimate: "Estimate") -> Record:
     """The keys of `run_record`, for a model that is too large to solve."""
-    mean, risk = estimate.mean, estimate.risk
+    from refcvar.measuring import Reading
+
+    mean, risk, ending = estimate.mean, estimate.risk, estimate.end_probability
     feasible = {"met": True, None: True, "broken": False, "undecided": None}[estimate.verdict]
     return (
         {"mean": mean.value, "risk": risk and risk.value, "feasible": feasible, "method": "estimated"}
@@ -84,6 +98,7 @@ def estimated_run_record(model: "Model | GymSimulator", run: "Run", estimate: "E
         | dict.fromkeys(("std", "var", "optimum", "optimum_method", "optimum_bounds", "best_risk"))
         | dict.fromkeys(("gap", "gap_method", "gap_bounds"))
         | {"stopped_short": False}
+        | _ending_record(ending and Reading.estimated(ending))
         | _learner_record(model, estimate.goal, run)
     )
 
@@ -132,7 +147,7 @@ def _result_record(comparison: "Comparison", group: "Group", row: "Row", result:
     return (
         {"policy": row.name, "seed": result.run.seed if result.run else None}
         | comparison.figures(result)
-        | _fields(result.grade, "risk", "feasible", "optimum")
+        | _fields(result.grade, "risk", "feasible", "optimum", "end_probability")
         | _fields(result.run or group.optimum, "nu", "lam")
         | _goal_record(comparison.model, group.goal)
         | (_fields(result.run, "version", "settings") if result.run else {"version": __version__, "settings": None})

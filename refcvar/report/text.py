@@ -10,8 +10,7 @@ from rich.table import Table
 
 from dp.evaluate import mean_and_std
 from dp.goals import BestCVaR, Chance, Goal, Neutral
-from dp.policy import MemoryPolicy
-from dp.solution import Solution
+from dp.solution import Solution, ending_text
 from refcvar.wording import STOPPED_SHORT, bracket_text, outward_text, risk_name, why_unsolved, worse_side
 
 if TYPE_CHECKING:
@@ -54,7 +53,7 @@ def _reading_facts(model: "Model | GymSimulator", goal: Goal) -> Facts:
 def solution_facts(best: Solution) -> Facts:
     facts = _exact_facts(best) if best.exact else _bounded_facts(best)
     shortfall = [("stopped short", STOPPED_SHORT)] * best.stopped_short
-    return [*problem_facts(best), ("status", _status(best)), *facts, *_first_move(best), *shortfall]
+    return [*problem_facts(best), ("status", _status(best)), *facts, *_ending(best), *_first_move(best), *shortfall]
 
 
 def _status(best: Solution) -> str:
@@ -86,7 +85,7 @@ def _bounded_facts(best: Solution) -> Facts:
         (risk_name(best.goal), f"{outward_text(float(f'{best.risk:.13g}'), worse)} or better (guaranteed)"),
     ]
     multipliers = {"nu": best.nu, "lam": best.lam}.items()
-    facts += [(name, f"{value + 0.0:.7g} (of the rounded problem)") for name, value in multipliers if value is not None]
+    facts += [(name, f"{value + 0.0:.7g} (approximate)") for name, value in multipliers if value is not None]
     if best.lower is not None and best.upper is not None:
         facts.append(
             ("bounds", f"the {_optimised(best)} lies in {bracket_text((best.lower, best.upper))} (guaranteed)")
@@ -101,11 +100,16 @@ def _policy_figures(best: Solution) -> dict[str, float | None]:
     return {"mean": best.mean, "std": best.evaluation.std, "VaR": var, risk_name(best.goal): best.risk}
 
 
+def _ending(best: Solution) -> Facts:
+    if best.end_probability is None or not (best.model.clocked or best.model.endless):
+        return []
+    return [("P(end)", ending_text(best.model, f"{best.end_probability:.10g}"))]
+
+
 def _first_move(best: Solution) -> Facts:
     if len(best.model.start) > 1:
         return []
-    memory = best.policy.first_memory if isinstance(best.policy, MemoryPolicy) else 0.0
-    probabilities = best.policy(0, best.model.start_states, np.array([memory]))[0]
+    probabilities = best.policy(0, best.model.start_states, np.zeros(1))[0]
     moves = [
         repr(str(action)) + ("" if probability == 1 else f" with probability {probability:.6g}")
         for action, probability in zip(best.model.actions, probabilities, strict=True)
@@ -115,7 +119,7 @@ def _first_move(best: Solution) -> Facts:
 
 
 def run_facts(best: Solution, run: "Run", grade: "Grade") -> Facts:
-    source = "exact" if best.exact else "in the rounded problem"
+    source = "exact" if best.exact else "approximately"
     multipliers = [
         (name, f"{learned:.7g} learned" + ("" if exact is None else f", {exact + 0.0:.7g} {source}"))
         for name, learned, exact in (("nu", run.nu, best.nu), ("lam", run.lam, best.lam))

@@ -22,13 +22,15 @@ Vet = Callable[[int, Ints, Floats, Floats], Floats]
 class Played(NamedTuple):
     """For each episode: its totals, its steps, and the discount on what would have followed its cut, or else 0.
 
-    If the steps ran out first, the episodes are not `complete`, and only their lengths mean anything.
+    `arrived` is 1 where it reached an end of its own. If the steps ran out first, the episodes are not `complete`,
+    and only their lengths mean anything.
     """
 
     cost: Floats
     constraint: Floats
     length: Floats
     rest: Floats
+    arrived: Floats
     complete: bool
 
 
@@ -37,7 +39,7 @@ def play_compiled(
     most_steps: float = math.inf, vet: Vet | None = None,
 ) -> Played:  # fmt: skip
     """The policy is called once a step for each batch of episodes."""
-    table, complete = np.zeros((4, episodes)), True
+    table, complete = np.zeros((5, episodes)), True
     for first in range(0, episodes, BATCH):
         batch = table[:, first : first + BATCH]
         complete = complete and _play_batch(simulator, policy, batch, rng, most_steps, vet)
@@ -51,6 +53,7 @@ def _play_batch(
 ) -> bool:  # fmt: skip
     spans, outcomes = simulator.dynamics[:2]
     totals, length, rest = table[:2], table[2], table[3]
+    table[4] = 1
     size: int = table.shape[1]
     memory, live = _first_memory(policy, size), np.arange(size)
     arrived = outcomes[_draw_all(spans, outcomes, np.full(size, len(spans) - 1), rng.random(size))]
@@ -60,14 +63,15 @@ def _play_batch(
         most_steps -= len(live)
         if not len(live) or most_steps < 0:
             return not len(live)
-        weights = policy(step, state, memory)
+        weights = policy.recall(step, state, memory)
         action = _sample(vet(step, state, memory, weights) if vet else weights, rng)
         assert simulator.legal_table[state, action].all()
         arrived = outcomes[_draw_all(spans, outcomes, state * simulator.actions + action, rng.random(len(live)))]
         totals[:, live] += simulator.discount**step * np.array([arrived["cost"], arrived["constraint"]])
         length[live] = step + 1
         memory = _next_memory(policy, simulator, step, memory, arrived["constraint"])
-    rest[live[~arrived["ends"]]] = simulator.endless * simulator.discount**simulator.episode_limit
+    cut = live[~arrived["ends"]]
+    rest[cut], table[4, cut] = simulator.endless * simulator.discount**simulator.episode_limit, 0
     return True
 
 
@@ -75,19 +79,24 @@ def play_simulator(
     simulator: Simulator, policy: Policy, episodes: int, rng: np.random.Generator, most_steps: float = math.inf
 ) -> Played:
     """A simulator holds one episode at a time, so the policy gets batches of one."""
-    table = np.zeros((4, episodes))
+    table = np.zeros((5, episodes))
     for index in range(episodes):
         episode, memory = Episode(simulator, rng), _first_memory(policy, 1)
         while not episode.over and episode.steps < most_steps:
             step = episode.steps
-            weights = _legal_weights(episode, policy(step, np.array([episode.observation]), memory))
+            weights = _legal_weights(episode, policy.recall(step, np.array([episode.observation]), memory))
             _, constraint = episode.play(int(_sample(weights, rng)[0]))
             memory = _next_memory(policy, simulator, step, memory, np.array([constraint]))
-        table[:, index] = episode.cost, episode.spent, episode.steps, 0 if episode.ended else episode.weight
+        table[:, index] = figures_of(episode)
         most_steps -= episode.steps
         if not episode.over:
             return Played._make([*table, False])
     return Played._make([*table, True])
+
+
+def figures_of(episode: Episode) -> tuple[float, ...]:
+    """In the order of `Played`."""
+    return episode.cost, episode.spent, episode.steps, 0 if episode.ended else episode.weight, episode.terminal
 
 
 def _legal_weights(episode: Episode, given: Any) -> Floats:
