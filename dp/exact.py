@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from fractions import Fraction
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -38,6 +38,28 @@ def exact(value: Number, name: str = "a number") -> Fraction:
     except (ValueError, ArithmeticError):
         pass
     raise InputError(f"{name} is {value!r}; give a decimal or a fraction, at most {LARGEST:g} in size")
+
+
+def as_float(value: Any) -> float:
+    """`float(value)`, except that a shorter float means the decimal that it prints as: float32(0.7) is 0.7."""
+    if isinstance(value, float | int):
+        return float(value)
+    number = value.item() if hasattr(value, "item") else value
+    short = _short_float(getattr(value, "dtype", None))
+    return float(str(short(number)) if short else number)
+
+
+@lru_cache
+def _short_float(dtype: Any) -> Any:
+    """By name, which NumPy and the tensor libraries share."""
+    return {"float32": np.float32, "float16": np.float16}.get(str(dtype).rpartition(".")[2])
+
+
+@lru_cache(maxsize=1024)
+def simple_fraction(value: float) -> Fraction | None:
+    """1/3 for 0.33333333333333337: the simple fraction, other than 0, that rounding alone separates from `value`."""
+    simple = Fraction(value).limit_denominator(1_000_000)
+    return simple if simple and math.isclose(simple, value, rel_tol=0, abs_tol=4e-16) else None
 
 
 def whole(value: Any, name: str, least: int = 1) -> int:

@@ -2,7 +2,7 @@
 
 import dataclasses
 import hashlib
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import cached_property
@@ -16,6 +16,7 @@ from dp.errors import InputError
 from dp.exact import Column, Number, as_text, exact, whole
 from dp.goals import Goal, Neutral
 from dp.jit import kernel
+from dp.labels import LabelIndex
 from dp.law import SUM_TOLERANCE
 
 Start = Hashable | Mapping[Any, Number]
@@ -54,6 +55,10 @@ class Model:
 
     A sign is 1 for a cost and -1 for a reward; `cost` and `constraint_cost` hold the user's numbers times their sign.
     `observations` has a row of real features for each state, where the problem defines them.
+    `unused_columns` are the headings of its table that play no part.
+
+    Two kinds of state have no pairs although the episode has not arrived anywhere: the `unexplored`, which lie at the
+    horizon of a function's model, and the `dead_ends`, which stay put for free and never reach the target.
     """
 
     states: tuple[Hashable, ...]
@@ -70,6 +75,9 @@ class Model:
     name: str = "model"
     default_goal: Goal = field(default_factory=Neutral)
     observations: Floats | None = None
+    unused_columns: tuple[str, ...] = ()
+    unexplored: tuple[int, ...] = ()
+    dead_ends: tuple[int, ...] = ()
 
     def __repr__(self) -> str:
         return f"<Model {self.describe()}>"
@@ -87,36 +95,47 @@ class Model:
             horizon=self.horizon if horizon is None else whole(horizon, "horizon"),
             discount=gamma,
         )
-        if model.ends[model.start_states].all():
-            first = str(self.states[model.start_states[0]])
-            raise InputError(f"the start {first!r} ends the episode at once; choose a state with actions (--start)")
-        if gamma == 1 and model.endless:
-            raise InputError(
-                "the model has a cycle, so episodes need not end; give a --horizon or a --discount below 1"
-            )
+        if self.unexplored and (model.start.keys() - self.start.keys() or (model.horizon or 0) > (self.horizon or 0)):
+            raise InputError(f"{self.name} was explored for {self.horizon} steps from its start; explore it again")
+        model._check_episodes()
         return model
 
+    def _check_episodes(self) -> None:
+        if self.ends[self.start_states].all():
+            first = str(self.states[self.start_states[0]])
+            raise InputError(f"the start {first!r} ends the episode at once; give a `start=` that has actions")
+        if self.discount < 1 or self.horizon is not None:
+            return
+        remedy = "give a `horizon=` or a `discount=` below 1"
+        if self.endless:
+            raise InputError(f"the model has a cycle, so episodes need not end; {remedy}")
+        if traps := [state for state in self.dead_ends if self.reachable[state]]:
+            trap = str(self.states[traps[0]])
+            raise InputError(f"state {trap!r} never reaches the target, so episodes need not end; {remedy}")
+
     def _start_law(self, start: Start) -> dict[int, Fraction]:
-        written = start if isinstance(start, Mapping) else {start: 1}
-        law = {self.state_index(label): exact(p, f"the start probability of {label!r}") for label, p in written.items()}
+        law: dict[int, Fraction] = {}
+        for label, p in (start if isinstance(start, Mapping) else {start: 1}).items():
+            state = self.state_index(label)
+            law[state] = law.get(state, 0) + exact(p, f"the start probability of {label!r}")
         total = sum(law.values(), Fraction(0))
         if abs(total - 1) > SUM_TOLERANCE or min(law.values()) < 0:
             raise InputError(f"the start probabilities sum to {float(total):g}; make them non-negative with a sum of 1")
         return {state: p / total for state, p in sorted(law.items()) if p > 0}
 
     def state_index(self, label: Hashable) -> int:
-        return _find(self._state_indices, label, "state")
+        return self._state_indices.find(label)
 
     def action_index(self, label: Hashable) -> int:
-        return _find(self._action_indices, label, "action")
+        return self._action_indices.find(label)
 
     @cached_property
-    def _state_indices(self) -> dict[str, int]:
-        return {str(label): index for index, label in enumerate(self.states)}
+    def _state_indices(self) -> LabelIndex:
+        return LabelIndex(self.states, "state")
 
     @cached_property
-    def _action_indices(self) -> dict[str, int]:
-        return {str(label): index for index, label in enumerate(self.actions)}
+    def _action_indices(self) -> LabelIndex:
+        return LabelIndex(self.actions, "action")
 
     @cached_property
     def start_states(self) -> Ints:
@@ -130,6 +149,23 @@ class Model:
     def ends(self) -> Bools:
         """Which states end the episode."""
         return np.diff(self.transitions.first_pair) == 0
+
+    @cached_property
+    def true_ends(self) -> Bools:
+        """Which states an episode arrives at: the `ends` that are neither `unexplored` nor `dead_ends`."""
+        ends = self.ends.copy()
+        ends[[*self.unexplored, *self.dead_ends]] = False
+        return ends
+
+    @cached_property
+    def reachable(self) -> Bools:
+        """Which states some policy can reach from the start, given time."""
+        return np.bincount(self.successors_first[0], minlength=len(self.states)) > 0
+
+    @property
+    def unreachable_states(self) -> tuple[Hashable, ...]:
+        """The labels of the others."""
+        return tuple(self.states[state] for state in np.flatnonzero(~self.reachable).tolist())
 
     @cached_property
     def next_state_or_end(self) -> Ints:
@@ -222,15 +258,21 @@ class Model:
             f"{self.name}: {len(self.states):,} states, {len(self.cost.floats):,} outcomes, {start}, {length}, "
             f"{self._end_states()}, discount {as_text(self.discount)}; "
             f"{'minimise' if self.objective_sign > 0 else 'maximise'} "
-            f"{kind[self.objective_sign]}, risk on {constrained}"
+            f"{kind[self.objective_sign]}, risk on {constrained}{self._left_out()}"
         )
 
     def _end_states(self) -> str:
-        """By name, since a mistyped next state shows up as one of them."""
-        ends = np.flatnonzero(self.ends)
-        names = ", ".join(repr(str(self.states[end])) for end in ends[:3])
-        more = f" and {len(ends) - 3:,} more" if len(ends) > 3 else ""
-        return f"ends in {names}{more}" if len(ends) else "no end state"
+        ends = [self.states[end] for end in np.flatnonzero(self.true_ends).tolist()]
+        return f"ends in {_first_few(ends)}" if ends else "no end state"
+
+    def _left_out(self) -> str:
+        parts = {"unused columns": self.unused_columns, "cannot reach": self.unreachable_states}
+        return "".join(f"; {part} {_first_few(labels)}" for part, labels in parts.items() if labels)
+
+
+def _first_few(labels: Sequence[Hashable]) -> str:
+    more = f" and {len(labels) - 3:,} more" if len(labels) > 3 else ""
+    return ", ".join(repr(str(label)) for label in labels[:3]) + more
 
 
 def _sorted_labels(labels: tuple[Hashable, ...]) -> tuple[list[str], Ints]:
@@ -248,13 +290,6 @@ def _row_hashes(*columns: np.ndarray) -> np.ndarray:
         for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
             mixed = (mixed ^ (mixed >> np.uint64(shift))) * np.uint64(factor)
     return mixed
-
-
-def _find(indices: dict[str, int], label: Hashable, kind: str) -> int:
-    if str(label) not in indices:
-        known = ", ".join(repr(name) for name, _ in zip(indices, range(5), strict=False))
-        raise InputError(f"the model has no {kind} {str(label)!r}; its {kind}s begin {known}")
-    return indices[str(label)]
 
 
 @kernel

@@ -44,4 +44,4 @@ def load(
         return model.with_options(start=start, horizon=horizon, discount=discount)
     if parameters:
         raise InputError(f"a CSV file has no parameter {next(iter(parameters))!r}; leave it out")
-    return read_model(path).with_options(start=start, horizon=horizon, discount=discount)
+    return read_model(path, start=start, horizon=horizon, discount=discount)

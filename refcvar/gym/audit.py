@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from dp.errors import InputError
-from refcvar.gym.library import gymnasium, name_of, wrappers_of
+from refcvar.gym.library import gymnasium, name_of, take_step, wrappers_of
 
 if TYPE_CHECKING:
     from gymnasium import Env
@@ -35,11 +35,16 @@ class Row(NamedTuple):
 
 
 class NoTableError(InputError):
-    """The environment cannot be a model, though it can be simulated. `cause` says why."""
+    """The environment cannot be a model, though it can be simulated."""
 
-    def __init__(self, env: "Env", cause: str, remedy: str = "use learn or estimate, which simulate it") -> None:
-        self.cause = f"{name_of(env)} {cause}"
-        super().__init__(f"{self.cause}; {remedy}")
+    @property
+    def cause(self) -> str:
+        """The message without its remedy."""
+        return str(self).rpartition("; ")[0]
+
+
+def no_table(env: "Env", cause: str, remedy: str = "use learn or estimate, which simulate it") -> NoTableError:
+    return NoTableError(f"{name_of(env)} {cause}; {remedy}")
 
 
 def audit(env: "Env", rows: list[Row], start: Mapping[int, Fraction] | None) -> None:
@@ -47,9 +52,9 @@ def audit(env: "Env", rows: list[Row], start: Mapping[int, Fraction] | None) -> 
     harmless = [getattr(gymnasium().wrappers, name) for name in _HARMLESS_WRAPPERS]
     for wrapper in wrappers_of(env):
         if type(wrapper) not in harmless:
-            raise NoTableError(env, f"is wrapped in {type(wrapper).__name__}, which its table does not describe")
+            raise no_table(env, f"is wrapped in {type(wrapper).__name__}, which its table does not describe")
     if getattr(env.unwrapped, "fickle_passenger", False):
-        raise NoTableError(env, "has a fickle passenger, whom its table does not describe")
+        raise no_table(env, "has a fickle passenger, whom its table does not describe")
     if not type(env.unwrapped).__module__.startswith("gymnasium.envs.toy_text."):
         _compare(env, rows, start)
 
@@ -59,14 +64,19 @@ def _compare(env: "Env", rows: list[Row], start: Mapping[int, Fraction] | None) 
     for row in rows:
         laws[row.state, row.action][row.next_state, row.reward, row.ends] += float(row.probability)
     seen: dict[Any, Counter[Any]] = defaultdict(Counter)
+    # A step may widen the table's float32 0.7 to 0.699999988.
+    rewards = {row.reward for row in rows}
+    widened = {float(np.float32(reward)): reward for reward in rewards if abs(reward) < 1e38}
     for cause, effect in _trials(env, list(laws)):
+        if cause != _RESET and effect[1] not in rewards:
+            effect = effect[0], widened.get(effect[1], effect[1]), effect[2]
         seen[cause][effect] += 1
     starts = seen.pop(_RESET)
     if start is not None and not _fits(starts, {state: float(p) for state, p in start.items()}):
-        raise NoTableError(env, "does not start as its initial_state_distrib says")
+        raise no_table(env, "does not start as its initial_state_distrib says")
     for (state, action), counts in seen.items():
         if not _fits(counts, laws[state, action]):
-            raise NoTableError(env, f"does not step as its table says in state {state} under action {action}")
+            raise no_table(env, f"does not step as its table says in state {state} under action {action}")
 
 
 def _trials(env: "Env", pairs: list[tuple[int, int]]) -> Iterator[tuple[Any, Any]]:
@@ -91,10 +101,10 @@ def _trials(env: "Env", pairs: list[tuple[int, int]]) -> Iterator[tuple[Any, Any
 
 
 def _effect(env: "Env", action: int) -> tuple[int, float, bool]:
-    state, reward, terminated, truncated, info = env.step(action)
+    state, reward, terminated, truncated, info = take_step(env, action)
     if truncated or "cost" in info:
-        raise NoTableError(env, 'truncates episodes or gives info["cost"], which its table does not describe')
-    return int(state), float(reward), bool(terminated)
+        raise no_table(env, 'truncates episodes or gives info["cost"], which its table does not describe')
+    return int(state), reward, terminated
 
 
 def _fits(counts: Counter[Any], law: Mapping[Any, float]) -> bool:

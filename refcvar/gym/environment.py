@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import gymnasium
@@ -96,15 +97,17 @@ class ModelEnv(gymnasium.Env):
         `function` maps a batch of observations (an array, or a dict of arrays) to rows of action probabilities, or to
         one action each. If `masked`, it also gets their action masks. Illegal actions go as they do in `step`.
         """
-
-        def probabilities(step: int, state: Ints, spent: Floats) -> Floats:
-            state = np.array(state, np.int64, ndmin=1)
-            cost = self.model.constraint_sign * np.broadcast_to(spent, len(state))
-            seen = self._observations(step, state.copy(), cost)
-            answer = function(seen, self.model.legal[state]) if masked else function(seen)
-            return self._as_played(state, _rows(np.asarray(answer), len(state), len(self.model.actions)))
-
+        probabilities = partial(self._probabilities, function, masked)  # Unlike a closure, this can be pickled.
         return FunctionPolicy(probabilities, reads_step=self._observe_step, reads_spent=self._budget is not None)
+
+    def _probabilities(
+        self, function: Callable[..., Any], masked: bool, step: int, state: Ints, spent: Floats
+    ) -> Floats:
+        state = np.array(state, np.int64, ndmin=1)
+        cost = self.model.constraint_sign * np.broadcast_to(spent, len(state))
+        seen = self._observations(step, state.copy(), cost)
+        answer = function(seen, self.model.legal[state]) if masked else function(seen)
+        return self._as_played(state, _rows(np.asarray(answer), len(state), len(self.model.actions)))
 
     def _as_played(self, state: Ints, rows: Floats) -> Floats:
         if self._illegal == "raise":

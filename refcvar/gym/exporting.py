@@ -29,5 +29,5 @@ def to_gym(
         raise InputError(f"illegal is {illegal!r}; give 'replace' or 'raise'")
     first_budget = float(exact(budget, "budget"))
     if first_budget and not observe_budget:
-        raise InputError("a budget only changes what is observed; add observe_budget=True, or leave it out")
+        raise InputError("a budget only changes what is observed; set `observe_budget=` to True, or leave it out")
     return ModelEnv(model, observe_step, first_budget if observe_budget else None, illegal)

@@ -1,16 +1,22 @@
 """Reaching Gymnasium, and the environments that it makes by name."""
 
 import ast
+import inspect
 import sys
 import warnings
 from fractions import Fraction
 from typing import TYPE_CHECKING, Any
 
 from dp.errors import InputError
+from dp.exact import as_float
 
 if TYPE_CHECKING:
     from gymnasium import Env
     from typing_extensions import TypeIs
+
+_FLAGS = dict.fromkeys(("true", "t", "yes", "y", "on", "1"), True) | dict.fromkeys(
+    ("false", "f", "no", "n", "off", "0"), False
+)
 
 
 def gymnasium() -> Any:
@@ -39,9 +45,30 @@ def make(text: str, **parameters: Any) -> "Env":
     """The environment `ID` or `ID:name=value,...`. An argument wins over the text."""
     from refcvar.problems import parse_parameters
 
-    library = gymnasium()
     name, _, written = text.rpartition(":") if "=" in text else (text, "", "")
     given = {key: _value(value) for key, value in parse_parameters(written).items()} | parameters
+    env = _make(name, given, text)
+    flags = _flags(env, given)
+    return _make(name, given | flags, text) if flags else env
+
+
+def _flags(env: "Env", given: dict[str, Any]) -> dict[str, bool]:
+    """The parameters that are text but mean true or false. Python would take any text, 'no' included, as true."""
+    defaults = {name: part.default for name, part in inspect.signature(type(env.unwrapped)).parameters.items()}
+    flags = {}
+    for name, value in given.items():
+        if not isinstance(value, str) or isinstance(defaults.get(name), str):
+            continue
+        is_flag = isinstance(defaults.get(name), bool)
+        if value.lower() in _FLAGS and (is_flag or len(value) > 1):
+            flags[name] = _FLAGS[value.lower()]
+        elif is_flag:
+            raise InputError(f"{name} is {value!r}; give true or false")
+    return flags
+
+
+def _make(name: str, given: dict[str, Any], text: str) -> "Env":
+    library = gymnasium()
     try:
         with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # The error repeats the warning.
             return library.make(name, **given)
@@ -56,6 +83,28 @@ def _value(written: Any) -> Any:
         return float(Fraction(written)) if "/" in str(written) else ast.literal_eval(str(written))
     except (ValueError, SyntaxError, ZeroDivisionError):
         return written
+
+
+def take_step(env: "Env", action: int) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+    """Gymnasium's five values. Safety-Gymnasium gives the cost third of six, and it becomes `info["cost"]`."""
+    result: Any = env.step(action)
+    if len(result) == 6:
+        result = *result[:2], *result[3:5], {**result[5], "cost": result[2]}
+    if len(result) != 5:
+        raise InputError(
+            f"step() of {name_of(env)} gave {len(result)} values; "
+            "return (observation, reward, terminated, truncated, info)"
+        )
+    observation, reward, terminated, truncated, info = result
+    return observation, one_number(reward, "reward"), bool(terminated), bool(truncated), info
+
+
+def one_number(value: Any, name: str) -> float:
+    try:
+        return as_float(value)
+    except (TypeError, ValueError):
+        shown = " ".join(repr(value).split())
+        raise InputError(f"the environment gave the {name} {shown}; wrap it to give one number") from None
 
 
 def name_of(env: "Env") -> str:

@@ -9,14 +9,14 @@ from dp.arrays import Bools
 from dp.errors import InputError
 from dp.exact import Number, exact, whole
 from dp.model import Model
-from refcvar.gym.library import check_environment, gymnasium, name_of, time_limit
+from refcvar.gym.library import check_environment, gymnasium, name_of, one_number, take_step, time_limit
 from refcvar.simulators.base import Simulator, Step, checked_simulator
-from refcvar.simulators.compiled import new_seed
 
 if TYPE_CHECKING:
     from gymnasium import Env
 
 _PROBE_STEPS = 200
+_SEEDS = 2**31  # Many environments take no more than a signed 32-bit integer.
 # An observation of more integers than this, such as an image, seldom comes twice.
 _MOST_DISCRETE_ENTRIES = 32
 
@@ -56,7 +56,9 @@ class GymSimulator(Simulator):
             self.discount = float(exact(discount, "discount"))
         self.horizon = min(filter(None, limits), default=None)
         if limits[1] not in (None, self.horizon):
-            raise InputError(f"the environment stops after {self.horizon} steps; raise its max_episode_steps")
+            raise InputError(
+                f"the environment stops after {self.horizon} steps; give a shorter `horizon=`, or raise its time limit"
+            )
         checked_simulator(self)
 
     def _read_space(self) -> None:
@@ -70,7 +72,7 @@ class GymSimulator(Simulator):
         rng = np.random.default_rng(0)
         self.reset(rng)
         for _ in range(_PROBE_STEPS):
-            *_, terminated, truncated, self._info = self.env.step(self._any_action(rng))
+            *_, terminated, truncated, self._info = take_step(self.env, self._any_action(rng))
             if "cost" in self._info:
                 return True
             if terminated or truncated:
@@ -89,15 +91,15 @@ class GymSimulator(Simulator):
         return np.concatenate(parts).astype(np.int64 if self.discrete else float)
 
     def reset(self, rng: np.random.Generator) -> Any:
-        observation, self._info = self.env.reset(seed=new_seed(rng))
+        observation, self._info = self.env.reset(seed=int(rng.integers(_SEEDS)))
         return self.encode(observation)
 
     def step(self, action: int) -> Step:
-        observation, reward, terminated, truncated, self._info = self.env.step(self._first_action + int(action))
+        observation, reward, terminated, truncated, self._info = take_step(self.env, self._first_action + int(action))
         if self.constraint_sign < 0 and self._constraint is None and "cost" in self._info:
             raise InputError('info["cost"] first came late; use refcvar.GymSimulator(env, constraint="cost")')
-        constraint = self._info.get("cost", 0.0) if self.constraint_sign > 0 else reward
-        return Step(self.encode(observation), float(reward), float(constraint), bool(terminated), bool(truncated))
+        constraint = one_number(self._info.get("cost", 0.0), "cost") if self.constraint_sign > 0 else reward
+        return Step(self.encode(observation), reward, constraint, terminated, truncated)
 
     def legal(self) -> Bools:
         mask = self._masks() if self._masks else self._info.get("action_mask")

@@ -1,7 +1,5 @@
 """An environment with a transition table as a model."""
 
-import functools
-import math
 from fractions import Fraction
 from typing import TYPE_CHECKING, Any
 
@@ -9,9 +7,9 @@ import numpy as np
 
 from dp.build import from_columns
 from dp.errors import InputError
-from dp.exact import Number, exact
+from dp.exact import Number, as_float, exact, simple_fraction
 from dp.model import Model, Start
-from refcvar.gym.audit import NoTableError, Row, audit
+from refcvar.gym.audit import Row, audit, no_table
 from refcvar.gym.library import check_environment, gymnasium, name_of, time_limit
 
 if TYPE_CHECKING:
@@ -30,7 +28,7 @@ def from_gym(
     check_environment(env)
     rows, own_start = _rows(env), _start(env)
     if start is None and own_start is None:
-        raise NoTableError(env, "has no initial_state_distrib", "give a start")
+        raise no_table(env, "has no initial_state_distrib", "give a `start=`")
     states, actions = _labels(env.observation_space), _labels(env.action_space)
     rows = _with_ends(rows, own_start or {})
     model = _model(rows, states, actions, name_of(env))
@@ -46,17 +44,17 @@ def _labels(space: Any) -> range:
 def _rows(env: "Env") -> list[Row]:
     table = getattr(env.unwrapped, "P", None)
     if table is None or not isinstance(env.observation_space, gymnasium().spaces.Discrete):
-        raise NoTableError(env, "has no transition table P over Discrete observations")
+        raise no_table(env, "has no transition table P over Discrete observations")
     states, actions = _labels(env.observation_space), _labels(env.action_space)
     try:
         rows = [
-            Row(state, action, states[states.index(int(after))], _chance(float(p)), float(reward), bool(ends))
+            Row(state, action, states[states.index(int(after))], _chance(p), as_float(reward), bool(ends))
             for state in states
             for action in actions
             for p, after, reward, ends in table[state][action]
         ]
     except (LookupError, TypeError, ValueError, OverflowError):
-        raise NoTableError(
+        raise no_table(
             env, "has a P[state][action] that is not a list of (probability, next state, reward, terminated)"
         ) from None
     return [row for row in rows if row.probability]
@@ -66,14 +64,11 @@ def _start(env: "Env") -> dict[int, Fraction] | None:
     law = getattr(env.unwrapped, "initial_state_distrib", None)
     if law is None:
         return None
-    return {state: _chance(float(p)) for state, p in zip(_labels(env.observation_space), law, strict=False) if p}
+    return {state: _chance(p) for state, p in zip(_labels(env.observation_space), law, strict=False) if p}
 
 
-@functools.lru_cache(maxsize=1024)
-def _chance(p: float) -> Fraction:
-    """1/3 for 0.33333333333333337: the simple fraction that rounding alone separates from `p`, if there is one."""
-    simple = Fraction(p).limit_denominator(1_000_000)
-    return simple if simple and math.isclose(simple, p, rel_tol=0, abs_tol=4e-16) else exact(p, "a probability")
+def _chance(p: Any) -> Fraction:
+    return simple_fraction(as_float(p)) or exact(as_float(p), "a probability")
 
 
 def _with_ends(rows: list[Row], start: dict[int, Fraction]) -> list[Row]:

@@ -10,6 +10,7 @@ from dp.arrays import Floats, Ints
 from dp.build import from_columns
 from dp.errors import InputError
 from dp.exact import Number
+from dp.labels import value_text
 from dp.model import Model, Start
 
 _LAYOUTS = "'pymdptoolbox' for transitions[action, state, next] or 'quantecon' for transitions[state, action, next]"
@@ -51,23 +52,28 @@ def from_arrays(
     `layout` is "pymdptoolbox", with `transitions` (A, S, S) or a list of sparse matrices, or "quantecon", with
     `transitions` (S, A, S), or (L, S) for the L pairs in `state_indices` and `action_indices`.
     `values` and `constraint_cost` are (S, A) or (S,), or (L,) for pairs, or have the shape of `transitions`.
-    Only the last can depend on the next state: an expected reward for each pair keeps the mean but loses the tail.
+    Only the last can depend on the next state. For "pymdptoolbox" they may also be a tuple of A vectors.
+    A DiscreteDP of pairs sorts them, so its `constraint_cost` needs the indices that give the order of the costs.
     `states` and `actions` are labels, by default 0, 1, ...; the start defaults to the first state.
     """
     if all(hasattr(transitions, part) for part in ("R", "Q", "beta")):
-        if any(part is not None for part in (values, state_indices, action_indices)) or layout == "pymdptoolbox":
-            raise InputError("a DiscreteDP has its own rewards, indices and layout; leave those out")
+        if values is not None or layout == "pymdptoolbox":
+            raise InputError("a DiscreteDP has its own rewards and layout; leave those out")
         ddp, layout = transitions, "quantecon"
-        transitions, values, state_indices, action_indices = ddp.Q, ddp.R, ddp.s_indices, ddp.a_indices
+        transitions, values, state_indices, action_indices = _parts(ddp, state_indices, action_indices, constraint_cost)
         discount = ddp.beta if discount is None else discount
     if layout not in ("pymdptoolbox", "quantecon"):
-        raise InputError(f"layout is {layout!r}, and shapes cannot tell; give {_LAYOUTS}")
+        raise InputError(f"layout is {layout!r}, and shapes cannot tell; give as `layout=` {_LAYOUTS}")
     if values is None:
         raise InputError(f"the {objective}s are missing; give them after the transitions")
     table = _table(transitions, "transitions")
     pairs = _pairs(table.shape, layout, state_indices, action_indices)
     row, next_state, probability = _entries(table.matrix)
-    given = [(values, objective)] + ([] if constraint_cost is None else [(constraint_cost, "constraint_cost")])
+    given: list[tuple[Any, str]] = [(values, objective)] + (
+        [] if constraint_cost is None else [(constraint_cost, "constraint_cost")]
+    )
+    if layout == "pymdptoolbox":
+        given = [(_by_state(array, total, *table.shape[:2]), total) for array, total in given]
     totals = [_values(_table(*named), named[1], table.shape, pairs, row, next_state) for named in given]
     states, actions = _labels(states, table.shape[-1], "states"), _labels(actions, pairs.action.max() + 1, "actions")
     kept = np.ones(len(row), bool)
@@ -81,6 +87,39 @@ def from_arrays(
     numbers = (column[kept] for column in (probability, *totals))
     model = from_columns(states, actions, state, action, next_state[kept], *numbers, objective=objective, name=name)
     return model.with_options(start=states[0] if start is None else start, horizon=horizon, discount=discount)
+
+
+def _parts(ddp: Any, state: Any, action: Any, constraint_cost: Any) -> tuple[Any, Any, Any, Any]:
+    """A DiscreteDP's transitions, rewards and indices, with its pairs in the order of `state` and `action`."""
+    if state is None and action is None:
+        if ddp.s_indices is not None and constraint_cost is not None:
+            raise InputError(
+                "a DiscreteDP sorts its pairs and forgets their first order; "
+                "give the `state_indices=` and `action_indices=` that the constraint costs follow"
+            )
+        return ddp.Q, ddp.R, ddp.s_indices, ddp.a_indices
+    if ddp.s_indices is None:
+        raise InputError("this DiscreteDP has no list of pairs; leave out `state_indices=` and `action_indices=`")
+    pairs = _listed_pairs(ddp.Q.shape, np.asarray(state), np.asarray(action))
+    order = np.lexsort((pairs.action, pairs.state))
+    if (pairs.state[order] != ddp.s_indices).any() or (pairs.action[order] != ddp.a_indices).any():
+        raise InputError("these are not the DiscreteDP's pairs; give its `state_indices=` and `action_indices=`")
+    place = np.argsort(order)
+    return ddp.Q[place], ddp.R[place], state, action
+
+
+def _by_state(values: Any, name: str, actions: int, states: int) -> Any:
+    """pymdptoolbox takes rewards as (S, A), but keeps them as a tuple with a vector for each action."""
+    listed = isinstance(values, list | tuple) or (isinstance(values, np.ndarray) and values.dtype == object)
+    if not listed or len(values) != actions or any(getattr(part, "shape", ()) != (states,) for part in values):
+        return values
+    table = np.column_stack([_decimals(np.asarray(part)) for part in values])
+    if actions == states and not isinstance(values, tuple) and not np.array_equal(table, table.T):
+        raise InputError(
+            f"the {name} vectors may be one for each state or one for each action; "
+            "give one (S, A) array, or a tuple with a vector for each action"
+        )
+    return table
 
 
 def _table(array: Any, name: str) -> _Table:
@@ -99,8 +138,9 @@ def _table(array: Any, name: str) -> _Table:
 
 
 def _sparse(matrix: Any) -> Any:
-    stored = sparse.csr_array(matrix)
-    return sparse.csr_array((_decimals(stored.data), stored.indices, stored.indptr), shape=stored.shape, copy=True)
+    stored = sparse.csr_array(matrix, copy=True)
+    stored.sum_duplicates()  # An entry may be stored in several parts, which add up.
+    return sparse.csr_array((_decimals(stored.data), stored.indices, stored.indptr), shape=stored.shape)
 
 
 def _decimals(numbers: Any) -> Floats:
@@ -156,4 +196,7 @@ def _values(table: _Table, name: str, shape: tuple[int, ...], pairs: _Pairs, row
 def _labels(labels: Sequence[Hashable] | None, count: int, kind: str) -> tuple[Hashable, ...]:
     if labels is not None and len(labels) != count:
         raise InputError(f"{kind} has {len(labels)} labels for the arrays' {count} {kind}; give one for each")
+    values = [] if labels is None else [value_text(label) for label in labels if not isinstance(label, str)]
+    if len(set(values)) < len(values):
+        raise InputError(f"two {kind} have labels of one value, such as 1 and 1.0; give each its own")
     return tuple(range(count) if labels is None else labels)

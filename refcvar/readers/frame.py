@@ -7,9 +7,11 @@ from numpy.typing import NDArray
 
 from dp.errors import InputError
 from dp.exact import Number
+from dp.labels import value_text
 from dp.model import Model, Start
+from refcvar.readers.headings import check_headings, find_columns
 from refcvar.readers.model_csv import COLUMN_NAMES, REQUIRED, model_from_sheet
-from refcvar.readers.sheet import Sheet, find_columns
+from refcvar.readers.sheet import Sheet
 
 
 def from_frame(
@@ -28,6 +30,7 @@ def from_frame(
     headings = list(getattr(frame, "columns", ()) if headings is None else headings)
     found = find_columns(headings, COLUMN_NAMES)
     if absent := [column for column in REQUIRED if column not in found]:
+        check_headings(name, headings, COLUMN_NAMES, absent)
         raise InputError(f"{name} has no column {', '.join(absent)}; its columns must include {', '.join(REQUIRED)}")
     columns = {column: _array(frame[headings[position]]) for column, position in found.items()}
     if len({cells.shape for cells in columns.values()}) > 1 or columns["state"].ndim != 1:
@@ -36,12 +39,16 @@ def from_frame(
     rows = np.flatnonzero(~np.all(list(missing.values()), axis=0))
     if not len(rows):
         raise InputError(f"{name} has no rows; add some")
-    sheet = Sheet(name, {column: _texts(cells[rows]) for column, cells in columns.items()}, rows.tolist())
+    texts = {column: _texts(cells[rows]) for column, cells in columns.items()}
+    for shared in (("state", "next_state"), ("action",)):
+        spellings: dict[str, str] = {}
+        texts |= {column: _spelled_alike(columns[column][rows], texts[column], spellings) for column in shared}
+    sheet = Sheet(name, texts, rows.tolist(), headings)
     for column, gaps in missing.items():
         if gaps[rows].any():
             remedy = "fill it in (pandas reads a label such as NA as missing, unless keep_default_na=False)"
             raise sheet.error(int(gaps[rows].argmax()), f"{column} is NaN or missing; {remedy}")
-    return model_from_sheet(sheet).with_options(start=start, horizon=horizon, discount=discount)
+    return model_from_sheet(sheet, start=start, horizon=horizon, discount=discount)
 
 
 def _array(column: Any) -> NDArray[Any]:
@@ -61,6 +68,15 @@ def _texts(cells: NDArray[Any]) -> list[str]:
         return list(map(_text, cells))
     distinct, index = np.unique(cells, return_inverse=True)
     return list(np.array(list(map(_text, distinct)), object)[index])
+
+
+def _spelled_alike(cells: NDArray[Any], texts: list[str], spellings: dict[str, str]) -> list[str]:
+    """Objects of one value get the text of the first, since their own text may not show that they are equal."""
+    if cells.dtype.kind not in "Om":
+        return texts
+    objects = {text: cell for text, cell in zip(texts, cells, strict=True) if not isinstance(cell, str)}
+    first = {text: spellings.setdefault(value_text(cell), text) for text, cell in objects.items()}
+    return [first.get(text, text) for text in texts]
 
 
 def _text(cell: object) -> str:

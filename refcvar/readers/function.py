@@ -1,31 +1,20 @@
 """A model from a Python function, explored from its start."""
 
-import dataclasses
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from itertools import islice
 from typing import Any
 
-from dp.build import from_outcomes
+from dp.build import from_table, outcome_columns
 from dp.errors import InputError, TooLargeError
 from dp.exact import Number, exact, whole
 from dp.model import Model, Start
 
 MAX_STATES = 200_000
 _OUTCOMES_PER_STATE = 25
+_MOST_WAYS_TO_STAY = 100
 _SHAPE = "give (action, next_state, probability, value[, constraint_cost]) for each outcome, or nothing at an end"
 
 Outcomes = Callable[[Any], Iterable[Sequence[Any]] | None]
-
-
-class _CutOff(Model):
-    """Its last states end the episode only because the horizon does, so it is wrong for any longer look."""
-
-    def with_options(
-        self, *, start: Start | None = None, horizon: int | None = None, discount: Number | None = None
-    ) -> Model:
-        model = super().with_options(start=start, horizon=horizon, discount=discount)
-        if model.start.keys() - self.start.keys() or (model.horizon or 0) > (self.horizon or 0):
-            raise InputError(f"{self.name} was explored for {self.horizon} steps from its start; explore it again")
-        return model
 
 
 def from_function(
@@ -41,7 +30,8 @@ def from_function(
     """The model that `transitions(state)` spans from `start`, a state or a dictionary of states and probabilities.
 
     The function returns or yields `(action, next_state, probability, value[, constraint_cost])` for each outcome,
-    and nothing where the episode ends. It is called once for each state within `horizon` decisions of the start.
+    and nothing where the episode ends. It is called once for each state within `horizon` decisions of the start;
+    at the horizon itself, only to see whether the state is an end.
     """
     horizon = None if horizon is None else whole(horizon, "horizon")
     limit = whole(max_states, "max_states")
@@ -52,8 +42,18 @@ def from_function(
         layer, depth = _expand(transitions, layer, seen, rows, limit), depth + 1
     if not rows:
         raise InputError(f"the function gave no outcome at the start; {_SHAPE}")
-    model = from_outcomes(rows, start=start, horizon=horizon, discount=discount, objective=objective, name=name)
-    return _CutOff(**{part.name: getattr(model, part.name) for part in dataclasses.fields(model)}) if layer else model
+    unexplored = {state for state in layer if not _is_end(transitions, state)}
+    options: dict[str, Any] = {"start": start, "horizon": horizon, "discount": discount}
+    return from_table(*outcome_columns(rows), objective=objective, name=name, unexplored=unexplored, **options)
+
+
+def _is_end(transitions: Outcomes, state: Hashable) -> bool:
+    """Whether a state at the horizon has no outcomes, or only stays put for free."""
+    try:
+        rows = list(islice(_rows(transitions, [state]), _MOST_WAYS_TO_STAY))
+        return len(rows) < _MOST_WAYS_TO_STAY and all(row[2] == state and not any(map(exact, row[4:])) for row in rows)
+    except Exception:  # No episode acts there, so the function need not be defined there.
+        return False
 
 
 def _expand(
@@ -69,7 +69,7 @@ def _expand(
         if len(seen) > limit or len(rows) > _OUTCOMES_PER_STATE * limit:
             raise TooLargeError(
                 f"the function reaches over {limit:,} states or {_OUTCOMES_PER_STATE * limit:,} outcomes; "
-                "give a shorter horizon, or raise max_states"
+                "give a shorter `horizon=`, or raise `max_states=`"
             )
     return reached
 

@@ -15,6 +15,7 @@ from dp.arrays import Ints
 from dp.build import encode
 from dp.errors import InputError, TooLargeError
 from dp.exact import LARGEST, Column, Number, exact
+from refcvar.readers.headings import check_headings, column_key, find_columns
 
 MAX_BYTES = 1_000_000_000
 _HEADER_WITHIN = 50
@@ -32,28 +33,14 @@ def read_text(path: Path) -> str:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
 
 
-def column_key(heading: object) -> str:
-    """'Next State', 'next_state' and 'next-state' name the same column."""
-    return re.sub(r"[\W_]", "", str(heading)).casefold()
-
-
-def find_columns(headings: Sequence[object], names: Mapping[str, str]) -> dict[str, int]:
-    """The position of each column that `names` maps a heading's key to."""
-    found: dict[str, int] = {}
-    for position, heading in enumerate(headings):
-        name = names.get(column_key(heading))
-        if name is not None and found.setdefault(name, position) != position:
-            raise InputError(f"the columns {headings[found[name]]!r} and {heading!r} both give {name}; remove one")
-    return found
-
-
 @dataclass(frozen=True)
 class Sheet:
-    """The cells of the known columns, and the line that each row ends on."""
+    """The cells of the known columns, the line that each row ends on, and every heading as it was written."""
 
     name: str
     cells: Mapping[str, Sequence[str]]
     lines: Sequence[int]
+    headings: Sequence[object] = ()
 
     def error(self, row: int, message: str) -> InputError:
         return InputError(f"{self.name}, row {self.lines[row]}: {message}")
@@ -153,11 +140,11 @@ def read_sheet(path: Path, names: Mapping[str, str], required: Sequence[str]) ->
         ) from None
     if not lines:
         raise InputError(f"{path.name} has a header but no rows; add some")
-    return Sheet(path.name, {name: cells[position::width] for name, position in found.items()}, lines)
+    return Sheet(path.name, {name: cells[position::width] for name, position in found.items()}, lines, headings)
 
 
 def _find_header(name: str, text: str, names: Mapping[str, str], required: Sequence[str]) -> tuple[str, int, list[str]]:
-    fewest_missing = list(required)
+    fewest_missing, nearest = list(required), []
     for delimiter in ",;\t|":
         rows = csv.reader(io.StringIO(text[:100_000]), delimiter=delimiter, skipinitialspace=True)
         for number, row in enumerate(islice(rows, _HEADER_WITHIN)):
@@ -165,5 +152,7 @@ def _find_header(name: str, text: str, names: Mapping[str, str], required: Seque
             missing = [column for column in required if column not in present]
             if not missing:
                 return delimiter, number, row
-            fewest_missing = min(fewest_missing, missing, key=len)
+            if len(missing) < len(fewest_missing):
+                fewest_missing, nearest = missing, row
+    check_headings(name, nearest, names, fewest_missing)
     raise InputError(f"{name} has no column {', '.join(fewest_missing)}; its header needs {', '.join(required)}")

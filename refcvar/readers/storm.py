@@ -1,23 +1,28 @@
 """A model from a PRISM or DRN file, built by Storm in exact rationals."""
 
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from fractions import Fraction
-from functools import cache
+import dataclasses
+import importlib.util
+import os
+import pickle
+import signal
+import subprocess
+import sys
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from dp.build import encode, from_columns
-from dp.errors import InputError
+from dp.build import from_columns
+from dp.errors import InputError, TooLargeError
+from dp.exact import Column
 from dp.model import Model, Start
+from refcvar.readers import storm_build
 from refcvar.readers.model_csv import chosen_totals
+from refcvar.readers.storm_build import Request, Tables
 
 SUFFIXES = (".prism", ".nm", ".pm", ".drn")
 OPTIONS = ("cost", "reward", "constraint_cost", "target", "constants")
-_OVERLAP = "overlap_guards"
 
 
 def read_storm(
@@ -28,134 +33,38 @@ def read_storm(
     **structures: str,
 ) -> tuple[Model, Start]:
     """The model and its start. `cost`, `reward` and `constraint_cost` name reward structures, and act as in a CSV."""
-    with _storm(path) as stormpy:
-        built = _build(stormpy, path, constants)
     totals = chosen_totals(structures)
-    if not totals:
-        raise InputError(
-            f"{path.name} does not say what to optimise; give --cost NAME to minimise or --reward NAME to maximise "
-            f"one of its reward structures ({_listed(built.reward_models)})"
-        )
-    states, ends = _state_labels(built), _targets(built, target, path.name)
-    if len(ends) == len(states):
-        raise InputError(f"every state of {path.name} has the label {target!r}; choose another --target")
-    state, action, choice, next_state, probability = zip(*_outcomes(built, ends), strict=True)
-    paid = [_payments(built, structures[total], state, choice, path.name) for total in totals]
-    actions, codes = encode(action)
-    indices = np.array(state), codes, np.array(next_state)
-    model = from_columns(states, actions, *indices, probability, *paid, objective=totals[0], name=path.name)
-    if start is None and len(built.initial_states) != 1:
-        raise InputError(
-            f"{path.name} has {len(built.initial_states)} initial states; give a --start, as {states[0]!r}"
-        )
-    return model, states[built.initial_states[0]] if start is None else start
+    constants = dict(constants) if isinstance(constants, Mapping) else constants
+    built = _run_storm(Request(path, constants, target, [structures[total] for total in totals]))
+    states, coded = built.states, (built.probability, *built.payments)
+    numbers = (Column.of(values, f"a number in {path.name}").take(code) for values, code in coded)
+    indices = built.state, built.action.code, built.next_state
+    model = from_columns(states, built.action.values, *indices, *numbers, objective=totals[0], name=path.name)
+    if target is not None:
+        dead_ends = np.setdiff1d(np.flatnonzero(model.ends), built.targets)
+        model = dataclasses.replace(model, dead_ends=tuple(dead_ends.tolist()))
+    if start is None and len(built.initial) != 1:
+        raise InputError(f"{path.name} has {len(built.initial)} initial states; give a `start=` such as {states[0]!r}")
+    return model, states[built.initial[0]] if start is None else start
 
 
-@contextmanager
-def _storm(path: Path) -> Iterator[Any]:
-    """stormpy, with its errors as ours and its log, which goes to standard output, turned off."""
-    try:
-        import stormpy
-    except ImportError:
-        raise InputError(f"reading {path.name} needs stormpy; run pip install 'refcvar[storm]'") from None
-    level = stormpy.developer.get_log_level()
-    stormpy.developer.set_log_level(stormpy.developer.LogLevel.OFF)
-    try:
-        yield stormpy
-    except (RuntimeError, stormpy.exceptions.StormError) as error:
-        raise InputError(f"Storm cannot read {path.name}: {' '.join(str(error).split())}") from None
-    finally:
-        stormpy.developer.set_log_level(level)
-
-
-def _build(stormpy: Any, path: Path, constants: str | Mapping[str, Any] | None) -> Any:
-    if path.suffix.lower() != ".drn":
-        return _build_prism(stormpy, path, constants)
-    if constants:
-        raise InputError(f"{path.name} is a DRN file, which has no constants; leave out --constants")
-    options = stormpy.io.DirectEncodingParserOptions()
-    options.build_choice_labeling = True
-    built = stormpy.build_model_from_drn[stormpy.Rational](path, options=options)
-    _check_kind(built, path.name)
-    return built
-
-
-def _build_prism(stormpy: Any, path: Path, constants: str | Mapping[str, Any] | None) -> Any:
-    program = stormpy.parse_prism_program(path, prism_compatibility=True, simplify=False)
-    _check_kind(program, path.name)
-    if isinstance(constants, Mapping):
-        # As text, 0.1 is a tenth, and True is PRISM's true.
-        constants = ",".join(f"{name}={str(value).lower()}" for name, value in constants.items())
-    program = stormpy.instantiate_constants(program, constants or "")[0]
-    if undefined := [constant.name for constant in program.get_undefined_constants()]:
-        example = ",".join(f"{name}=..." for name in undefined)
-        raise InputError(f"{path.name} leaves constants undefined; give --constants {example}")
-    options = stormpy.BuilderOptions(build_full=True)
-    options.set_build_choice_origins(False)
-    options.set_exploration_checks()  # Otherwise a variable that leaves its range can wrap around unnoticed.
-    options.set_add_overlapping_guards_label(program.is_deterministic_model)
-    return stormpy.build_model[stormpy.Rational](program, options=options)
-
-
-def _check_kind(model: Any, name: str) -> None:
-    if model.model_type.name not in ("MDP", "DTMC"):
-        raise InputError(f"{name} has the model type {model.model_type.name}; give an MDP or a DTMC")
-
-
-def _listed(names: Any) -> str:
-    return ", ".join(map(repr, sorted(names))) or "it has none"
-
-
-def _state_labels(built: Any) -> list[str]:
-    """Such as 'done=false,x=0', or the state's number where the file has no variables."""
-    if not built.has_state_valuations():
-        return list(map(str, range(built.nr_states)))
-    valuations = built.state_valuations
-    variables = sorted(valuations.get_all_variables(), key=lambda variable: variable.name)
-    columns = [[f"{v.name}={str(value).lower()}" for value in valuations.get_values_states(v)] for v in variables]
-    return list(map(",".join, zip(*columns, strict=True)))
-
-
-def _targets(built: Any, target: str | None, name: str) -> set[int]:
-    labels = built.labeling.get_labels() - {_OVERLAP}
-    if target is not None and target not in labels:
-        raise InputError(f"{name} has no label {target!r}; choose a --target from {_listed(labels)}")
-    return set() if target is None else set(built.labeling.get_states(target))
-
-
-def _outcomes(built: Any, ends: set[int]) -> Iterator[tuple[int, str, int, int, str]]:
-    """Rows of state, action, choice, next state and probability."""
-    matrix = built.transition_matrix
-    for state in sorted(set(range(built.nr_states)) - ends):
-        for choice, action in _choices(built, matrix, state):
-            for entry in matrix.get_row(choice):
-                yield state, action, choice, entry.column, str(entry.value)
-
-
-def _choices(built: Any, matrix: Any, state: int) -> Iterator[tuple[int, str]]:
-    """A state's choices with their labels. A label that comes again is numbered: 'go', 'go#2'."""
-    count: Counter[str] = Counter()
-    for choice in range(matrix.get_row_group_start(state), matrix.get_row_group_end(state)):
-        labels = built.choice_labeling.get_labels_of_choice(choice) if built.has_choice_labeling() else ()
-        label = "+".join(sorted(labels)) or "[]"
-        count[label] += 1
-        yield choice, label if count[label] == 1 else f"{label}#{count[label]}"
-
-
-def _payments(built: Any, structure: str, state: Sequence[int], choice: Sequence[int], name: str) -> list[Fraction]:
-    """What each outcome pays: the reward of the state that it leaves, and that of its choice."""
-    if structure not in built.reward_models:
-        raise InputError(f"{name} has no reward structure {structure!r}; choose from {_listed(built.reward_models)}")
-    rewards = built.reward_models[structure]
-    mixed = built.labeling.contains_label(_OVERLAP) and not set(built.labeling.get_states(_OVERLAP)).isdisjoint(state)
-    if mixed and rewards.has_state_action_rewards:
-        raise InputError(
-            f"commands overlap in the DTMC {name}, and Storm averages their rewards, which changes the tail; "
-            "make their guards exclusive"
-        )
-    of_state = list(map(str, rewards.state_rewards)) if rewards.has_state_rewards else ["0"] * built.nr_states
-    of_choice = ["0"] * built.nr_choices
-    if rewards.has_state_action_rewards:
-        of_choice = list(map(str, rewards.state_action_rewards))
-    total = cache(lambda first, second: Fraction(first) + Fraction(second))
-    return [total(of_state[x], of_choice[c]) for x, c in zip(state, choice, strict=True)]
+def _run_storm(request: Request) -> Tables:
+    name = request.path.name
+    if importlib.util.find_spec("stormpy") is None:
+        raise InputError(f"reading {name} needs stormpy; run pip install 'refcvar[storm]'")
+    command = [sys.executable, "-P", "-c", f"from {storm_build.__name__} import main; main()"]
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))}
+    done = subprocess.run(command, input=pickle.dumps(request), capture_output=True, env=environment, check=False)
+    if done.returncode == -signal.SIGFPE:
+        raise InputError(f"{name} divides by zero, which Storm cannot do; guard the division, as in x=0 ? 1 : 2/x")
+    if done.returncode < 0:
+        cause = signal.Signals(-done.returncode).name
+        if cause == "SIGKILL":
+            raise TooLargeError(f"Storm was killed while building {name}, probably for lack of memory; make it smaller")
+        raise InputError(f"Storm crashed on {name} ({cause}); look for a malformed line or an undefined expression")
+    if done.returncode:
+        raise RuntimeError(f"the process that runs Storm failed:\n{done.stderr.decode(errors='replace')}")
+    answer = pickle.loads(done.stdout)
+    if isinstance(answer, InputError):
+        raise answer
+    return answer

@@ -8,7 +8,7 @@ import numpy as np
 
 from dp.arrays import Bools
 from dp.errors import InputError
-from dp.exact import whole
+from dp.exact import as_float, whole
 
 # An endless episode stops once the rest of it could add no more than this share of the largest possible total.
 CUT_OFF_TOLERANCE = 1e-4
@@ -90,7 +90,7 @@ class Episode:
         self.observation = simulator.reset(rng)
         self.steps, self.weight, self.cost, self.spent = 0, 1.0, 0.0, 0.0
         self.terminal = self.ended = self.over = False
-        self._limit = simulator.episode_limit
+        self._limit, self._discount = simulator.episode_limit, as_float(simulator.discount)
 
     def legal(self) -> Bools:
         legal = np.asarray(self.simulator.legal(), np.bool_)
@@ -104,12 +104,13 @@ class Episode:
         """Take a step, and return its cost and its constraint cost."""
         simulator = self.simulator
         self.observation, cost, constraint, ended, cut_off = Step(*simulator.step(action))
+        cost, constraint = as_float(cost), as_float(constraint)
         if not (math.isfinite(cost) and math.isfinite(constraint)):
             raise InputError(f"at step {self.steps} the simulator gave costs {cost} and {constraint}; keep them finite")
-        cost, constraint = simulator.objective_sign * float(cost), simulator.constraint_sign * float(constraint)
+        cost, constraint = simulator.objective_sign * cost, simulator.constraint_sign * constraint
         self.cost += self.weight * cost
         self.spent += self.weight * constraint
-        self.weight *= simulator.discount
+        self.weight *= self._discount
         self.steps += 1
         self.over = bool(ended or cut_off or self.steps == self._limit)
         self.terminal = bool(ended)

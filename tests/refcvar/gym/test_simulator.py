@@ -1,4 +1,5 @@
 import json
+import pickle
 
 import gymnasium
 import numpy as np
@@ -77,3 +78,56 @@ def test_the_command_estimates_where_there_is_no_table(name, algorithm, capsys, 
 def test_grading_on_an_environment_estimates():
     mean = refcvar.grade(Guess(), None, UNIFORM).mean
     assert mean.value == pytest.approx(0.5, abs=0.02)  # Four standard errors.
+
+
+class Fixed(gymnasium.Env):
+    """Its one step gives `result`, and its seed must fit 32 bits."""
+
+    observation_space, action_space = spaces.Discrete(2), spaces.Discrete(3)
+
+    def __init__(self, *result):
+        self.result = result
+
+    def reset(self, *, seed=None, options=None):
+        np.int32(seed)
+        return 0, {}
+
+    def step(self, action):
+        return self.result
+
+
+class Single(refcvar.Simulator):
+    actions, states, horizon = 3, 1, 1
+
+    def reset(self, rng):
+        return 0
+
+    def step(self, action):
+        return refcvar.Step(0, np.float32(-0.1), np.float32(0.7), True)
+
+
+@pytest.mark.parametrize(
+    "problem",
+    [
+        Fixed(1, np.float32(-0.1), True, False, {"cost": np.float32(0.7)}),
+        Fixed(1, np.float16(-0.1), np.array([0.7], np.float32), True, False, {}),
+        Single(),
+    ],
+)
+def test_a_short_float_means_the_decimal_that_it_prints_as(problem):
+    found = refcvar.estimate(problem, refcvar.Chance(threshold=0.7, bound=0.5), UNIFORM, episodes=50)
+    assert (found.mean.value, found.risk.value) == (pytest.approx(-0.1, rel=1e-12), 1)
+
+
+@pytest.mark.parametrize(
+    ("result", "message"), [((1, 0, True, {}), "gave 4 values"), ((1, 0, np.ones(2), True, False, {}), "one number")]
+)
+def test_a_step_of_another_shape_is_refused(result, message):
+    with pytest.raises(refcvar.InputError, match=message):
+        refcvar.estimate(Fixed(*result), None, UNIFORM, episodes=5)
+
+
+def test_an_agents_policy_can_be_pickled():
+    model = refcvar.load("two-arm")
+    policy = pickle.loads(pickle.dumps(refcvar.to_gym(model).policy(np.zeros_like)))
+    assert refcvar.evaluate(model, policy).mean == 2

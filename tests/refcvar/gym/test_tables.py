@@ -1,3 +1,4 @@
+import pickle
 from fractions import Fraction
 
 import gymnasium
@@ -88,7 +89,7 @@ def test_parameters_come_from_text_or_keywords():
 @pytest.mark.parametrize(
     ("name", "cause"),
     [
-        ("CliffWalking-v1", "--horizon"),
+        ("CliffWalking-v1", "`horizon=`"),
         (f"{TAXI}:fickle_passenger=true", "fickle"),
         ("CartPole-v1", "no transition table"),
         ("Pendulum-v1", "only Discrete"),
@@ -112,3 +113,39 @@ def test_a_false_start_distribution_is_refused():
     env.initial_state_distrib = [0.5, 0.5]
     with pytest.raises(refcvar.InputError, match="does not start"):
         refcvar.from_gym(env)
+
+
+@pytest.mark.parametrize(("word", "slippery"), [("no", False), ("Off", False), ("'False'", False), ("yes", True)])
+def test_a_flag_means_what_it_says(word, slippery):
+    meant = refcvar.load("gym:FrozenLake-v1", is_slippery=slippery).fingerprint
+    assert refcvar.load(f"gym:FrozenLake-v1:is_slippery={word}").fingerprint == meant
+    assert refcvar.load("gym:FrozenLake-v1", is_slippery=word.strip("'")).fingerprint == meant
+
+
+def test_other_text_is_no_flag():
+    with pytest.raises(refcvar.InputError, match="is_slippery is 'flase'"):
+        refcvar.load("gym:FrozenLake-v1:is_slippery=flase")
+
+
+class Widening(Tabled):
+    def step(self, action):
+        state, reward, *rest = super().step(action)
+        return state, float(reward), *rest
+
+
+@pytest.mark.parametrize("kind", [Tabled, Widening])
+def test_a_table_of_float32_means_its_decimals(kind):
+    env = kind()
+    env.P[5][-1] = [(np.float32(p), 6, np.float32(p), False) for p in (0.3, 0.7)]
+    rows = [(o.probability, o.objective) for o in refcvar.from_gym(env).outcomes()]
+    assert rows[:2] == [(Fraction(3, 10),) * 2, (Fraction(7, 10),) * 2]
+
+
+def test_a_refusal_can_be_pickled():
+    with pytest.raises(refcvar.InputError) as refusal:
+        refcvar.load("gym:CartPole-v1")
+    copy = pickle.loads(pickle.dumps(refusal.value))
+    assert (str(copy), copy.cause) == (
+        str(refusal.value),
+        "gym:CartPole-v1 has no transition table P over Discrete observations",
+    )

@@ -85,3 +85,38 @@ def test_sparse_arrays_too_large_to_be_dense_load():
 def test_a_mistake_is_named(transitions, values, options, message):
     with pytest.raises(InputError, match=message):
         from_arrays(transitions, values, horizon=2, **options)
+
+
+@pytest.mark.parametrize("actions", [2, 3])
+def test_a_tuple_of_vectors_has_one_for_each_action(actions):
+    paid = R[:, :actions]
+    model = from_arrays(tuple(P[:actions]), tuple(paid.T), constraint_cost=tuple(2 * paid.T), horizon=1, **TOOLBOX)
+    assert all((o.objective, o.constraint / 2) == (paid[o.state, o.action],) * 2 for o in model.outcomes())
+
+
+def test_a_list_of_vectors_that_fits_both_ways_is_refused():
+    with pytest.raises(InputError, match="one for each state or one for each action"):
+        from_arrays(P, list(R), horizon=1, **TOOLBOX)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_matrix])
+def test_constraint_costs_keep_their_pairs_when_quantecon_sorts_them(form):
+    markov = pytest.importorskip("quantecon.markov")
+    order = np.array([4, 0, 7, 2, 8, 1, 3, 6, 5])
+    ddp = markov.DiscreteDP(R.ravel()[order], form(Q.reshape(9, 3)[order]), 0.9, STATE[order], ACTION[order])
+    with pytest.raises(InputError, match="sorts its pairs"):
+        from_arrays(ddp, constraint_cost=order)
+    with pytest.raises(InputError, match="not the DiscreteDP's pairs"):
+        from_arrays(ddp, constraint_cost=order, state_indices=STATE, action_indices=ACTION + 1)
+    model = from_arrays(ddp, constraint_cost=order, state_indices=STATE[order], action_indices=ACTION[order])
+    for o in model.outcomes():
+        assert (o.objective, o.constraint) == (R[o.state, o.action], 3 * o.state + o.action)
+        assert float(o.probability) == pytest.approx(Q[o.state, o.action, o.next_state])
+
+
+@pytest.mark.parametrize("form", [sparse.csr_matrix, sparse.csc_array, sparse.coo_array])
+def test_an_entry_stored_in_parts_counts_once(form):
+    stored = form(sparse.csr_matrix(([0.25, 0.5, 0.25, 1], [0, 1, 0, 1], [0, 3, 4]), shape=(2, 2)))
+    model = from_arrays([stored], [1, 0], horizon=2, **TOOLBOX)
+    assert [outcome.probability for outcome in model.outcomes()] == [0.5, 0.5]
+    assert stored.nnz == 4

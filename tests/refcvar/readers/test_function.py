@@ -1,5 +1,6 @@
 """Exploring a transition function."""
 
+import pickle
 from itertools import count
 
 import pytest
@@ -43,3 +44,18 @@ def test_an_endless_function_is_refused(function):
 def test_a_mistake_is_named(outcomes, message):
     with pytest.raises(InputError, match=message):
         from_function(lambda state: outcomes, 0)
+
+
+def test_a_state_at_the_horizon_is_an_end_only_if_the_function_says_so():
+    table = {0: [("go", after, 0.25, 1) for after in range(1, 5)], 1: [], 2: [("stay", 2, 1, 0)], 3: [("go", 1, 1, 1)]}
+    model = from_function(table.__getitem__, 0, horizon=1)
+    assert model.true_ends.tolist() == [False, True, True, False, False]
+
+
+def test_a_cut_off_model_is_still_one_after_pickling():
+    model = from_function(walk, 0, horizon=3)
+    assert model.state_index(1.0) == 1
+    copy = pickle.loads(pickle.dumps(model))
+    assert (copy.fingerprint, solve(copy).mean) == (model.fingerprint, pytest.approx(3))
+    with pytest.raises(InputError, match="explore it again"):
+        copy.with_options(horizon=4)

@@ -1,5 +1,6 @@
 """The model CSV: what each spelling means, and what each mistake is told."""
 
+import re
 from fractions import Fraction
 
 import pytest
@@ -140,7 +141,7 @@ def test_a_file_past_the_size_limit_is_refused(read, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("state", "typed"), [("low", "Low"), ("bay 1", "bay1"), ("1", "1.0"), ("on", "on."), ("é", "e\u0301")]
+    ("state", "typed"), [("low", "Low"), ("bay 1", "bay1"), ("1", "01"), ("on", "on."), ("é", "e\u0301")]
 )
 def test_a_next_state_that_is_nearly_a_state_is_refused(read, state, typed):
     with pytest.raises(InputError, match=f"row 2: next_state '{typed}' has no rows but looks like the state '{state}'"):
@@ -161,3 +162,40 @@ def test_one_row_of_a_long_column_can_decide_its_unit(read, odd_one, unit):
     costs = [1, odd_one, *range(5000)]
     counted = read(HEADER + "".join(f"s,{n},end,1,{cost}\n" for n, cost in enumerate(costs))).cost.units
     assert (counted and counted.unit) == unit
+
+
+@pytest.mark.parametrize(
+    ("objective", "heading", "meant"),
+    [
+        *(("cost", heading, "constraint_cost") for heading in ("Constraint costs", "contraint_cost", "constraint")),
+        *(("reward", heading, "cost") for heading in ("costs", "cots", "cst", "Cost (EUR)")),
+        *(("cost", heading, "reward") for heading in ("rewards", "rewrad", "reword")),
+    ],
+)
+def test_a_heading_that_is_nearly_a_missing_one_is_refused(read, objective, heading, meant):
+    with pytest.raises(InputError, match=re.escape(f"no column {meant}, but has '{heading}'")):
+        read(f"state,action,next_state,probability,{objective},{heading}\ns,a,end,1,1,2\n")
+
+
+def test_a_mistyped_required_heading_is_named(read):
+    with pytest.raises(InputError, match="no column probability, but has 'probabilty'"):
+        read(PLAIN.replace("probability", "probabilty"))
+
+
+@pytest.mark.parametrize(
+    "heading", ["fuel_cost", "cost2", "lost", "host", "const", "count", "contract_cost", "constraint_note", "rewards"]
+)
+def test_another_column_is_only_listed(read, heading):
+    model = read(f",state,action,next_state,probability,reward,{heading}\n1,s,a,end,1,1,2\n")
+    assert model.unused_columns == (heading,)
+    assert model.describe().endswith(f"; unused columns '{heading}'")
+
+
+def test_a_cost_that_plays_no_part_is_listed(read):
+    assert read(HEADER.replace("cost", "reward,Cost,constraint_cost") + "s,a,t,1,1,2,3\n").unused_columns == ("Cost",)
+
+
+def test_states_that_cannot_be_reached_are_listed(read):
+    text = HEADER + "s,a,end,1,1\nt,a,u,1,1\n"
+    assert read(text).unreachable_states == ("t", "u")
+    assert read(text, start="t").describe().endswith("; cannot reach 's', 'end'")

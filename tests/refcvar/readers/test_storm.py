@@ -32,6 +32,14 @@ module chain
 endmodule
 rewards [go] true : 1; endrewards
 """
+CRASH = """mdp
+module drive
+  s : [0..2];
+  [] s=0 -> 0.9:(s'=1) + 0.1:(s'=2);
+endmodule
+label "done" = s=1;
+rewards [] true : 2; s=1 : 7; s=2 : 100; endrewards
+"""
 OPTIONS = {"cost": "time", "target": "done", "constants": {"N": 4}}
 
 
@@ -47,8 +55,10 @@ def write(tmp_path):
 @pytest.mark.parametrize("as_drn", [False, True])
 @pytest.mark.parametrize(("kind", "best"), [("cost", "min"), ("reward", "max")])
 def test_values_agree_with_storm(write, as_drn, kind, best):
+    # Storm pays a deadlock nothing, so it is given the loop that PRISM adds.
+    looped = write(JOB.replace("endmodule", "[] x=N -> true; endmodule"))
+    program = stormpy.instantiate_constants(stormpy.parse_prism_program(looped), "N=4")[0]
     path, constants = write(JOB), {"constants": "N=4"}
-    program = stormpy.instantiate_constants(stormpy.parse_prism_program(path), "N=4")[0]
     built = stormpy.build_model[stormpy.Rational](program, options=stormpy.BuilderOptions(build_full=True))
     if as_drn:
         path, constants = path.with_suffix(".drn"), {}
@@ -69,6 +79,23 @@ def test_labels_and_exact_numbers_are_kept(write):
     assert paid == {(Fraction(7, 10) + Fraction(1, 3), 5)}
 
 
+@pytest.mark.parametrize("kind", ["mdp", "dtmc"])
+def test_a_deadlock_pays_its_state_reward_and_no_action_reward(write, kind):
+    path = write(CRASH.replace("mdp", kind))
+    assert solve(load(path, cost="", target="done", horizon=4)).mean == pytest.approx(2 + 0.1 * 3 * 100)
+    assert solve(load(path, cost="", horizon=4)).mean == pytest.approx(2 + 0.1 * 3 * 100 + 0.9 * 3 * 7)
+
+
+def test_a_dead_end_is_not_an_arrival(write):
+    model = load(write(CRASH.replace("s=2 : 100;", "")), cost="", target="done", horizon=4)
+    assert "ends in 's=1'," in model.describe()
+    assert (model.ends.sum(), model.true_ends.sum()) == (2, 1)
+
+
+def test_a_guarded_division_is_read(write):
+    assert solve(load(write(CHAIN.replace("true : 1", "true : x=0 ? 1 : 2/x")), cost="", horizon=2)).mean == 1.5
+
+
 def test_json_output_holds_nothing_from_storm(write, capfd):
     assert main(["solve", str(write(CHAIN)), "--cost", "", "--horizon", "3", "--json"]) == 0
     assert json.loads(capfd.readouterr().out)["mean"] == 1 + 1 / 2 + 1 / 4
@@ -77,13 +104,16 @@ def test_json_output_holds_nothing_from_storm(write, capfd):
 @pytest.mark.parametrize(
     ("text", "options", "message"),
     [
-        (JOB, {"constants": "N=4"}, r"--cost NAME .* \('energy', 'time'\)"),
+        (JOB, {"constants": "N=4"}, r"`cost=` .* \('energy', 'time'\)"),
         (JOB, OPTIONS | {"cost": "money"}, "no reward structure 'money'; choose from 'energy', 'time'"),
         (JOB, OPTIONS | {"target": "over"}, "no label 'over'.*'done'"),
-        (JOB, {"cost": "time"}, "give --constants N="),
+        (JOB, {"cost": "time"}, "give `constants=` as N="),
         (JOB, OPTIONS | {"constants": "M=1"}, "Storm cannot read.*M"),
         (JOB, OPTIONS | {"size": 1}, "no option 'size'"),
         (JOB.replace("min(N,x+2)", "x+2"), OPTIONS, "Storm cannot read.*bounds"),
+        (CHAIN.replace("true : 1", "true : 1/x"), {"cost": ""}, "divides by zero"),
+        (CHAIN.replace("0.5:", "1/x:"), {"cost": ""}, "divides by zero"),
+        (CRASH.replace("s=2 : 100;", ""), {"cost": "", "target": "done"}, "'s=2' never reaches the target"),
         ("mdp module", {}, "Storm cannot read"),
         (CHAIN.replace("dtmc", "ctmc"), {"cost": ""}, "model type CTMC"),
         (CHAIN.replace("endmodule", "[] x=0 -> (x'=1); endmodule"), {"cost": ""}, "averages their rewards"),
