@@ -16,7 +16,7 @@ from dp.exact import LARGEST, Column, Number, simple_fraction
 from dp.labels import check_print_apart, value_text
 from dp.law import SUM_TOLERANCE
 from dp.model import Model, Start, Transitions
-from dp.spelling import mistyped_ends
+from dp.spelling import mistyped_ends, mistyped_sources
 
 Numbers = Column | Iterable[Number]
 _ROUNDING = 1e-15  # The most that a few subtractions from 1 leave behind.
@@ -65,7 +65,7 @@ def from_table(
     error: Callable[[int, str], InputError] = lambda row, message: InputError(message),
     **options: Any,
 ) -> Model:
-    """A finished model from rows that a user labelled. Equal labels become one, and a mistyped end is refused.
+    """A finished model from rows that a user labelled. Equal labels become one, and a mistyped state is refused.
 
     `error` says where a row is, and `options` are those of `Model.with_options`.
     """
@@ -83,6 +83,12 @@ def from_table(
             int((codes[2] == end).argmax()),
             f"next_state {str(states[end])!r} has no rows but looks like the state {str(states[meant])!r}; "
             "spell them alike, or if it is meant to end the episode, give it a row that stays put at no cost",
+        )
+    for stray, meant in mistyped_sources(model):
+        raise error(
+            int((codes[0] == stray).argmax()),
+            f"nothing leads to the state {str(states[stray])!r}, which looks like {str(states[meant])!r}; "
+            "spell them alike, or if it is another state, give it a name that is less alike",
         )
     return dataclasses.replace(model, unexplored=tuple(beyond.tolist())) if len(beyond) else model
 

@@ -1,6 +1,7 @@
 """When two labels are one: 100000 and 1e+05, a NumPy scalar and its number, a date and its midnight."""
 
 import re
+import unicodedata
 from collections.abc import Hashable, Sequence
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
@@ -35,7 +36,7 @@ def value_text(label: Any) -> str:
     if _NUMBER.fullmatch(text) or isinstance(label, Decimal):
         digits = format(Decimal(text) or Decimal(0), "f")
         return digits.rstrip("0").removesuffix(".") if "." in digits else digits
-    return _moment_text(text) if _MOMENT.fullmatch(text) else text
+    return _moment_text(text) if _MOMENT.fullmatch(text) else unicodedata.normalize("NFC", text)
 
 
 def _part_text(part: Any) -> str:

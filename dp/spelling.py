@@ -1,7 +1,7 @@
 """Telling a slip of the pen from a name that was meant.
 
-A mistyped next state has no rows, so it would end the episode for free. Names that differ in a number or in a short
-tag (s1 and s11, room_a and room_b) are never slips.
+A mistyped next state has no rows, so it would end the episode for free, and a mistyped state loses its actions.
+Names that differ in a number or in a short tag (s1 and s11, room_a and room_b) are never slips.
 """
 
 import re
@@ -30,8 +30,20 @@ def mistyped_ends(model: Model, unlisted: Bools) -> list[tuple[int, int]]:
     ends, others = np.flatnonzero(unlisted & (entries > 0)), np.flatnonzero(~model.ends)
     if not len(ends) or all(type(label) is int for label in model.states):
         return []
-    names = [str(label).replace("\n", " ") for label in model.states]
+    names = _names(model)
     return _respelled(names, ends, others) or _mistyped(names, ends, others, _entries(model))
+
+
+def mistyped_sources(model: Model) -> list[tuple[int, int]]:
+    """States that nothing leads to, each with a state of nearly its name that lacks all of its actions."""
+    entries = _entries(model)
+    strays, others = np.flatnonzero(~model.ends & (entries == 0)), np.flatnonzero(~model.ends & (entries > 0))
+    slips = _mistyped(_names(model), strays, others, entries) if len(strays) else []
+    return [(stray, state) for stray, state in slips if not (model.legal[stray] & model.legal[state]).any()]
+
+
+def _names(model: Model) -> list[str]:
+    return [str(label).replace("\n", " ") for label in model.states]
 
 
 def _entries(model: Model) -> Ints:
@@ -92,20 +104,20 @@ def _respelled(names: Sequence[str], ends: Ints, others: Ints) -> list[tuple[int
     return []
 
 
-def _mistyped(names: Sequence[str], ends: Ints, others: Ints, entries: Ints) -> list[tuple[int, int]]:
-    """Ends that are another state but for one word, which no state with rows uses."""
+def _mistyped(names: Sequence[str], suspects: Ints, others: Ints, entries: Ints) -> list[tuple[int, int]]:
+    """Suspects that are one of the others but for one word, which none of the others uses."""
     states = {names[state].casefold(): state for state in others.tolist()}
-    known, unknown = _words(names, others), _words(names, ends)
+    known, unknown = _words(names, others), _words(names, suspects)
     if len(known) + len(unknown) > _MOST_WORDS:
         return []
     meant = {typed: words for typed, words in _near_words(unknown - known, known) if words}
     slips = {}
-    for end in ends.tolist() if meant else ():
-        for found in _WORD.finditer(name := names[end]):
+    for suspect in suspects.tolist() if meant else ():
+        for found in _WORD.finditer(name := names[suspect]):
             for word in meant.get(typed := found[0].casefold(), ()):
                 state = states.get(f"{name[: found.start()]}{word}{name[found.end() :]}".casefold())
-                if state is not None and _is_mistyped(typed, word, entries[end], entries[state]):
-                    slips[typed] = end, state
+                if state is not None and _is_mistyped(typed, word, entries[suspect], entries[state]):
+                    slips[typed] = suspect, state
     return list(slips.values()) if len(slips) <= _MOST_SLIPS else []
 
 

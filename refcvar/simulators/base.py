@@ -79,6 +79,12 @@ def checked_simulator(simulator: object) -> Simulator:
         whole(simulator.horizon, "the simulator's horizon")
     if not 0 < simulator.discount <= 1:
         raise InputError(f"the simulator's discount is {simulator.discount}; give a number above 0 and at most 1")
+    # These must read a float32 as the steps do, or a cost of 0.7 would lie outside its own bound.
+    if isinstance(simulator.discount, np.float32):
+        simulator.discount = as_float(simulator.discount)
+    bounds = simulator.constraint_bounds
+    if bounds is not None and any(isinstance(end, np.float32) for end in bounds):
+        simulator.constraint_bounds = as_float(bounds[0]), as_float(bounds[1])
     return simulator
 
 
@@ -90,7 +96,7 @@ class Episode:
         self.observation = simulator.reset(rng)
         self.steps, self.weight, self.cost, self.spent = 0, 1.0, 0.0, 0.0
         self.terminal = self.ended = self.over = False
-        self._limit, self._discount = simulator.episode_limit, as_float(simulator.discount)
+        self._limit = simulator.episode_limit
 
     def legal(self) -> Bools:
         legal = np.asarray(self.simulator.legal(), np.bool_)
@@ -110,7 +116,7 @@ class Episode:
         cost, constraint = simulator.objective_sign * cost, simulator.constraint_sign * constraint
         self.cost += self.weight * cost
         self.spent += self.weight * constraint
-        self.weight *= self._discount
+        self.weight *= simulator.discount
         self.steps += 1
         self.over = bool(ended or cut_off or self.steps == self._limit)
         self.terminal = bool(ended)

@@ -98,6 +98,7 @@ class Fixed(gymnasium.Env):
 
 class Single(refcvar.Simulator):
     actions, states, horizon = 3, 1, 1
+    constraint_bounds = 0, np.float32(0.7)
 
     def reset(self, rng):
         return 0

@@ -15,6 +15,7 @@ EQUAL = [
     ("100000", "1e+05"),
     ("1", "1.0"),
     ("0.00001", "1E-05"),
+    ("é", "e\u0301"),
     (0, -0.0),
     (0.1, np.float32(0.1)),
     ((1, "a"), (np.int64(1), np.str_("a"))),
@@ -124,6 +125,30 @@ def test_a_tree_of_codes_loads(letters):
         (f"<{past}>", "go", f"<{past}{new}>", Fraction(1, len(letters)), 1) for past in histories for new in letters
     ]
     assert from_outcomes(rows).longest_episode == 4
+
+
+def test_a_slip_that_would_hide_an_action_is_refused():
+    with pytest.raises(InputError, match="nothing leads to the state 'runing', which looks like 'running'"):
+        from_outcomes([("running", "push", "end", 1, 5), ("runing", "stop", "end", 1, 1)])
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "action"), [("left", "lift", "stop"), ("a", "A", "stop"), ("waiting", "wanting", "go")]
+)
+def test_another_start_is_only_listed(one, other, action):
+    assert from_outcomes([(one, "go", "end", 1, 5), (other, action, "end", 1, 1)]).unreachable_states == (other,)
+
+
+def test_objects_that_print_alike_are_not_merged():
+    class Job:
+        def __str__(self):
+            return "job"
+
+    first, second = Job(), Job()
+    assert from_outcomes(path((first,), (second,))).longest_episode == 1
+    for states in ((first, second), (1, "1")):
+        with pytest.raises(InputError, match="print alike"):
+            from_outcomes(path(*states))
 
 
 def test_a_function_is_checked_too_but_not_at_its_horizon():

@@ -141,7 +141,7 @@ def test_a_file_past_the_size_limit_is_refused(read, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("state", "typed"), [("low", "Low"), ("bay 1", "bay1"), ("1", "01"), ("on", "on."), ("é", "e\u0301")]
+    ("state", "typed"), [("low", "Low"), ("bay 1", "bay1"), ("1", "01"), ("on", "on."), ("é", "e")]
 )
 def test_a_next_state_that_is_nearly_a_state_is_refused(read, state, typed):
     with pytest.raises(InputError, match=f"row 2: next_state '{typed}' has no rows but looks like the state '{state}'"):
