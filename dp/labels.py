@@ -17,26 +17,38 @@ from dp.exact import as_text
 # '01' and '1.10' are left out, since codes and section numbers are written so.
 _NUMBER = re.compile(r"[-+]?(0|[1-9][0-9]*)((\.[0-9]*)?[eE][-+]?[0-9]{1,3}|\.0+|\.[0-9]*[1-9])?")
 _MOMENT = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d(:\d\d(:\d\d(\.\d{1,6}0*)?)?)?(Z|[-+]\d\d:?\d\d)?)?")
+_WHOLE_NUMBERS = re.compile(r"\([-0-9, ]*\)")
 _NUMPY_SCALAR = re.compile(r"np\.(?:\w+\(([^()]*)\)|(True|False)_)")
 _ENTRY = re.compile(r"(?<=[(\[ ,])[-+]?[0-9]+[.eE][-+.eE0-9]+(?=[,)\]])")
 
 
 def value_text(label: Any) -> str:
     """Text that labels of equal value share, however they print."""
+    if isinstance(label, str | int):  # First, since nearly every label is one.
+        return _written_value(str(label))
     if isinstance(label, tuple):
         parts = list(map(_part_text, label))
         return f"({', '.join(parts)}{',' * (len(parts) == 1)})"
     if isinstance(label, timedelta | np.timedelta64):
         return _duration_text(label)
-    text = as_text(label) if isinstance(label, Fraction) else str(label)
-    if text.isdigit():
+    if isinstance(label, Decimal):
+        return _decimal_text(label)
+    return _written_value(as_text(label) if isinstance(label, Fraction) else str(label))
+
+
+def _written_value(text: str) -> str:
+    if text.isdigit() or _WHOLE_NUMBERS.fullmatch(text):
         return text
     if text.startswith(("(", "[")):
         return _ENTRY.sub(lambda entry: value_text(entry[0]), _NUMPY_SCALAR.sub(r"\1\2", text))
-    if _NUMBER.fullmatch(text) or isinstance(label, Decimal):
-        digits = format(Decimal(text) or Decimal(0), "f")
-        return digits.rstrip("0").removesuffix(".") if "." in digits else digits
+    if _NUMBER.fullmatch(text):
+        return _decimal_text(Decimal(text))
     return _moment_text(text) if _MOMENT.fullmatch(text) else unicodedata.normalize("NFC", text)
+
+
+def _decimal_text(number: Decimal) -> str:
+    digits = format(number or Decimal(0), "f")
+    return digits.rstrip("0").removesuffix(".") if "." in digits else digits
 
 
 def _part_text(part: Any) -> str:

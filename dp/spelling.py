@@ -28,9 +28,9 @@ def mistyped_ends(model: Model, unlisted: Bools) -> list[tuple[int, int]]:
     """End states that are nearly the name of another state, each with that state. The `unlisted` had no rows."""
     entries = np.bincount(model.transitions.next_state, minlength=len(model.states))
     ends, others = np.flatnonzero(unlisted & (entries > 0)), np.flatnonzero(~model.ends)
-    if not len(ends) or all(type(label) is int for label in model.states):
-        return []
-    names = _names(model)
+    names = _names(model) if len(ends) else []
+    if all(name.isdigit() and (name[0] != "0" or name == "0") and name.isascii() for name in names):
+        return []  # Numbered states have no spelling.
     return _respelled(names, ends, others) or _mistyped(names, ends, others, _entries(model))
 
 
@@ -106,13 +106,15 @@ def _respelled(names: Sequence[str], ends: Ints, others: Ints) -> list[tuple[int
 
 def _mistyped(names: Sequence[str], suspects: Ints, others: Ints, entries: Ints) -> list[tuple[int, int]]:
     """Suspects that are one of the others but for one word, which none of the others uses."""
-    states = {names[state].casefold(): state for state in others.tolist()}
     known, unknown = _words(names, others), _words(names, suspects)
     if len(known) + len(unknown) > _MOST_WORDS:
         return []
     meant = {typed: words for typed, words in _near_words(unknown - known, known) if words}
+    if not meant:
+        return []
+    states = {names[state].casefold(): state for state in others.tolist()}
     slips = {}
-    for suspect in suspects.tolist() if meant else ():
+    for suspect in suspects.tolist():
         for found in _WORD.finditer(name := names[suspect]):
             for word in meant.get(typed := found[0].casefold(), ()):
                 state = states.get(f"{name[: found.start()]}{word}{name[found.end() :]}".casefold())
