@@ -29,7 +29,7 @@ def dense_step(
     unit, base, stride, units = counted.strides if counted else (Fraction(1), 0, 1, np.zeros(len(t.cost), np.int64))
     unit *= model.constraint_sign
     levels = here.levels.times(1 / unit)
-    spent = ((levels.numerators // levels.denominator).astype(np.int64) - step * base) // stride
+    spent = (levels.whole() - step * base) // stride
     spent = spent[here.level]
     row = np.full(len(t.cost), len(model.states)) if step + 1 == model.horizon else model.next_state_or_end
     low, first, edges = _hulls(model.state_first_outcome, row, units, here.state, spent, limit)

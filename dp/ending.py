@@ -1,5 +1,7 @@
 """The chance that an episode reaches an end state, and is not cut by the horizon or left going for ever."""
 
+from collections import deque
+
 import numpy as np
 
 from dp.answer import Bracket
@@ -14,28 +16,26 @@ from dp.unroll import MAX_TRANSITIONS
 
 def end_probability(model: Model, policy: Policy, *, limit: int = MAX_TRANSITIONS) -> Bracket | None:
     """None if the model has no end state. The two ends differ only for an endless policy that reads the step."""
-    if not model.ends.any():
+    if not model.true_ends.any():
         return None
-    if not (model.clocked or model.endless):
+    if model.always_ends:
         return 1.0, 1.0
     policy = fitted(policy, model)
     if isinstance(policy, RoundedPolicy) and policy.choices.lattice.model is model:
-        last = (
-            _from_each_state(model, policy.afterwards, model.successors_first[0]) if policy.afterwards else model.ends
-        )
-        return (policy.choices.expectation(last.astype(float)),) * 2
+        rest = policy.afterwards
+        last = _from_each_state(model, rest, model.successors_first[0]) if rest else model.true_ends.astype(float)
+        return (min(policy.choices.expectation(last), 1.0),) * 2
     if model.endless and not (policy.reads_step or policy.reads_spent or isinstance(policy, MemoryPolicy)):
         chance = model.start_probabilities @ _from_each_state(model, policy, model.start_states)[model.start_states]
         return (min(float(chance), 1.0),) * 2
     cut = model.with_options(horizon=steps_until(model, 1e-16)) if model.endless else model
     walk = Walk(cut, policy, spend=policy.reads_spent, limit=limit)
-    for last_visit in walk:  # noqa: B007
-        pass
+    (last_visit,) = deque(walk, maxlen=1)
     low = walk.end_probability or 0.0
     if not model.endless or last_visit.step + 1 != cut.horizon:
         return low, low
     t = model.transitions
-    may_end = _can_reach(np.repeat(model.pair_state, np.diff(t.first_outcome)), t.next_state, model.ends)
+    may_end = _can_reach(np.repeat(model.pair_state, np.diff(t.first_outcome)), t.next_state, model.true_ends)
     return low, min(low + float(last_visit.mass @ may_end[last_visit.situations.state]), 1.0)
 
 
@@ -49,7 +49,7 @@ def _from_each_state(model: Model, policy: Policy, starts: Ints) -> Floats:
     choice, outcome = expand(t.first_outcome, pair)
     p = probabilities[node, t.action[pair]][choice] * t.probability[outcome]
     source, target, p = state[node[choice]][p > 0], t.next_state[outcome][p > 0], p[p > 0]
-    stuck = ~_can_reach(source, target, model.ends)
+    stuck = ~_can_reach(source, target, model.true_ends)
     sure = ~_can_reach(source, target, stuck)
     chance, between = sure.astype(float), np.flatnonzero(~sure & ~stuck)
     if len(between):

@@ -1,4 +1,10 @@
-"""Errors whose message is meant for the user: one line with the cause and the remedy."""
+"""Errors whose message is meant for the user: one line with the cause and the remedy.
+
+A remedy names an option by its Python keyword, as in `max_size=`.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 
 class InputError(ValueError):
@@ -7,3 +13,14 @@ class InputError(ValueError):
 
 class TooLargeError(InputError):
     """The job is past a size limit."""
+
+
+@contextmanager
+def limited_by(option: str) -> Iterator[None]:
+    """Only the caller that sets a limit knows whether its user can raise it."""
+    try:
+        yield
+    except TooLargeError as error:
+        if f"`{option}=`" in str(error):
+            raise
+        raise TooLargeError(f"{error}, or raise `{option}=`") from None

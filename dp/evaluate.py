@@ -76,27 +76,26 @@ class Walk:
 
     def __init__(self, model: Model, policy: Policy, *, spend: bool = True, limit: int = MAX_TRANSITIONS) -> None:
         if model.endless:
-            raise InputError("an endless model has no exact law; give a --horizon")
+            raise InputError("an endless model has no exact law; give it a `horizon=`")
         self.model, self.policy, self.spend, self.limit = model, fitted(policy, model), spend, limit
-        self._arrived = float(model.start_probabilities @ model.ends[model.start_states])
+        self._arrived = float(model.start_probabilities @ model.true_ends[model.start_states])
         self._totals: list[Multiples] = []
         self._ended: list[Moments] = []
 
     @property
     def end_probability(self) -> float | None:
         """Once the walk is over."""
-        if not self.model.ends.any():
+        if not self.model.true_ends.any():
             return None
-        return min(self._arrived, 1.0) if self.model.clocked else 1.0
+        return 1.0 if self.model.always_ends else min(self._arrived, 1.0)
 
     @cached_property
     def _ending(self) -> Floats:
         """`[state, action]`: the chance that the episode ends next."""
         model, t = self.model, self.model.transitions
         table = np.zeros(model.legal.shape)
-        table[model.pair_state, t.action] = np.add.reduceat(
-            t.probability * model.ends[t.next_state], t.first_outcome[:-1]
-        )
+        ending = t.probability * model.true_ends[t.next_state]
+        table[model.pair_state, t.action] = np.add.reduceat(ending, t.first_outcome[:-1])
         return table
 
     def to_the_end(self) -> tuple[Multiples, Moments]:
@@ -106,7 +105,7 @@ class Walk:
 
     def __iter__(self) -> Iterator[Visit]:
         model, policy, t = self.model, self.policy, self.model.transitions
-        zeros, may_be_cut = np.zeros(len(model.start)), model.clocked and model.ends.any()
+        zeros, may_be_cut = np.zeros(len(model.start)), model.true_ends.any() and not model.always_ends
         memory = zeros + policy.first_memory if isinstance(policy, MemoryPolicy) else None
         here, moments, memory = self._arrive(
             first_arrivals(model), Moments(model.start_probabilities, zeros, zeros), memory

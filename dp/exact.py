@@ -130,6 +130,11 @@ class Multiples:
         values, index = np.unique(self.numerators, return_inverse=True)
         return Multiples(values, self.denominator), index
 
+    def whole(self) -> Ints:
+        """The values, which are integers that fit."""
+        numerators = self.numerators if self.denominator < 2**62 else self.numerators.astype(object)
+        return (numerators // self.denominator).astype(np.int64)
+
     def fraction(self, index: int) -> Fraction:
         return Fraction(int(self.numerators[index]), self.denominator)
 

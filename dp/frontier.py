@@ -20,6 +20,7 @@ from dp.goals import BestCVaR, Chance, CVaR, Goal, Neutral
 from dp.law import TIE
 from dp.limits import MAX_SIZE, Limits
 from dp.model import Model
+from dp.progress import Tell, progress_line
 from dp.solution import Solution, Status
 from dp.solve import TOLERANCE, checked_goal, exact_spaces, solve
 
@@ -84,7 +85,7 @@ def frontier(
     threshold: Number | None = None,
     tolerance: Number = TOLERANCE,
     max_size: Number = MAX_SIZE,
-    progress: Callable[[str], None] | None = None,
+    progress: Tell | bool | None = None,
 ) -> Frontier:
     """The optimum at `bounds`, or at evenly spaced `points` from the least feasible bound to the slack one.
 
@@ -95,17 +96,22 @@ def frontier(
     request = _Request(model, family, marked, *_checked_grid(family, points, bounds))
     if not 0 <= exact(tolerance, "tolerance") < 1:
         raise InputError(f"tolerance is {tolerance}; give a relative width from 0 up to 1, such as 0.001")
-    limits = Limits(whole(max_size, "max_size"), progress)
+    with progress_line("Tracing", progress) as tell:
+        return _traced(request, float(exact(tolerance)), Limits(whole(max_size, "max_size"), tell))
+
+
+def _traced(request: "_Request", tolerance: float, limits: Limits) -> Frontier:
+    model, family = request.model, request.goal
 
     def solved(goal: Goal) -> Solution:
         limits.tell(goal.describe(model.constraint_sign))
-        return solve(model, goal, tolerance=tolerance, max_size=max_size, progress=progress)
+        return solve(model, goal, tolerance=tolerance, max_size=limits.max_size, progress=limits.progress)
 
     with contextlib.suppress(TooLargeError):
         for space in () if model.endless else exact_spaces(model, limits):
             with contextlib.suppress(TooLargeError):
                 return _exact_frontier(request, ExactCurve(space, Target.of(model, family), limits), solved)
-    return _solved_frontier(request, solved, float(exact(tolerance)), limits)
+    return _solved_frontier(request, solved, tolerance, limits)
 
 
 class _Request(NamedTuple):
@@ -126,7 +132,7 @@ def _family(
     if threshold is not None:
         return Chance(threshold=threshold, bound=1), False
     if isinstance(goal, Neutral):
-        raise InputError("a frontier needs a risk; give a --confidence for a CVaR, or a --threshold for a chance")
+        raise InputError("a frontier needs a risk; give `confidence=` for a CVaR, or `threshold=` for a chance")
     return (CVaR(confidence=goal.confidence, bound=0), False) if isinstance(goal, BestCVaR) else (goal, True)
 
 

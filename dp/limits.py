@@ -1,9 +1,9 @@
 """How large a solve may be, and whom it tells of its progress."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 from dp.errors import TooLargeError
+from dp.progress import Tell
 
 MAX_SIZE = 300_000_000
 
@@ -16,7 +16,7 @@ class Limits:
     """
 
     max_size: int = MAX_SIZE
-    progress: Callable[[str], None] | None = None
+    progress: Tell | None = None
 
     @property
     def unrolled_transitions(self) -> int:
@@ -25,8 +25,8 @@ class Limits:
     def check(self, size: float, what: str) -> None:
         if size > self.max_size:
             raise TooLargeError(
-                f"{what} has size {size:.3g}, past the limit of {self.max_size:.3g}; shorten the --horizon, "
-                "lower the --discount, round the costs to a coarser unit, or raise --max-size"
+                f"{what} has size {size:.3g}, past the limit of {self.max_size:.3g}; "
+                "give the model a shorter `horizon=`, a lower `discount=` or coarser costs"
             )
 
     def tell(self, message: str) -> None:

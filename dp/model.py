@@ -208,6 +208,11 @@ class Model:
         """Whether the horizon can cut an episode short, so that the best action can depend on the step."""
         return self.horizon is not None and not 0 <= self.successors_first[1] <= self.horizon
 
+    @property
+    def always_ends(self) -> bool:
+        """Whether every episode reaches one of the `true_ends`, whatever the policy."""
+        return not (self.clocked or self.endless or self.unexplored or self.dead_ends)
+
     def outcomes(self) -> Iterator[Outcome]:
         """Every outcome exactly, with the probabilities of each pair normalised."""
         t = self.transitions

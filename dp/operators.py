@@ -43,7 +43,7 @@ class AugmentedMDP:
 
     def __init__(self, model: Model, goal: Goal, *, nu: Number | None = None, lam: float = 0.0) -> None:
         if model.endless:
-            raise InputError("an endless model cannot be written out exactly; give a --horizon")
+            raise InputError("an endless model cannot be written out exactly; give it a `horizon=`")
         self.model, self.goal, self.lam, self.gamma = model, goal, lam, float(model.discount)
         self.first_budget = model.constraint_sign * _first_budget(goal, nu)
         self.nodes: list[Node] = []

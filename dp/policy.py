@@ -108,8 +108,8 @@ class FunctionPolicy(Policy):
             raise
         except (TypeError, ValueError) as error:
             raise InputError(
-                f"at step {step} the policy function raised {error!r}; check that it is batched: it takes (step, state, "
-                "spent), the last two as numpy arrays, and returns a row of action probabilities for each entry"
+                f"at step {step} the policy function raised {error!r}; check that it is batched: it takes (step, "
+                "state, spent), the last two as numpy arrays, and returns a row of action probabilities for each"
             ) from error
 
 

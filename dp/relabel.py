@@ -1,5 +1,8 @@
 """A policy belongs to labels: on a model that numbers them otherwise, it is translated."""
 
+import contextlib
+from collections.abc import Callable, Hashable, Sequence
+
 import numpy as np
 
 from dp.arrays import Floats, Ints
@@ -16,7 +19,18 @@ def fitted(policy: Policy, model: Model) -> Policy:
     """The policy in the model's numbering. One that was made for no model is taken to be in it already."""
     if policy.labels is None or policy.labels == labels_of(model):
         return policy
-    return (_RelabelledMemory if isinstance(policy, MemoryPolicy) else _Relabelled)(policy, policy.labels, model)
+    if isinstance(policy, MemoryPolicy):
+        return _RelabelledMemory(policy, policy.labels, model)
+    return _Relabelled(policy, policy.labels, model)
+
+
+def places(index: Callable[[Hashable], int], labels: Sequence[Hashable]) -> Ints:
+    """Where each label is in the model, or -1."""
+    found = np.full(len(labels), -1)
+    for place, label in enumerate(labels):
+        with contextlib.suppress(InputError):
+            found[place] = index(label)
+    return found
 
 
 class _Relabelled(Policy):
@@ -26,8 +40,8 @@ class _Relabelled(Policy):
         self.policy, self.own, self.labels, self.sign = policy, own, labels_of(model), own.sign * model.constraint_sign
         self.reads_step, self.reads_spent = policy.reads_step, policy.reads_spent
         self.states, self.actions = model.states, len(model.actions)
-        self.own_state, self.action = np.full(len(model.states), -1), model.find_actions(own.actions)
-        found = model.find_states(own.states)
+        self.own_state, self.action = np.full(len(model.states), -1), places(model.action_index, own.actions)
+        found = places(model.state_index, own.states)
         self.own_state[found[found >= 0]] = np.flatnonzero(found >= 0)
 
     def __call__(self, step: int, state: Ints, spent: Floats) -> Floats:
@@ -41,9 +55,7 @@ class _Relabelled(Policy):
         own = self.own_state[state]
         if (own < 0).any():
             label = str(self.states[state[own.argmin()]])
-            raise InputError(
-                f"the policy was made for a model without the state {label!r}; use one made for this model"
-            )
+            raise InputError(f"the policy's model has no state {label!r}; use a policy made for this model")
         return own
 
     def _columns(self, own: Floats) -> Floats:

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Literal
 
 from dp.ending import end_probability
+from dp.errors import limited_by
 from dp.evaluate import Evaluation, evaluate, mean_and_std
 from dp.goals import BestCVaR, Chance, Goal, Neutral
 from dp.limits import MAX_SIZE
@@ -63,7 +64,8 @@ class Solution:
 
     @cached_property
     def evaluation(self) -> Evaluation:
-        return evaluate(self.model, self.policy, limit=self.max_size // 3)
+        with limited_by("max_size"):
+            return evaluate(self.model, self.policy, limit=self.max_size // 3)
 
     @cached_property
     def mean(self) -> float:
@@ -81,7 +83,7 @@ class Solution:
 
     @cached_property
     def end_probability(self) -> float | None:
-        """The chance that `policy` reaches an end state and is not cut by the horizon. None if there is no end state."""
+        """The chance that `policy` reaches an end state, if there is one, and is not cut by the horizon."""
         if self.exact and not isinstance(self.goal, Neutral):
             return self.evaluation.end_probability
         bracket = end_probability(self.model, self.policy, limit=self.max_size // 3)
@@ -101,7 +103,7 @@ class Solution:
             optimised = "CVaR" if isinstance(self.goal, BestCVaR) else "mean"
             short = ", which is wider than the tolerance" * self.stopped_short
             facts.append(("bounds", f"the best {optimised} lies in [{self.lower!r}, {self.upper!r}]{short}"))
-        if self.end_probability is not None and (self.model.clocked or self.model.endless):
+        if self.end_probability is not None and not self.model.always_ends:
             facts.append(("P(end)", ending_text(self.model, f"{self.end_probability:.10g}")))
         return "\n".join(f"{name:7}  {text}" for name, text in [*facts, quotation(self.model, _installed_version())])
 

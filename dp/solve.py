@@ -2,13 +2,14 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 
 from dp.answer import Answer, Target, reference_of
+from dp.arrays import smallest
 from dp.bounded import bounded_optimum
-from dp.errors import InputError, TooLargeError
+from dp.errors import InputError, TooLargeError, limited_by
 from dp.exact import Number, exact, whole
 from dp.exact_search import Space, exact_optimum
 from dp.goals import BestCVaR, Chance, CVaR, Goal, Neutral
@@ -17,6 +18,7 @@ from dp.law import tail_mass
 from dp.limits import MAX_SIZE, Limits
 from dp.model import Model
 from dp.neutral import neutral_optimum
+from dp.progress import Tell, progress_line
 from dp.relabel import labels_of
 from dp.solution import Solution
 from dp.unroll import Unrolled, unroll
@@ -34,27 +36,28 @@ def solve(
     tolerance: Number = TOLERANCE,
     max_size: Number = MAX_SIZE,
     route: str = "auto",
-    progress: Callable[[str], None] | None = None,
+    progress: Tell | bool | None = None,
 ) -> Solution:
     """The optimum over all randomised, history-dependent policies. With no goal, the model's default one is used.
 
     The answer is exact where that fits within `max_size`. Otherwise it is bracketed to the relative `tolerance`; a
-    tolerance of 0 refuses instead. `progress` is told of each sweep.
+    tolerance of 0 refuses instead. `progress` is a function that is told of each sweep, or True to show them.
     """
-    goal, limits = checked_goal(model, goal), Limits(whole(max_size, "max_size"), progress)
-    wanted = float(exact(tolerance, "tolerance"))
+    goal, size, wanted = checked_goal(model, goal), whole(max_size, "max_size"), float(exact(tolerance, "tolerance"))
     if not 0 <= wanted < 1:
         raise InputError(f"tolerance is {tolerance}; give a relative width from 0 up to 1, such as 0.001")
     if route not in ROUTES:
         raise InputError(f"route is {route!r}; choose from {', '.join(ROUTES)}")
-    if route == "lp":
-        answer = _by_lp(unroll(model, limits.unrolled_transitions), goal)
-    elif isinstance(goal, Neutral):
-        best = neutral_optimum(model, limits)
-        answer = Answer("bellman", best.policy, (best.mean - best.error, best.mean + best.error))
-    else:
-        answer = _constrained(model, Target.of(model, goal), route, wanted, limits)
-    return _report(model, goal, answer, limits.max_size)
+    with progress_line("Solving", progress) as tell, limited_by("max_size"):
+        limits = Limits(size, tell)
+        if route == "lp":
+            return _vouched(_report(model, goal, _by_lp(unroll(model, limits.unrolled_transitions), goal), size))
+        if isinstance(goal, Neutral):
+            best = neutral_optimum(model, limits)
+            answer = Answer("bellman", best.policy, (best.mean - best.error, best.mean + best.error))
+        else:
+            answer = _constrained(model, Target.of(model, goal), route, wanted, limits)
+    return _report(model, goal, answer, size)
 
 
 def checked_goal(model: Model, goal: Goal | None) -> Goal:
@@ -69,7 +72,7 @@ def exact_spaces(model: Model, limits: Limits, route: str = "auto") -> Iterator[
     """The exact forms of the augmented MDP, the most promising first. Each may still prove too large."""
     lattice = Lattice.exact(model, limits) if route != "bellman" else None
     if route == "lattice" and lattice is None:
-        raise InputError("the lattice route needs undiscounted constraint costs with a common unit; use route auto")
+        raise InputError("the lattice route needs undiscounted constraint costs with a common unit; leave out `route=`")
     if lattice is not None:
         if route == "auto" and _has_fine_units(lattice):
             with contextlib.suppress(TooLargeError):
@@ -130,6 +133,22 @@ def _by_lp(graph: Unrolled, goal: Goal) -> Answer:
         raise ArithmeticError("HiGHS found no policy with the least risk that it had computed; use the default route")
     lam, least_risk = None if isinstance(goal, Neutral) else best.lam, None if least is None else (least, least)
     return Answer("lp", lp.policy(best.occupation), (best.value, best.value), best.nu, lam, least_risk)
+
+
+def _vouched(solution: Solution) -> Solution:
+    """The LP's answer, unless its tolerances have let it miss its own goal."""
+    model, goal, risk = solution.model, solution.goal, solution.risk
+    if risk is None or isinstance(goal, Neutral):
+        return solution
+    claimed = solution.lower if isinstance(goal, BestCVaR) else solution.best_risk
+    if claimed is None and not isinstance(goal, BestCVaR):
+        claimed = float(exact(goal.bound))
+    side, size = (
+        (1, 1e-6) if isinstance(goal, Chance) else (model.constraint_sign, smallest(model.constraint_cost.floats))
+    )
+    if side * (risk - (claimed or 0.0)) > 1e-6 * max(abs(risk), size):
+        raise InputError(f"HiGHS is too coarse for this model: its policy has a risk of {risk:.7g}; leave out `route=`")
+    return solution
 
 
 def _report(model: Model, goal: Goal, answer: Answer, max_size: int) -> Solution:

@@ -98,7 +98,7 @@ class Unrolled:
 def unroll(model: Model, limit: int = MAX_TRANSITIONS) -> Unrolled:
     """Enumerate forwards, refusing as soon as there would be more than `limit` transitions."""
     if model.endless:
-        raise InputError("an endless model cannot be written out exactly; give a --horizon")
+        raise InputError("an endless model cannot be written out exactly; give it a `horizon=`")
     steps, outcomes = [first_arrivals(model)], np.diff(model.state_first_outcome)
     size = layer = 0
     while len(here := steps[-1].going):
@@ -127,5 +127,5 @@ def check_size(transitions: int, limit: int, step: int) -> None:
     if transitions > limit:
         raise TooLargeError(
             f"by step {step} the exact problem needs {transitions:,} transitions, past the limit of {limit:,}; "
-            "shorten the --horizon, round the costs to a coarser unit, or raise --max-size"
+            "give the model a shorter `horizon=` or coarser costs"
         )

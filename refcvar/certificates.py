@@ -28,7 +28,7 @@ def certify(model: Model, goal: Goal | None = None, path: str | os.PathLike[str]
     """The exact rational optimum with its witnesses. It has passed the checker, and is written to `path` if given."""
     goal = checked_goal(model, goal)
     if model.longest_episode is None:
-        raise InputError("a certificate needs episodes that end; give a --horizon")
+        raise InputError("a certificate needs episodes that end; give the model a `horizon=`")
     certificate = {
         "format": checker.FORMAT,
         "made_by": f"refcvar {__version__}",
@@ -57,7 +57,7 @@ def _neutral_proof(model: Model) -> Certificate:
     size = len(model.cost.floats) * (model.longest_episode if model.clocked else 1)
     if size > MAX_TRANSITIONS:
         raise InputError(
-            f"{size:,} transitions are past a certificate's limit of {MAX_TRANSITIONS:,}; shorten --horizon"
+            f"{size:,} transitions are past a certificate's limit of {MAX_TRANSITIONS:,}; shorten the `horizon=`"
         )
     rational = RationalModel(model, spend=False)
     line = rational.sweep(ZERO, ZERO)

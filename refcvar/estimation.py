@@ -215,12 +215,14 @@ def _chance(model: Model | Simulator, played: Played, threshold: float, level: f
 
 
 def _ending(model: Model | Simulator, played: Played, level: float) -> Interval | None:
-    if not (isinstance(model, Model) and model.ends.any()):
+    if not (isinstance(model, Model) and model.true_ends.any()):
         return None
-    found = probability_interval(int(played.arrived.sum()), len(played.arrived), level)
+    found = probability_interval(
+        int(model.true_ends[played.end[played.end >= 0].astype(np.int64)].sum()), len(played.end), level
+    )
     if model.endless:  # An episode that was cut may yet end.
         return found._replace(high=1.0)
-    return found if model.clocked else found._replace(low=1.0)
+    return found._replace(low=1.0) if model.always_ends else found
 
 
 def _model_tail_mean(

@@ -1,7 +1,7 @@
 """Exact evaluation of a policy in any of the forms that users have."""
 
 from dp import evaluate as exactly
-from dp.errors import InputError
+from dp.errors import InputError, limited_by
 from dp.model import Model
 from dp.solve import checked_goal
 from dp.unroll import MAX_TRANSITIONS
@@ -17,4 +17,5 @@ def evaluate(model: Model, policy: PolicyLike, *, limit: int = MAX_TRANSITIONS) 
     checked_goal(model, None)
     if isinstance(policy, Agent):
         raise InputError("an agent has no probabilities to evaluate exactly; use refcvar.grade or refcvar.estimate")
-    return exactly.evaluate(model, as_policy(model, policy), limit=limit)
+    with limited_by("limit"):
+        return exactly.evaluate(model, as_policy(model, policy), limit=limit)

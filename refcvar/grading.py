@@ -103,7 +103,7 @@ class Grade:
         if isinstance(self.goal, CVaR | Chance):
             facts.append(("feasible", _VERDICTS[self.feasible] + (" (estimated)" * (self.method == "estimated"))))
         model, ending = self.solution.model, self.measured.end_probability
-        if ending and (model.clocked or model.endless):
+        if ending and not model.always_ends:
             facts.append(("P(end)", ending_text(model, _text(*ending[:4]))))
         return facts + self._beside_the_optimum() + [("stopped short", STOPPED_SHORT)] * self.stopped_short
 

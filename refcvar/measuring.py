@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 from dp.bracket import Chain
 from dp.ending import end_probability
-from dp.errors import TooLargeError
+from dp.errors import TooLargeError, limited_by
 from dp.evaluate import evaluate, mean_and_std
 from dp.exact import Number, exact, whole
 from dp.goals import Chance, Goal, Neutral, RiskGoal
@@ -97,15 +97,15 @@ class Effort(NamedTuple):
         return Effort(self.transitions // 100, self.size // 30, min(10 * self.tolerance, 0.5), self.episodes // 5)
 
 
+@limited_by("max_size")
 def measure(model: Model, policy: Policy, goals: Sequence[Goal], effort: Effort) -> Measurement:
     """The mean, and the risks of `goals`, which hold a CVaR and a chance goal at most. A tolerance of 0 is exact."""
     risky = [goal for goal in goals if not isinstance(goal, Neutral)]
     try:
         if not risky:
             mean, std = mean_and_std(model, policy, limit=effort.transitions)
-            return Measurement(
-                Reading.exactly(mean), std, None, {}, _ending(end_probability(model, policy, limit=effort.transitions))
-            )
+            ending = end_probability(model, policy, limit=effort.transitions)
+            return Measurement(Reading.exactly(mean), std, None, {}, _ending(ending))
         if not (model.endless and effort.tolerance):
             found = evaluate(model, policy, limit=effort.transitions)
             return Measurement(Reading.exactly(found.mean), found.std, found.law, {}, _known(found.end_probability))

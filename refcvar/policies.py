@@ -14,6 +14,7 @@ from dp.policy import ChoicePolicy, FunctionPolicy, Policy, StatePolicy, as_floa
 from dp.relabel import fitted
 from refcvar.readers.policy_csv import load_policy
 from refcvar.simulators.base import Simulator
+from refcvar.simulators.from_model import labelling_model
 
 PolicyLike = Policy | Callable[..., Any] | Mapping[Any, Any] | os.PathLike[str] | ArrayLike
 
@@ -21,7 +22,7 @@ PolicyLike = Policy | Callable[..., Any] | Mapping[Any, Any] | os.PathLike[str] 
 def as_policy(model: Model | Simulator, given: PolicyLike) -> Policy:
     """A `Policy`, a batched function, an array, a dict by labels, or the path of a policy file."""
     if isinstance(given, Policy):
-        return fitted(given, model) if isinstance(model, Model) else given
+        return fitted(given, labelled) if (labelled := labelling_model(model)) else given
     if callable(given):
         return FunctionPolicy(given)
     if not isinstance(given, str | os.PathLike | Mapping):

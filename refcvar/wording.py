@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from refcvar.gym.simulator import GymSimulator
 
 STOPPED_SHORT = (
-    "the bracket holds, but could not close to the tolerance; raise --max-size, or accept a wider --tolerance"
+    "the bracket holds, but could not close to the tolerance; raise `max_size=`, or accept a wider `tolerance=`"
 )
 
 

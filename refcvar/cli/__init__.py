@@ -15,6 +15,7 @@ from typing import NoReturn
 
 from dp.errors import InputError
 from refcvar.cli import compare, frontier, grade, learn, problems, scores, solve, verify
+from refcvar.cli.advice import in_shell_words
 from refcvar.version import __version__
 
 COMMANDS = {
@@ -96,5 +97,5 @@ def _unexpected(error: Exception) -> int:
 
 
 def _fail(message: str, status: int = BAD_INPUT) -> int:
-    print("refcvar: error:", *message.splitlines(), file=sys.stderr)
+    print("refcvar: error:", *in_shell_words(message).splitlines(), file=sys.stderr)
     return status

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from dp.errors import InputError
+from refcvar.cli.advice import in_shell_words
 from refcvar.cli.options import (
     add_limits,
     add_problem,
@@ -65,7 +66,7 @@ def run(options: Namespace) -> int:
         )  # fmt: skip
     try:
         if not options.json:
-            print(comparison, flush=True)  # The table comes first, in case the disk is full.
+            print(in_shell_words(str(comparison)), flush=True)  # The table comes first, in case the disk is full.
     finally:
         files = write_report(comparison, folder)  # And the files are written even if the pipe has closed.
     if options.json:

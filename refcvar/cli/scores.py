@@ -3,6 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from refcvar.cli.advice import in_shell_words
 from refcvar.cli.compare import add_algorithms, check_folder, listed
 from refcvar.cli.options import add_limits, add_problem, read_goals, read_limits, read_model
 from refcvar.cli.output import print_facts, print_json, progress_bar
@@ -35,7 +36,7 @@ def run(options: Namespace) -> int:
         )  # fmt: skip
     try:
         if not options.json:
-            print(board, end="\n\n", flush=True)
+            print(in_shell_words(str(board)), end="\n\n", flush=True)
     finally:
         files = write_scores(board, folder)  # Even if the pipe has closed.
     if options.json:

@@ -5,13 +5,11 @@ from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING, Any
 
 import refcvar
-from dp.errors import InputError, TooLargeError
+from dp.errors import InputError
 from refcvar.cli.options import add_limits, add_problem, check_outputs, read_goal, read_limits, read_model
 from refcvar.cli.output import exit_status, print_facts, print_json, progress_line
 
 if TYPE_CHECKING:
-    from dp.goals import Goal
-    from dp.model import Model
     from dp.solution import Solution
 
 
@@ -42,7 +40,7 @@ def run(options: Namespace) -> int:
     written = {}
     with progress_line("Solving") as progress:
         if options.certificate:  # First, since it refuses models that a solve would work long to bracket.
-            certificate = _certify(model, goal, options.certificate)
+            certificate = refcvar.certify(model, goal, options.certificate)
             written["certificate"] = options.certificate
         solution = refcvar.solve(model, goal, route=options.route, progress=progress, **read_limits(options))
     if options.certificate and solution.exact:
@@ -54,15 +52,6 @@ def run(options: Namespace) -> int:
     if options.save:  # Last, so that a table past the limit does not cost the answer.
         refcvar.save_policy(model, solution.policy, options.save)
     return exit_status(solution)
-
-
-def _certify(model: "Model", goal: "Goal | None", path: str) -> dict[str, Any]:
-    try:
-        return dict(refcvar.certify(model, goal, path))
-    except TooLargeError:  # Its own remedy is --max-size, which a certificate's limit does not follow.
-        raise InputError(
-            "the problem is too large for a certificate; shorten the --horizon, or leave out --certificate"
-        ) from None
 
 
 def _check_agreement(solution: "Solution", certificate: dict[str, Any]) -> None:

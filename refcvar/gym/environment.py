@@ -14,6 +14,7 @@ from dp.arrays import Bools, Floats, Ints
 from dp.errors import InputError
 from dp.model import Model
 from dp.policy import FunctionPolicy, Policy
+from dp.relabel import labels_of
 from refcvar.simulators.from_model import simulator_of
 
 _BUDGET_DIGITS = 12
@@ -98,7 +99,8 @@ class ModelEnv(gymnasium.Env):
         one action each. If `masked`, it also gets their action masks. Illegal actions go as they do in `step`.
         """
         probabilities = partial(self._probabilities, function, masked)  # Unlike a closure, this can be pickled.
-        return FunctionPolicy(probabilities, reads_step=self._observe_step, reads_spent=self._budget is not None)
+        policy = FunctionPolicy(probabilities, reads_step=self._observe_step, reads_spent=self._budget is not None)
+        return policy.labelled(labels_of(self.model))
 
     def _probabilities(
         self, function: Callable[..., Any], masked: bool, step: int, state: Ints, spent: Floats

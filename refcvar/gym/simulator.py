@@ -1,5 +1,6 @@
 """An environment as a simulator, to learn on and to estimate with."""
 
+import dataclasses
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -46,6 +47,13 @@ class GymSimulator(Simulator):
         self._set_clock(discount, horizon)
         self._read_space()
         self.constraint_sign = 1 if constraint == "cost" or (constraint is None and self._gives_cost()) else -1
+
+    @property
+    def shown_model(self) -> Model | None:
+        """The model whose state numbers an environment from `to_gym` shows, with the constraint in our sign."""
+        model = getattr(self.env.unwrapped, "model", None)
+        shown = isinstance(model, Model) and (self.states, self.actions) == model.legal.shape
+        return dataclasses.replace(model, constraint_sign=self.constraint_sign) if model and shown else None
 
     def _set_clock(self, discount: Number | None, horizon: int | None) -> None:
         limits = [time_limit(self.env), None if horizon is None else whole(horizon, "horizon")]

@@ -3,7 +3,7 @@
 import hashlib
 import os
 import re
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +16,7 @@ from dp.exact import Column, Multiples
 from dp.law import SUM_TOLERANCE
 from dp.model import Model
 from dp.policy import Policy, Situations, Table, TablePolicy
-from dp.relabel import labels_of
+from dp.relabel import labels_of, places
 from dp.unroll import MAX_TRANSITIONS
 from proofs_check import checker
 from refcvar.files import FORMULA_STARTS
@@ -87,17 +87,20 @@ def _check_format(sheet: Sheet) -> None:
     _require(sheet, known[index], f"the format is {{format!r}}, and this refcvar reads {FORMAT}; upgrade refcvar")
 
 
-def _indices(sheet: Sheet, column: str, labels: Sequence[Hashable]) -> Ints:
-    """A cell is a label as it is saved, or else as it is in the model."""
+def _indices(sheet: Sheet, column: str, labels: Sequence[Hashable], index_of: Callable[[Hashable], int]) -> Ints:
+    """A cell is a label as it is saved, or else one that the model knows."""
     known = {spell(label): index for spell in (str, label_cell) for index, label in enumerate(labels)}
     written, code = encode(sheet.cells[column])
-    found = np.array([known.get(cell, known.get(cell.strip(), -1)) for cell in written], np.int64)[code]
+    found = np.array([known.get(cell, known.get(cell.strip(), -1)) for cell in written], np.int64)
+    found[found < 0] = places(index_of, [written[cell].strip() for cell in np.flatnonzero(found < 0)])
+    found = found[code]
     _require(sheet, found >= 0, f"the model has no {column} {{{column}!r}}; use the labels of the model")
     return found
 
 
 def _policy(model: Model, sheet: Sheet, numbers: dict[str, Column], spent: tuple[Multiples, Ints] | None) -> Policy:
-    state, action = _indices(sheet, "state", model.states), _indices(sheet, "action", model.actions)
+    state = _indices(sheet, "state", model.states, model.state_index)
+    action = _indices(sheet, "action", model.actions, model.action_index)
     share, zeros = numbers["probability"].floats, np.zeros_like(state)
     step = numbers["step"].floats if "step" in numbers else zeros
     levels, level = spent or (Multiples(zeros[:1], 1), zeros)

@@ -72,7 +72,7 @@ def frontier_facts(frontier: Frontier) -> list[tuple[str, str]]:
     count = len(frontier.points)
     status = f"{_method(frontier)}, at {count} bound{'s' * (count != 1)}"
     if frontier.stopped_short:
-        status += "; some brackets are wider than the tolerance, and a larger --max-size may narrow them"
+        status += "; some brackets are wider than the tolerance, and a larger `max_size=` may narrow them"
     facts = [("model", frontier.model.describe()), ("risk", _risk_title(frontier)), ("status", status)]
     if frontier.least and frontier.slack:
         facts += [("feasible from", _point_text(frontier.least)), ("slack from", _point_text(frontier.slack))]

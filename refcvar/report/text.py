@@ -60,7 +60,7 @@ def _status(best: Solution) -> str:
     if best.best_risk_bounds is None:
         kind = "exact " if best.exact else ""
         return f"{best.status}, by the {kind}{best.route} route" + ("" if best.exact else "; the optimum is not exact")
-    remedy = " Loosen the bound, or lower --tolerance and raise --max-size." if best.status == "undecided" else ""
+    remedy = " Loosen the bound, or lower `tolerance=` and raise `max_size=`." if best.status == "undecided" else ""
     safest = "the safest policy's" if best.exact else "those of the safest policy found"
     return f"{best.status}: {why_unsolved(best)}.{remedy} The figures below are {safest}."
 
@@ -101,7 +101,7 @@ def _policy_figures(best: Solution) -> dict[str, float | None]:
 
 
 def _ending(best: Solution) -> Facts:
-    if best.end_probability is None or not (best.model.clocked or best.model.endless):
+    if best.end_probability is None or best.model.always_ends:
         return []
     return [("P(end)", ending_text(best.model, f"{best.end_probability:.10g}"))]
 

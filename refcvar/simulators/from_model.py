@@ -27,6 +27,11 @@ def as_problem(given: "Model | Simulator | Env", discount: Number | None = None)
     return given if isinstance(given, Model) else checked_simulator(given)
 
 
+def labelling_model(problem: Model | Simulator) -> Model | None:
+    """The model that gives a problem's state and action numbers their labels, if there is one."""
+    return problem.shown_model if isinstance(problem, GymSimulator) else problem if isinstance(problem, Model) else None
+
+
 def as_simulator(problem: Model | Simulator) -> Simulator:
     return simulator_of(problem) if isinstance(problem, Model) else checked_simulator(problem)
 

@@ -22,15 +22,15 @@ Vet = Callable[[int, Ints, Floats, Floats], Floats]
 class Played(NamedTuple):
     """For each episode: its totals, its steps, and the discount on what would have followed its cut, or else 0.
 
-    `arrived` is 1 where it reached an end of its own. If the steps ran out first, the episodes are not `complete`,
-    and only their lengths mean anything.
+    `end` is the state of a model in which it ended, or else -1.
+    If the steps ran out first, the episodes are not `complete`, and only their lengths mean anything.
     """
 
     cost: Floats
     constraint: Floats
     length: Floats
     rest: Floats
-    arrived: Floats
+    end: Floats
     complete: bool
 
 
@@ -53,12 +53,11 @@ def _play_batch(
 ) -> bool:  # fmt: skip
     spans, outcomes = simulator.dynamics[:2]
     totals, length, rest = table[:2], table[2], table[3]
-    table[4] = 1
     size: int = table.shape[1]
     memory, live = _first_memory(policy, size), np.arange(size)
     arrived = outcomes[_draw_all(spans, outcomes, np.full(size, len(spans) - 1), rng.random(size))]
     for step in range(simulator.episode_limit):
-        going = ~arrived["ends"]
+        going, table[4, live] = ~arrived["ends"], arrived["state"]
         live, state, memory = live[going], arrived["state"][going].astype(np.int64), memory[going]
         most_steps -= len(live)
         if not len(live) or most_steps < 0:
@@ -70,8 +69,8 @@ def _play_batch(
         totals[:, live] += simulator.discount**step * np.array([arrived["cost"], arrived["constraint"]])
         length[live] = step + 1
         memory = _next_memory(policy, simulator, step, memory, arrived["constraint"])
-    cut = live[~arrived["ends"]]
-    rest[cut], table[4, cut] = simulator.endless * simulator.discount**simulator.episode_limit, 0
+    cut, table[4, live] = live[~arrived["ends"]], arrived["state"]
+    rest[cut], table[4, cut] = simulator.endless * simulator.discount**simulator.episode_limit, -1
     return True
 
 
@@ -96,7 +95,8 @@ def play_simulator(
 
 def figures_of(episode: Episode) -> tuple[float, ...]:
     """In the order of `Played`."""
-    return episode.cost, episode.spent, episode.steps, 0 if episode.ended else episode.weight, episode.terminal
+    end = episode.observation if episode.terminal and isinstance(episode.simulator, CompiledSimulator) else -1
+    return episode.cost, episode.spent, episode.steps, 0 if episode.ended else episode.weight, end
 
 
 def _legal_weights(episode: Episode, given: Any) -> Floats:
