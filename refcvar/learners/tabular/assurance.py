@@ -24,8 +24,8 @@ _LEARNING_SHARE, _PILOT_SHARE, _MOST_PILOTS = 0.5, 0.05, 4
 _CHECK_SHARE = 1 - _LEARNING_SHARE - _MOST_PILOTS * _PILOT_SHARE
 # In standard errors: the bad luck that a check should survive, in its risk and in the length of its episodes.
 _RISK_LUCK, _LENGTH_LUCK = 2.0, 4.0
-_OUT_OF_STEPS = "the steps ran out before the check was complete; give more steps"
-_TOO_RISKY = "the check could not rule out a risk past the bound; give more steps, or loosen the bound"
+_OUT_OF_STEPS = "the steps ran out before the check was complete; raise `steps=`"
+_TOO_RISKY = "the check could not rule out a risk past the bound; raise `steps=`, or loosen the bound"
 
 
 class Pilot(NamedTuple):
@@ -52,15 +52,18 @@ def learning_steps(task: Task) -> int:
 
 
 def assured(
-    task: Task, level: float, first: Proposal, propose: Callable[[Goal], Proposal]
+    task: Task, level: float, first: Proposal, propose: Callable[[Goal], Proposal] | None
 ) -> tuple[Proposal, Assurance]:
-    """Back off from the bound until a pilot expects the check to pass, and check the policy that did best."""
+    """Back off from the bound until a pilot expects the check to pass, and check the policy that did best.
+
+    With no way to `propose` another policy, the first is checked.
+    """
     pilots: list[Pilot] = []
     proposal, bound = first, task.aim.bound
     while pilot := _pilot(task, level, proposal):
         pilots.append(pilot)
         overshoot = pilot.forecast - task.aim.bound
-        if overshoot <= 0 or not proposal.attainable or len(pilots) == _MOST_PILOTS:
+        if overshoot <= 0 or not proposal.attainable or propose is None or len(pilots) == _MOST_PILOTS:
             break
         bound -= overshoot + pilot.noise
         proposal = propose(_goal_with(task, bound))

@@ -8,15 +8,16 @@ import numpy as np
 from dp.arrays import Floats, Ints, offsets
 from dp.errors import TooLargeError
 from dp.jit import in_threads, thread_count
-from refcvar.learners.run import CHANCE, NEUTRAL, Aim
-from refcvar.learners.tabular.grid import Grid, grid_for
+from refcvar.learners.run import CHANCE, NEUTRAL, ROUNDING, Aim
+from refcvar.learners.tabular.costs import StepCosts
+from refcvar.learners.tabular.grid import Grid, Stretches
 from refcvar.learners.tabular.kernels import Heads, Tables, add_rows, occupation, sweep
-from refcvar.learners.tabular.samples import Samples
+from refcvar.learners.tabular.samples import END, Samples
 
 FEWEST_BINS = 24
 _SWEEP_WORK, _THREADED_WORK = 40_000_000, 300_000
 _SWEEP_BYTES = 100_000_000
-_MOST_ROW_CELLS = 20_000_000
+_BYTES_A_STEP_AND_STATE = 50
 
 
 class Plan(NamedTuple):
@@ -31,114 +32,152 @@ class Plan(NamedTuple):
     share: float
     lam: float
     feasible: bool
+    mean: float = 0.0
+    risk: float = 0.0
 
 
 class Bank:
-    def __init__(self, aim: Aim, actions: int, heads: int, discount: float, most_bins: int, memory: int) -> None:
-        self.aim, self.actions, self.heads, self.discount = aim, actions, heads, discount
+    def __init__(
+        self, aim: Aim, actions: int, heads: int, discount: float, most_bins: int, memory: int, endless: bool = False
+    ) -> None:
+        self.aim, self.actions, self.heads, self.discount, self.endless = aim, actions, heads, discount, endless
         self.most_bins, self.memory = most_bins, memory
-        self.grid, self.rows = Grid(), 0
-        self.tables = self._empty(np.full((0, 0), -1, np.int32), self.grid)
-        self._costs = np.zeros(0)
+        self.grid, self.rows = Grid.single(1), 0
+        self.tables = self._empty(np.full((0, 0), -1, np.int32))
+        self.costs, self.ends_early = StepCosts(), False
 
-    def _empty(self, row_of: np.ndarray, grid: Grid) -> Tables:
-        cells = grid.bins * self.heads
-        q = np.zeros((self.rows, self.actions, 2, cells), np.float32)
+    @property
+    def bins(self) -> int:
+        return int(self.grid.points.shape[1])
+
+    @property
+    def rest(self) -> float:
+        """What an endless episode usually pays after its cut. With an offset, that is not small."""
+        if not self.endless:
+            return 0.0
+        return self.costs.median * self.discount ** len(self.tables.row_of) / (1 - self.discount)
+
+    def _empty(self, row_of: np.ndarray) -> Tables:
+        cells = self.bins * self.heads
+        q, choice = np.zeros((self.rows, self.actions, 2, cells), np.float32), np.zeros((self.rows, cells), np.uint16)
         values, before = (np.zeros((self.rows, 2, cells), np.float32) for _ in range(2))
-        return Tables(row_of, q, np.zeros(q.shape[:2]), values, before, np.zeros((self.rows, cells), np.uint16))
+        weight, neutral_q = np.zeros((2, self.rows, self.actions))
+        return Tables(row_of, q, weight, values, before, choice, neutral_q, *np.zeros((2, self.rows)))
 
     def first_samples(self, samples: Samples) -> Ints:
         return offsets(np.bincount(samples.pair, minlength=self.tables.row_of.shape[1] * self.actions))
 
-    def grow(self, samples: Samples, started: Ints, steps: int, states: int) -> None:
-        """Make room for what these samples show: new rows, and a grid that fits their costs and the memory limit."""
+    def grow(self, samples: Samples, started: Ints, steps: int, states: int, highest_nu: float = -math.inf) -> None:
+        """Make room for what these samples show: new rows, and a grid that fits their costs and the memory limit.
+
+        The candidates for `nu` go up to the bound, or to `highest_nu` if that is more.
+        """
         old, old_grid, old_rows = self.tables, self.grid, self.rows
-        if steps * states > _MOST_ROW_CELLS:
-            raise TooLargeError(
-                f"{steps:,} steps of {states:,} states are too many for a table; use a learner with features"
-            )
+        if steps * states * _BYTES_A_STEP_AND_STATE > self.memory:
+            raise self._too_large(f"{steps:,} steps of {states:,} states")
         row_of = np.full((steps, states), -1, np.int32)
         row_of[: len(old.row_of), : old.row_of.shape[1]] = old.row_of
         self.tables = old._replace(row_of=row_of)
         self.rows = add_rows(row_of, old_rows, started, samples, self.first_samples(samples))
-        self._costs = np.union1d(self._costs, samples.constraint)[:: 1 + len(self._costs) // 100_000]
-        grid = self._fitting_grid(len(samples.pair) / max(len(np.unique(samples.pair // self.actions)), 1))
-        if (self.rows, grid) != (old_rows, old_grid):
-            self.grid, self.tables = grid, self._empty(row_of, grid)
-            self.tables.weight[:old_rows] = old.weight
-            for row in range(0, old_rows, 256):
-                block = slice(row, min(row + 256, old_rows))
-                self.tables.q[block] = self._regridded(old.q[block], old_grid)
-                self.tables.values[block] = self._regridded(old.values[block], old_grid)
+        self.costs = self.costs.plus(samples.constraint, samples.seen)
+        self.ends_early |= bool(
+            (row_of[:-1, np.unique(samples.pair[samples.next_state == END] // self.actions)] >= 0).any()
+        )
+        samples_a_row = len(samples.pair) / max(len(np.unique(samples.pair // self.actions)), 1)
+        self.grid = self._fitting_grid(samples_a_row, max(self.aim.bound, highest_nu))
+        if self.rows != old_rows or not all(map(np.array_equal, self.grid, old_grid)):
+            self.tables = self._empty(row_of)
+            self._carry_over(old, old_grid)
 
-    def _fitting_grid(self, samples_a_row: float) -> Grid:
+    def _too_large(self, what: str) -> TooLargeError:
+        return TooLargeError(
+            f"{what} do not fit in {self.memory / 1e6:,.0f} MB; raise the setting memory_mb, "
+            "or choose an `algorithm=` with features"
+        )
+
+    def _fitting_grid(self, samples_a_row: float, highest_nu: float) -> Grid:
         # Growing keeps the old tables beside the new, so each may take half of the memory.
-        bytes_a_bin = self.rows * self.heads * (8 * self.actions + 18)
+        bytes_a_bin, steps = self.rows * self.heads * (8 * self.actions + 18), len(self.tables.row_of)
         room = self.memory // 2 // bytes_a_bin
         if room < (1 if self.aim.kind == NEUTRAL else FEWEST_BINS):
-            raise TooLargeError(
-                f"{self.rows:,} pairs of a step and a state do not fit in {self.memory / 1e6:,.0f} MB; "
-                "raise the setting memory_mb, or shorten the horizon"
-            )
+            raise self._too_large(f"{self.rows:,} pairs of a step and a state")
+        if self.aim.kind == NEUTRAL:
+            return Grid.single(steps)
         affordable = min(
             int(_SWEEP_WORK / (self.rows * self.heads * samples_a_row)), max(1024, _SWEEP_BYTES // bytes_a_bin)
         )
-        common = self.aim, self._costs, self.discount, len(self.tables.row_of)
-        grid = grid_for(*common, min(room, self.most_bins, max(4 * affordable, 128)))
-        if not grid.exact:
-            grid = grid_for(*common, min(room, self.most_bins, max(affordable, 128)))
-        if grid.exact or self.grid.exact:
-            return grid
-        old = self.grid.budgets
-        # Interpolating blurs what has been learned, so a grid that still serves is kept.
-        serves = old[0] <= grid.budgets[0] + grid.unit and old[-1] >= grid.budgets[-2] - grid.unit
-        return self.grid if serves and self.grid.bins <= room else grid
+        room = min(room, self.most_bins)
+        if_exact, if_shared = min(room, max(4 * affordable, 128)), min(room, max(affordable, 128))
+        level, weights = (
+            self.aim.threshold if self.aim.kind == CHANCE else highest_nu,
+            self.discount ** np.arange(steps),
+        )
+        kept = Stretches(self.aim, level, self.costs, weights, self.rest, self.ends_early, if_shared)
+        return kept.exact_grid(if_exact) or kept.shared_grid(if_shared, room, self.grid)
 
-    def _regridded(self, values: np.ndarray, old: Grid) -> np.ndarray:
-        if old == self.grid:
-            return values
-        position = self.grid.budgets / old.unit - old.first
-        below = np.floor(position).clip(0, old.bins - 1).astype(int)
-        further = (position - below).clip(0, 1)[:, None].astype(np.float32)
-        by_bin = values.reshape(*values.shape[:-1], old.bins, self.heads)
-        moved = by_bin[..., below, :] * (1 - further) + by_bin[..., np.minimum(below + 1, old.bins - 1), :] * further
-        if self.aim.kind != CHANCE:
-            moved[..., 1, :, :] += (old.unit * np.maximum(-position, 0))[:, None]
-        return moved.reshape(*values.shape[:-1], -1)
+    def _carry_over(self, old: Tables, old_grid: Grid) -> None:
+        """Fill the new tables from the old, interpolating between the old budgets."""
+        rows, grid = len(old.weight), self.grid
+        for name in ("weight", "neutral_q", "neutral_values"):
+            getattr(self.tables, name)[:rows] = getattr(old, name)
+        if not old_grid.exact and old_grid.unit > 4 * grid.unit:
+            self.tables.weight[:] = np.minimum(self.tables.weight, 1e-3)  # What was learned is too blurred to keep.
+        for step, row_of in enumerate(old.row_of):
+            budgets = grid.budgets(step)
+            below, above, further = old_grid.around(step, budgets)
+            short = np.maximum(old_grid.budgets(step)[below] - budgets, 0) * (self.aim.kind != CHANCE)
+            further, own = further[:, None].astype(np.float32), row_of[row_of >= 0]
+            for block in (own[first : first + 256] for first in range(0, len(own), 256)):
+                for source, target in ((old.q, self.tables.q), (old.values, self.tables.values)):
+                    by_bin = source[block].reshape(len(block), *source.shape[1:-1], len(old_grid.run[0]), self.heads)
+                    moved = by_bin.take(below, axis=-2)
+                    if further.any():
+                        moved += further * (by_bin.take(above, axis=-2) - moved)
+                    moved[..., 1, :, :] += short[:, None].astype(np.float32)
+                    target[block, ..., : len(budgets) * self.heads] = moved.reshape(*moved.shape[:-2], -1)
 
     def update(self, samples: Samples, heads: Heads, retain: float) -> None:
         """One backward sweep. `retain` is the share of its weight that earlier data keeps."""
-        self.tables = tables = self.tables._replace(values=self.tables.before, before=self.tables.values)
-        tiled = Heads(*(np.tile(np.clip(column, -1e30, 1e30).astype(np.float32), self.grid.bins) for column in heads))
+        old = self.tables
+        self.tables = tables = old._replace(
+            values=old.before, before=old.values, neutral_values=old.neutral_before, neutral_before=old.neutral_values
+        )
+        tiled = Heads(*(np.tile(np.clip(column, -1e30, 1e30).astype(np.float32), self.bins) for column in heads))
         common = tables, tiled, self.grid, samples, self.first_samples(samples), self.aim.kind == CHANCE
-        work = self.grid.bins * self.heads * len(samples.pair) * self.rows / tables.row_of.size
+        work = self.bins * self.heads * len(samples.pair) * self.rows / tables.row_of.size
         parts = thread_count() if work > _THREADED_WORK else 1
-        scores = [np.empty(self.grid.bins * self.heads, np.float32) for _ in range(parts)]
+        scores = [np.empty(self.bins * self.heads, np.float32) for _ in range(parts)]
         for step in reversed(range(len(tables.row_of))):
-            jobs = [(*common, step, self.discount**step, retain, part, parts, scores[part]) for part in range(parts)]
+            jobs = [
+                (*common, step, self.discount**step, self.rest, retain, part, parts, scores[part])
+                for part in range(parts)
+            ]
             in_threads(sweep, jobs)
 
     def choices(self) -> np.ndarray:
-        return self.tables.choice.reshape(self.rows, self.grid.bins, self.heads)
+        return self.tables.choice.reshape(self.rows, self.bins, self.heads)
 
-    def plan(self, aim: Aim, starts: Floats, heads: int, margin: float) -> Plan:
-        """The cheapest feasible mixture of two of the first `heads`. A chance threshold moves `margin` bins closer."""
+    def plan(self, aim: Aim, starts: Floats, heads: int) -> Plan:
+        """The cheapest feasible mixture of two of the first `heads`."""
         if aim.kind == NEUTRAL:
             return Plan(0, 0, 0, 0.0, 0.0, True)
-        budgets, law, started = self.grid.budgets, starts / starts.sum(), np.flatnonzero(starts[:-1])
-        values = np.tensordot(law[started], self.tables.values[self.tables.row_of[0, started]], 1)
-        mean, excess = values.reshape(2, -1, self.heads)[..., :heads]
+        budgets, law, started = self.grid.budgets(0), starts / starts.sum(), np.flatnonzero(starts[:-1])
+        rows = self.tables.row_of[0, started]
+        values = np.tensordot(law[started], self.tables.values[rows], 1)
+        mean, excess = values.reshape(2, -1, self.heads)[:, : len(budgets), :heads]
+        mean += law[started] @ self.tables.neutral_values[rows]
         excess += law[-1] * (budgets <= 0 if aim.kind == CHANCE else np.maximum(-budgets, 0))[:, None]
+        # The tables are single precision.
         if aim.kind == CHANCE:
-            level = aim.threshold / self.grid.unit - (0 if self.grid.exact else margin)
-            bins = np.clip([math.ceil(min(max(level, -1e15), 1e15)) - self.grid.first], 0, len(budgets) - 1)
-            risk = excess[bins]
+            bins = np.flatnonzero(self.grid.points[0] == 0)
+            risk, bound = excess[bins], np.full((1, 1, 1), aim.bound * (1 + 1e-7))
         else:
             bins, risk = np.arange(len(budgets)), budgets[:, None] + excess / aim.tail
-        mean, bound = mean[bins], aim.bound + 1e-7 * abs(aim.bound)  # The tables are single precision.
-        if risk.min() > bound:
-            row, head = np.unravel_index(risk.argmin(), risk.shape)
-            return Plan(int(bins[row]), int(head), int(head), 0.0, math.inf, False)
+            bound = aim.bound + ROUNDING * abs(aim.bound) + 1e-7 * np.abs(aim.bound - budgets)[:, None, None]
+        mean = mean[bins]
+        if (risk > bound[..., 0]).all():
+            best = row, head = np.unravel_index(risk.argmin(), risk.shape)
+            return Plan(int(bins[row]), int(head), int(head), 0.0, math.inf, False, mean[best], risk[best])
         safe_risk, risky_risk, safe_mean, risky_mean = risk[:, :, None], risk[:, None], mean[:, :, None], mean[:, None]
         crossing = (risky_risk > bound) & (safe_risk <= bound) & (risky_mean < safe_mean)
         spread = np.where(crossing, risky_risk - safe_risk, 1)
@@ -147,14 +186,21 @@ class Bank:
         best = row, safe, risky = np.unravel_index(mixed.argmin(), mixed.shape)
         lam = (mean[row, safe] - mean[row, risky]) / spread[best] / aim.tail if share[best] else 0.0
         return Plan(
-            int(bins[row]), int(safe), int(risky if share[best] else safe), float(share[best]), float(lam), True
+            int(bins[row]),
+            int(safe),
+            int(risky if share[best] else safe),
+            float(share[best]),
+            float(lam),
+            True,
+            mixed[best],
+            aim.bound,
         )
 
     def risky_share(self, plan: Plan, starts: Floats, samples: Samples) -> np.ndarray:
         """For each row and bin, the risky head's part of the mixture's visits, along these samples."""
         masses, row_of, started = [], self.tables.row_of, np.flatnonzero(starts[:-1])
         for head, share in ((plan.safe, 1 - plan.share), (plan.risky, plan.share)):
-            mass = np.zeros((self.rows, self.grid.bins))
+            mass = np.zeros((self.rows, self.bins))
             mass[row_of[0, started], plan.bin] = share * starts[started]
             choice = np.ascontiguousarray(self.choices()[..., head])
             occupation(row_of, choice, self.grid, samples, self.first_samples(samples), self.discount, mass)

@@ -1,5 +1,6 @@
 """Playing episodes that follow a head of the bank and explore: one choice rule, and a driver for each simulator."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from dp.arrays import Bools, Floats, Ints
 from dp.jit import in_threads, inlined, lean_kernel
 from refcvar.learners.run import Task
+from refcvar.learners.tabular.grid import Grid, bin_of
 from refcvar.learners.tabular.samples import END, Batch, Samples, States
 from refcvar.simulators.base import Episode
 from refcvar.simulators.compiled import CompiledSimulator, Dynamics, draw, episode_key, new_seed, uniform
@@ -15,7 +17,7 @@ _LANE_STEPS, _KEPT_TOTALS = 100_000, 2000
 
 
 class Behaviour(NamedTuple):
-    """An episode follows a random `head[i]` from the first budget `budget[i]`, in bins of width `unit`.
+    """An episode follows a random `head[i]` from the first budget `budget[i]`, and reads its bin from `grid`.
 
     `choice[row_of[step, state], bin, head]` is that head's action. In state `x` it acts at random with `explore[x]`,
     and always where it has no row.
@@ -24,25 +26,27 @@ class Behaviour(NamedTuple):
     row_of: np.ndarray
     choice: np.ndarray
     explore: Floats
-    unit: float
+    grid: Grid
     head: Ints
     budget: Floats
 
     @classmethod
     def uniform(cls) -> "Behaviour":
         nothing = np.zeros((1, 0), np.int32), np.zeros((0, 1, 1), np.uint16), np.zeros(0)
-        return cls(*nothing, 1.0, np.zeros(1, np.int64), np.zeros(1))
+        return cls(*nothing, Grid.single(1), np.zeros(1, np.int64), np.zeros(1))
 
 
 @inlined
 def behave(behaviour: Behaviour, plan: int, step: int, state: int, spent: float, legal: Bools, u: float) -> int:
     """The action of plan number `plan`, from one uniform draw."""
-    row_of, choice = behaviour.row_of, behaviour.choice
-    row = row_of[min(step, len(row_of) - 1), state] if state < row_of.shape[1] else -1
+    row_of, choice, grid = behaviour.row_of, behaviour.choice, behaviour.grid
+    step = min(step, len(row_of) - 1)
+    row = row_of[step, state] if state < row_of.shape[1] else -1
     explore = behaviour.explore[state] if row >= 0 else 1.0
     if u >= explore:
-        budget = behaviour.budget[plan] - spent / behaviour.unit
-        return int(choice[row, int(min(max(budget + 0.5, 0), choice.shape[1] - 1)), behaviour.head[plan]])
+        position = (behaviour.budget[plan] - spent - grid.origin[step]) / grid.unit
+        point = math.floor(min(max(position + 0.5, -1e17), 1e17))
+        return int(choice[row, bin_of(grid, step, point, 0), behaviour.head[plan]])
     count = 0
     for action in range(len(legal)):
         count += legal[action]

@@ -8,11 +8,12 @@ import numpy as np
 
 from dp.arrays import Floats
 from dp.goals import Goal
-from refcvar.learners.run import CHANCE, NEUTRAL, Aim, Proposal, Task
+from refcvar.learners.run import CHANCE, CVAR, NEUTRAL, Aim, Proposal, Task
 from refcvar.learners.settings import Settings
 from refcvar.learners.survey import scale_of
-from refcvar.learners.tabular.bank import Bank, Plan
+from refcvar.learners.tabular.bank import FEWEST_BINS, Bank, Plan
 from refcvar.learners.tabular.collect import Behaviour, collect
+from refcvar.learners.tabular.costs import StepCosts
 from refcvar.learners.tabular.kernels import Heads
 from refcvar.learners.tabular.policy import GridPolicy
 from refcvar.learners.tabular.samples import Batch, Samples, States
@@ -25,6 +26,8 @@ _HOPES = np.array([0.15, 0.6])
 _CAUTION = 0.5
 _ROUNDS, _FIRST_SHARE = 20, 0.004
 _PLANS = 200
+# A spread of totals that is this many times what ordinary steps can explain comes from huge costs or an offset.
+_EXPLAINED = 3
 # A state with n visits acts at random with probability sqrt(_NOVELTY / n), and an episode _SLIPS times besides.
 _NOVELTY, _SLIPS = 40, 1.0
 _PLANNED, _ROAMING = 0.4, 0.15
@@ -42,16 +45,23 @@ class TabularSettings(Settings):
 class Explorer:
     def __init__(self, task: Task, settings: TabularSettings) -> None:
         self.task, self.aim, simulator = task, task.aim, task.simulator
-        self.states = States(simulator)
+        self.states = States(simulator, settings.memory_mb)
         self.judges = 1 if self.aim.kind == NEUTRAL else len(_LOG_OFFSETS) + 2
-        heads, bins = self.judges + len(_HOPES), max(settings.bins, 8)
+        heads, bins = self.judges + len(_HOPES), max(settings.bins, FEWEST_BINS)
         self.bank = Bank(
-            self.aim, simulator.actions, heads, float(simulator.discount), bins, settings.memory_mb * 10**6
+            self.aim,
+            simulator.actions,
+            heads,
+            float(simulator.discount),
+            bins,
+            settings.memory_mb * 10**6,
+            simulator.endless,
         )
         self.starts: Floats = np.zeros(1)
         self.visits: Floats = np.zeros(0)
         self.best = Plan(0, 0, 0, 0.0, 0.0, True)
         self._totals, self._centre = np.zeros((0, 2)), 0.0
+        self._costs, self._price_unit, self._headroom = StepCosts(), 1.0, math.inf
 
     def batches(self, steps: int) -> Iterator[Batch]:
         """Batches that grow and take `steps` steps in all. Call `learn` after each."""
@@ -84,31 +94,49 @@ class Explorer:
         return float(self.visits.sum() / self.starts.sum())
 
     def learn(self, samples: Samples, retain: float) -> None:
-        self.bank.grow(samples, np.flatnonzero(self.starts[:-1]), self.steps, len(self.visits))
+        # Where the bound is out of reach, the safest policy's nu lies past it, but not past its CVaR.
+        highest_nu = -math.inf if self.best.feasible else self.best.risk
+        self.bank.grow(samples, np.flatnonzero(self.starts[:-1]), self.steps, len(self.visits), highest_nu)
+        self._costs = self._costs.plus(samples.cost, samples.seen)
         self.bank.update(samples, self._heads(), retain)
-        self.best = self.plan(self.aim)
+        self.best = self.bank.plan(self.aim, self.starts, self.judges)
+        if self.aim.kind == CVAR:
+            self._headroom = abs(self.best.risk - self.bank.grid.budgets(0)[self.best.bin])
         if self.aim.kind != NEUTRAL:
             wanted = self.best.lam or self._lams[self.best.safe] or self._lams[1]
             change = math.log(min(wanted, self._lams[-2]) / self._lams[self.judges // 2])
-            self._centre = float(np.clip(self._centre + np.clip(0.7 * change, -1, 1), -7, 5))
+            self._centre = float(np.clip(self._centre + np.clip(0.7 * change, -1, 1), -16, 16))
+
+    @property
+    def scales(self) -> tuple[float, float]:
+        """The spreads of G and J, without what huge costs and offsets add to those of uniform play."""
+        cost, constraint = (
+            self.episode_length * float(np.ptp(costs.ordinary())) for costs in (self._costs, self.bank.costs)
+        )
+        return (
+            min(scale_of(self._totals[:, 0]), _EXPLAINED * cost or math.inf),
+            min(scale_of(self._totals[:, 1]), _EXPLAINED * (constraint + self._headroom) or math.inf),
+        )
+
+    def _excess_scale(self, constraint_scale: float) -> float:
+        aim = self.aim
+        return math.sqrt(max(aim.bound, 1e-3)) if aim.kind == CHANCE else constraint_scale * math.sqrt(aim.tail)
 
     def _heads(self) -> Heads:
-        aim, (cost_scale, constraint_scale) = self.aim, map(scale_of, self._totals.T)
-        excess_scale = math.sqrt(max(aim.bound, 1e-3)) if aim.kind == CHANCE else constraint_scale * math.sqrt(aim.tail)
-        lams = np.zeros(1)
-        if aim.kind != NEUTRAL:
+        cost_scale, constraint_scale = self.scales
+        excess_scale, lams = self._excess_scale(constraint_scale), np.zeros(1)
+        if self.aim.kind != NEUTRAL:
+            before, self._price_unit = self._price_unit, cost_scale / excess_scale
+            if not 1 / 8 < self._price_unit / before < 8:
+                self._centre = 0.0
             done = (self.task.steps - self._first_step) / self._steps
             prices = np.exp(self._centre + _LOG_OFFSETS * max(1, 2.5 - 10 * done))
-            lams = np.concatenate([[0], prices, [max(_SAFEST, 10 * prices[-1])]]) * cost_scale / excess_scale
+            lams = np.concatenate([[0], prices, [max(_SAFEST, 10 * prices[-1])]]) * self._price_unit
         self._lams, guess = lams, lams[self.judges // 2] if self.best.feasible else lams[-1]
         lams = np.append(lams, np.full(len(_HOPES), guess))
-        noise = np.hypot(cost_scale, lams * excess_scale)
-        hope = np.append(np.zeros(self.judges), -_HOPES) * noise
-        return Heads(lams, np.where(hope < 0, hope, _CAUTION * noise), hope)
-
-    def plan(self, aim: Aim) -> Plan:
-        # Sharing costs between bins blurs a total by about this much, and one on the threshold must count as bad.
-        return self.bank.plan(aim, self.starts, self.judges, margin=0.5 + 0.75 * math.sqrt(self.episode_length))
+        # A huge gain may be what there is to find, so hope goes by the whole spread.
+        hope = np.append(np.zeros(self.judges), -_HOPES) * np.hypot(scale_of(self._totals[:, 0]), lams * excess_scale)
+        return Heads(lams, np.where(hope < 0, hope, _CAUTION * np.hypot(cost_scale, lams * excess_scale)), hope)
 
     def _behaviour(self) -> Behaviour:
         """Some episodes follow the plan, some roam with any head from any budget, and the rest are hopeful."""
@@ -118,19 +146,20 @@ class Explorer:
         hopeful, anyone = self.judges + np.arange(_PLANS) % len(_HOPES), rng.integers(self.judges, size=_PLANS)
         head = np.select([u < _PLANNED, u < 1 - _ROAMING], [planned, hopeful], anyone)
         roaming = (u >= 1 - _ROAMING) & (self.aim.kind != CHANCE)
-        budget = np.where(roaming, rng.integers(bank.grid.bins, size=_PLANS), best.bin).astype(float)
+        budget = bank.grid.budgets(0)[np.where(roaming, rng.integers(bank.grid.used[0], size=_PLANS), best.bin)]
         explore = np.minimum(min(0.1, _SLIPS / self.episode_length) + np.sqrt(_NOVELTY / np.maximum(self.visits, 1)), 1)
-        return Behaviour(bank.tables.row_of, bank.choices(), explore, bank.grid.unit, head, budget)
+        return Behaviour(bank.tables.row_of, bank.choices(), explore, bank.grid, head, budget)
 
     def proposal(self, goal: Goal, samples: Samples) -> Proposal:
         """The bank's plan for a goal, as a Markov policy."""
         bank, sign = self.bank, self.task.simulator.constraint_sign
         aim = Aim.of(goal, sign, self.task.simulator.constraint_bounds)
-        plan = self.plan(aim)
+        plan = bank.plan(aim, self.starts, self.judges)
         tried = bank.tables.weight.sum(axis=1) > 0
         row_of = np.where((bank.tables.row_of >= 0) & tried[bank.tables.row_of], bank.tables.row_of, -1)
         safe, risky = (bank.choices()[..., head].copy() for head in (plan.safe, plan.risky))
         share = bank.risky_share(plan, self.starts, samples) if plan.share else None
-        policy = GridPolicy(self.states, row_of, safe, risky, share, plan.bin, sign * bank.grid.unit)
+        nu = float(bank.grid.budgets(0)[plan.bin])
+        policy = GridPolicy(self.states, row_of, safe, risky, share, bank.grid, nu, sign)
         lam = plan.lam * aim.tail if plan.feasible else None
-        return Proposal(policy, float(bank.grid.budgets[plan.bin]), lam, plan.feasible)
+        return Proposal(policy, nu, lam, plan.feasible)

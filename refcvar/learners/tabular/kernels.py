@@ -1,7 +1,8 @@
 """The bank's backward sweep over a batch of transitions, and the forward pass that mixes two of its heads.
 
 Values are `[2, bins * heads]`: the mean cost to go and the excess, for every budget and every head. So one transition
-updates them all, as a shifted multiply-add.
+updates them all, as a shifted multiply-add. They are single precision for speed, so the mean is kept as what it adds to
+the risk-neutral value, which is double precision and takes any offset.
 """
 
 import math
@@ -11,17 +12,17 @@ import numpy as np
 
 from dp.arrays import Floats, Ints
 from dp.jit import inlined, kernel, lean_kernel
-from refcvar.learners.tabular.grid import Grid
+from refcvar.learners.tabular.grid import Grid, bin_of
 from refcvar.learners.tabular.samples import END, Samples
 
 _u, _f = np.uint64, np.float32
-_TIE = 1e-9
+_TIE, _EXACT_TIE = 1e-9, 1e-4
 
 
 class Tables(NamedTuple):
     """Row `row_of[step, state]` has `q[row, action]` from a `weight` of samples, and its best `choice` and `values`.
 
-    `before` holds the values of the last sweep.
+    `before` holds the values of the last sweep. The three `neutral` tables are the risk-neutral counterparts.
     """
 
     row_of: np.ndarray
@@ -30,6 +31,9 @@ class Tables(NamedTuple):
     values: np.ndarray
     before: np.ndarray
     choice: np.ndarray
+    neutral_q: Floats
+    neutral_values: Floats
+    neutral_before: Floats
 
 
 class Heads(NamedTuple):
@@ -43,46 +47,51 @@ class Heads(NamedTuple):
 
 
 @inlined
-def _split(grid: Grid, amount: float) -> tuple[int, float]:
-    """A cost in whole bins, and the share that goes one bin further."""
-    bins = min(max(amount / grid.unit, -1e15), 1e15)
-    whole = math.floor(bins + _TIE)
-    return whole, bins - whole if bins - whole > _TIE else 0.0
+def _split(grid: Grid, weight: float, cost: float) -> tuple[int, float]:
+    """A cost in whole points of the lattice, and the share that goes one further."""
+    points = min(max(weight * (cost - grid.centre) / grid.unit, -1e17), 1e17)
+    tie = _EXACT_TIE if grid.exact else _TIE
+    whole = math.floor(points + tie)
+    return whole, points - whole if points - whole > tie else 0.0
 
 
 @inlined
-def _add_shifted(target: np.ndarray, source: np.ndarray, p: float, shift: int, bins: int, slope: float) -> None:
-    """Add `p` times the values at `shift` bins less budget. Below the grid the excess grows by `slope` a bin."""
-    heads = target.shape[1] // bins
-    left, right = min(max(shift, 0), bins), min(max(bins + shift, 0), bins)
-    for part in range(2):
-        for cell in range(left):
-            missing = _f(part * slope * (shift - cell))
-            for head in range(heads):
-                target[part, _u(cell * heads + head)] += _f(p) * (source[part, _u(head)] + missing)
-        into, out_of = _u(left * heads), _u((left - shift) * heads)
-        for index in range(_u((right - left) * heads)):
-            target[part, into + index] += _f(p) * source[part, out_of + index]
-        for cell in range(right, bins):
-            for head in range(heads):
-                target[part, _u(cell * heads + head)] += _f(p) * source[part, _u((bins - 1) * heads + head)]
+def _add_shifted(
+    target: np.ndarray, source: np.ndarray, p: float, shift: int, grid: Grid, step: int, slope: float
+) -> None:
+    """Add `p` times the next step's values at `shift` points less. Below a bin the excess grows by `slope` a point."""
+    heads, cell, passed = target.shape[1] // grid.points.shape[1], 0, 0
+    while cell < grid.used[step]:
+        wanted = grid.points[step, cell] - shift
+        found = bin_of(grid, step + 1, wanted, passed)
+        short = grid.points[step + 1, found] - wanted
+        passed = passed if short > 0 else found
+        count = min(grid.run[step, cell], grid.run[step + 1, found]) if short == 0 else 1
+        into, out_of = _u(cell * heads), _u(found * heads)
+        for part in range(2):
+            missing = _f(part * slope * max(short, 0))
+            for index in range(_u(count * heads)):
+                target[part, into + index] += _f(p) * (source[part, out_of + index] + missing)
+        cell += count
 
 
 @inlined
-def _add_ending(target: np.ndarray, p: float, amount: float, grid: Grid, chance: bool) -> None:
-    heads = target.shape[1] // grid.bins
-    for cell in range(grid.bins):
-        overrun = amount - (grid.first + cell) * grid.unit
-        if overrun < -_TIE * grid.unit:
+def _add_ending(target: np.ndarray, p: float, amount: float, grid: Grid, step: int, chance: bool) -> None:
+    heads = target.shape[1] // grid.points.shape[1]
+    # Each step that shares a cost between bins blurs the total, and one on a chance threshold must count as bad.
+    margin = math.sqrt(step) * grid.unit if chance and not grid.exact else 0.0
+    for cell in range(grid.used[step]):
+        overrun = amount - grid.origin[step] - grid.points[step, cell] * grid.unit + margin
+        if overrun < 0:
             break
         for head in range(heads):
-            target[1, _u(cell * heads + head)] += _f(p if chance else p * max(overrun, 0))
+            target[1, _u(cell * heads + head)] += _f(p if chance else p * overrun)
 
 
 @lean_kernel
 def sweep(
     tables: Tables, heads: Heads, grid: Grid, samples: Samples, first: Ints, chance: bool,
-    step: int, weight: float, retain: float, part: int, parts: int, score: np.ndarray,
+    step: int, weight: float, rest: float, retain: float, part: int, parts: int, score: np.ndarray,
 ) -> None:  # fmt: skip
     """Update one step's rows from the samples `first[pair]:first[pair + 1]` of each pair.
 
@@ -91,6 +100,7 @@ def sweep(
         Q = mean target(new values) + (1 - rate) * (Q - mean target(values before))
 
     which adds the change that this sweep made to the next values, and then moves by `rate` towards the target.
+    An episode that outlasts the last step pays `rest`.
     """
     actions, slope = tables.q.shape[1], 0.0 if chance else grid.unit
     for state in range(part, tables.row_of.shape[1], parts):
@@ -105,47 +115,54 @@ def sweep(
                 tables.weight[row, action] *= 0.5  # It has missed a change, so new samples should soon replace it.
                 continue
             tables.weight[row, action] = retain * tables.weight[row, action] + count
-            keep, cost = 1 - count / tables.weight[row, action], 0.0
-            for sample in range(first[pair], first[pair + 1]):
-                cost += (1 - keep) * weight * samples.cost[sample] * samples.seen[sample] / count
+            keep = 1 - count / tables.weight[row, action]
+            neutral = keep * tables.neutral_q[row, action]
             for index in range(q.shape[1]):
-                q[0, index], q[1, index] = _f(keep) * q[0, index] + _f(cost), _f(keep) * q[1, index]
+                q[0, index], q[1, index] = _f(keep) * q[0, index], _f(keep) * q[1, index]
             for sample in range(first[pair], first[pair + 1]):
-                p, amount, after = (
-                    samples.seen[sample] / count,
-                    weight * samples.constraint[sample],
-                    samples.next_state[sample],
-                )
+                p, paid, after = samples.seen[sample] / count, samples.constraint[sample], samples.next_state[sample]
+                neutral += (1 - keep) * p * weight * samples.cost[sample]
                 if after == END or step + 1 == len(tables.row_of):
-                    _add_ending(q, (1 - keep) * p, amount, grid, chance)
+                    _add_ending(q, (1 - keep) * p, weight * paid + (0 if after == END else rest), grid, step, chance)
                     continue
-                later, (shift, further) = tables.row_of[step + 1, after], _split(grid, amount)
+                later, (shift, further) = tables.row_of[step + 1, after], _split(grid, weight, paid)
+                neutral += p * (tables.neutral_values[later] - keep * tables.neutral_before[later])
                 for extra in range(2 if further > 0 else 1):
                     share = p * (further if extra else 1 - further)
-                    _add_shifted(q, tables.values[later], share, shift + extra, grid.bins, slope)
+                    _add_shifted(q, tables.values[later], share, shift + extra, grid, step, slope)
                     if keep > 0:
-                        _add_shifted(q, tables.before[later], -keep * share, shift + extra, grid.bins, slope)
-        _choose(tables, heads, grid, row, weight, chance, score)
+                        _add_shifted(q, tables.before[later], -keep * share, shift + extra, grid, step, slope)
+            tables.neutral_q[row, action] = neutral
+        if not _choose(
+            tables, heads, row, weight, score
+        ):  # Nothing is known of this state yet, so it counts as an end.
+            for index in range(len(score)):
+                tables.values[row, 0, index] = tables.values[row, 1, index] = 0
+            _add_ending(tables.values[row], 1.0, 0.0, grid, step, chance)
 
 
 @inlined
-def _choose(tables: Tables, heads: Heads, grid: Grid, row: int, weight: float, chance: bool, score: np.ndarray) -> None:
+def _choose(tables: Tables, heads: Heads, row: int, weight: float, score: np.ndarray) -> bool:
+    """Set a row's choices and values, and return whether any of its actions has been tried."""
+    least = math.inf
+    for action in range(tables.q.shape[1]):
+        if tables.weight[row, action] > 0:
+            least = min(least, tables.neutral_q[row, action])
     values, choice, tried = tables.values[row], tables.choice[row], False
     for action in range(tables.q.shape[1]):
         if tables.weight[row, action] > 0:
             q, doubt = tables.q[row, action], _f(weight / math.sqrt(max(tables.weight[row, action], 0.25)))
+            extra = _f(tables.neutral_q[row, action] - least)
             for index in range(len(score)):
-                excess = max(q[1, index], _f(0))
-                own = q[0, index] + heads.lam[index] * excess + heads.caution[index] * doubt
+                mean, excess = q[0, index] + extra, max(q[1, index], _f(0))
+                own = mean + heads.lam[index] * excess + heads.caution[index] * doubt
                 better = (own < score[index]) | (not tried)
                 score[index], choice[index] = own if better else score[index], action if better else choice[index]
-                values[0, index] = q[0, index] + heads.hope[index] * doubt if better else values[0, index]
+                values[0, index] = mean + heads.hope[index] * doubt if better else values[0, index]
                 values[1, index] = excess if better else values[1, index]
             tried = True
-    if not tried:  # Nothing is known of this state yet, so it counts as an end.
-        for index in range(len(score)):
-            values[0, index] = values[1, index] = 0
-        _add_ending(values, 1.0, 0.0, grid, chance)
+    tables.neutral_values[row] = least if tried else 0.0
+    return tried
 
 
 @kernel
@@ -156,7 +173,7 @@ def occupation(
     actions = (len(first) - 1) // row_of.shape[1]
     for step in range(len(row_of) - 1):
         for state, row in enumerate(row_of[step]):
-            for cell in range(grid.bins if row >= 0 else 0):
+            for cell in range(mass.shape[1] if row >= 0 else 0):
                 if mass[row, cell] == 0:
                     continue
                 pair = state * actions + choice[row, cell]
@@ -167,9 +184,10 @@ def occupation(
                             row_of[step + 1, samples.next_state[sample]],
                             mass[row, cell] * samples.seen[sample] / count,
                         )
-                        shift, further = _split(grid, discount**step * samples.constraint[sample])
-                        mass[later, min(max(cell - shift, 0), grid.bins - 1)] += flow * (1 - further)
-                        mass[later, min(max(cell - shift - 1, 0), grid.bins - 1)] += flow * further
+                        shift, further = _split(grid, discount**step, samples.constraint[sample])
+                        point = grid.points[step, cell] - shift
+                        mass[later, bin_of(grid, step + 1, point, 0)] += flow * (1 - further)
+                        mass[later, bin_of(grid, step + 1, point - 1, 0)] += flow * further
 
 
 @kernel

@@ -7,18 +7,19 @@ from fractions import Fraction
 import numpy as np
 
 from dp.build import from_columns
+from dp.errors import TooLargeError
 from dp.exact import Column, Number
 from dp.goals import Goal
 from dp.lattice_policy import RoundedPolicy
 from dp.model import Model
-from dp.solve import solve
-from refcvar.learners.run import Proposal, Task
+from dp.solve import TOLERANCE, solve
+from refcvar.learners.run import CVAR, Aim, Proposal, Task
 from refcvar.learners.tabular.explorer import Explorer, TabularSettings
 from refcvar.learners.tabular.policy import SolvedMemoryPolicy, SolvedPolicy
 from refcvar.learners.tabular.samples import END, Samples
 from refcvar.learners.tabular.training import run
 
-_FEWEST_TRIES = 30
+_FEWEST_TRIES, _SPREADS_AN_OFFSET = 30, 10
 
 
 def train(task: Task, settings: TabularSettings) -> TabularSettings:
@@ -43,11 +44,26 @@ class PlugIn:
         model = self.estimate() if final else None
         if model is None:
             return on_grid
-        best = solve(model, goal, max_size=self.settings.memory_mb * 100_000)
+        try:
+            best = solve(model, goal, tolerance=self._tolerance(), max_size=self.settings.memory_mb * 100_000)
+        except TooLargeError:
+            return on_grid
+        if best.stopped_short and on_grid.attainable:  # The limit left the solver's lattice coarse, perhaps coarser.
+            aim, explorer = Aim.of(goal, model.constraint_sign, self.task.simulator.constraint_bounds), self.explorer
+            if best.best_risk is not None or explorer.bank.plan(aim, explorer.starts, explorer.judges).mean < best.mean:
+                return on_grid
         wrap = SolvedMemoryPolicy if isinstance(best.policy, RoundedPolicy) else SolvedPolicy
         policy = wrap(best.policy, len(model.states) - 1, on_grid.policy)  # type: ignore[arg-type]
         nu = None if best.nu is None else model.constraint_sign * best.nu
         return Proposal(policy, nu, best.lam, attainable=best.best_risk is None)
+
+    def _tolerance(self) -> float:
+        """The solver's tolerance is relative to the totals. With an offset, that would be more than their spread."""
+        explorer, (cost_scale, constraint_scale) = self.explorer, self.explorer.scales
+        size = abs(explorer.best.mean) / cost_scale
+        if self.task.aim.kind == CVAR and not explorer.best.feasible:
+            size = max(size, abs(explorer.best.risk) / constraint_scale)
+        return TOLERANCE / max(1, size / _SPREADS_AN_OFFSET)
 
     def estimate(self) -> Model | None:
         """An action that was seldom tried is left out, since the solver would seize on its luck.

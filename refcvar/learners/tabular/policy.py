@@ -8,6 +8,7 @@ import numpy as np
 from dp.arrays import Floats
 from dp.lattice_policy import RoundedPolicy
 from dp.policy import MemoryPolicy, Policy
+from refcvar.learners.tabular.grid import Grid
 from refcvar.learners.tabular.samples import States
 
 
@@ -24,8 +25,9 @@ class GridPolicy(Policy):
     safe: np.ndarray
     risky: np.ndarray
     share: np.ndarray | None
-    first_bin: int
-    signed_unit: float
+    grid: Grid
+    first_budget: float
+    sign: int
 
     @property
     def reads_spent(self) -> bool:  # type: ignore[override]
@@ -34,12 +36,12 @@ class GridPolicy(Policy):
     def __call__(self, step: int, state: Any, spent: Floats) -> Floats:
         number = self.states.known(step, state)
         met = (number >= 0) & (number < self.row_of.shape[1])
-        row = np.where(met, self.row_of[min(step, len(self.row_of) - 1), number * met], -1)
-        last = self.safe.shape[1] - 1
-        budget = np.round(self.first_bin - np.divide(spent, self.signed_unit), 6).clip(0, last)
+        step = min(step, len(self.row_of) - 1)
+        row = np.where(met, self.row_of[step, number * met], -1)
+        budget = self.first_budget - self.sign * np.broadcast_to(np.asarray(spent, float), len(number))
+        below, above, further = self.grid.around(step, budget)
         result, every = np.zeros((len(number), self.states.actions)), np.arange(len(number))
-        below = budget.astype(int)
-        for cell, weight in ((below, 1 - (budget - below)), (np.minimum(below + 1, last), budget - below)):
+        for cell, weight in ((below, 1 - further), (above, further)):
             share = 0.0 if self.share is None else self.share[row, cell].astype(float)
             result[every, self.safe[row, cell]] += weight * (1 - share)
             result[every, self.risky[row, cell]] += weight * share

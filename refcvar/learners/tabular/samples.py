@@ -12,7 +12,7 @@ from refcvar.simulators.base import Simulator
 from refcvar.simulators.compiled import CompiledSimulator
 
 END = -1
-MAX_STATES = 200_000
+_STATES_A_MB = 200
 _MOST_VALUES = 1024
 
 
@@ -26,18 +26,33 @@ class Samples(NamedTuple):
     seen: Floats
 
     def merged(self) -> "Samples":
-        """Count equal transitions together. Constraint costs that take too many values are binned, to their means."""
-        values, key = np.unique(self.constraint, return_inverse=True)
-        if len(values) > _MOST_VALUES:
-            key = np.rint((self.constraint - values[0]) / np.ptp(values) * _MOST_VALUES).astype(np.int64)
-            mass = np.maximum(np.bincount(key, self.seen), 1)
-            values = np.bincount(key, self.seen * self.constraint) / mass
-        states = int(self.next_state.max(initial=0)) + 2
-        keys, group = np.unique((self.pair * states + self.next_state + 1) * len(values) + key, return_inverse=True)
-        seen = np.bincount(group, self.seen).astype(float)
-        pair, next_state = np.divmod(keys // max(len(values), 1), states)
-        cost = np.bincount(group, self.seen * self.cost) / seen
-        return Samples(pair, next_state - 1, values[keys % max(len(values), 1)], cost, seen)
+        """Count equal transitions together. A pair's constraint costs are binned, to their means, if they are many."""
+        counted = self._together(self.constraint)
+        pair, crowded = counted.pair, np.bincount(counted.pair)[counted.pair] > _MOST_VALUES
+        if not crowded.any():
+            return counted
+        # Bins go by rank, so that a huge cost widens none. As in a t-digest, they hold less in the tails.
+        order = np.lexsort((counted.constraint, pair))
+        counted = Samples._make(column[order] for column in counted)
+        new_value = np.append(True, (np.diff(counted.constraint) != 0) | (np.diff(pair) != 0))
+        value, total = np.cumsum(new_value) - 1, np.bincount(pair, counted.seen)
+        mass, owner = np.bincount(value, counted.seen), pair[new_value]
+        rank = (np.cumsum(mass) - mass / 2 - (np.cumsum(total) - total)[owner]) / total[owner]
+        binned = np.floor(np.arccos(1 - 2 * rank) / np.pi * _MOST_VALUES)
+        return counted._together(np.where(np.bincount(owner)[pair] > _MOST_VALUES, binned[value], value))
+
+    def _together(self, key: Floats) -> "Samples":
+        """One sample for each pair, next state and `key`. The mean of equal costs is that cost, to the last digit."""
+        order = np.lexsort((key, self.next_state, self.pair))
+        pair, after, constraint, cost, seen = (column[order] for column in self)
+        new = np.ones(len(pair), np.bool_)
+        new[1:] = (np.diff(pair) != 0) | (np.diff(after) != 0) | (np.diff(key[order]) != 0)
+        group = np.cumsum(new) - 1
+        count = np.bincount(group, seen).astype(float)
+        constraint, cost = (
+            paid[new] + np.bincount(group, seen * (paid - paid[new][group])) / count for paid in (constraint, cost)
+        )
+        return Samples(pair[new], after[new], constraint, cost, count)
 
     def plus(self, other: "Samples") -> "Samples":
         return Samples._make(np.concatenate(columns) for columns in zip(self, other, strict=True)).merged()
@@ -58,7 +73,8 @@ class States:
     Unless the simulator says that it is `stationary`, the same observation at another step is another state.
     """
 
-    def __init__(self, simulator: Simulator) -> None:
+    def __init__(self, simulator: Simulator, memory_mb: int) -> None:
+        self.most = memory_mb * _STATES_A_MB
         self.table = simulator.legal_table if isinstance(simulator, CompiledSimulator) else None
         self.by_step = simulator.horizon is not None and not simulator.stationary
         self.actions, self.longest = simulator.actions, 1
@@ -77,8 +93,11 @@ class States:
         number = self._numbers.setdefault(self._key(step, observation), len(self._numbers))
         if number == len(self._legal):
             self._legal.append(legal.copy())
-            if number == MAX_STATES:
-                raise TooLargeError(f"the simulator has shown over {MAX_STATES:,} states; use a learner with features")
+            if number == self.most:
+                raise TooLargeError(
+                    f"the simulator has shown over {self.most:,} states; raise the setting memory_mb, "
+                    "or choose an `algorithm=` with features"
+                )
         return number
 
     def known(self, step: int, observations: Any) -> Ints:

@@ -58,10 +58,11 @@ def test_on_exact_counts_the_bank_finds_the_exact_optimum(seed, costs, rounds):
             lam = best.lam / Aim.of(goal, 1).tail
             bank, aim = swept_bank(model, goal, [lam * 0.999, lam * 1.001], rounds)
             level = best.nu if isinstance(goal, refcvar.CVaR) else float(goal.threshold)
-            rows, cell = bank.tables.row_of[0, model.start_states], np.abs(bank.grid.budgets - level).argmin()
+            rows, cell = bank.tables.row_of[0, model.start_states], np.abs(bank.grid.budgets(0) - level).argmin()
             mean, excess = np.tensordot(model.start_probabilities, bank.tables.values[rows], 1).reshape(2, -1, 2)[
                 :, cell
             ]
+            mean += model.start_probabilities @ bank.tables.neutral_values[rows]
             allowance = (aim.bound - (best.nu or 0)) * aim.tail
             assert (mean + lam * (excess - allowance)).min() == approx(best.mean, abs=2e-3 * (1 + lam))
 
