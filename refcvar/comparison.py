@@ -18,6 +18,7 @@ from refcvar.grading import Grade, graded
 from refcvar.learners.run import Progress
 from refcvar.lineup import line_up
 from refcvar.measuring import Effort, Reading, measure_optimum
+from refcvar.progress_bar import as_progress
 from refcvar.trials.choices import learner_names, pursuits, shared_out
 from refcvar.trials.parallel import finish
 from refcvar.trials.store import Store
@@ -132,7 +133,7 @@ def compare(
     paper: bool = False,
     jobs: Number | None = None,
     store: str | Path | None = None,
-    progress: Progress | None = None,
+    progress: Progress | bool | None = None,
     tolerance: Number = TOLERANCE,
     max_size: Number = MAX_SIZE,
 ) -> Comparison:
@@ -143,9 +144,10 @@ def compare(
     picks the paper's learners and sizes, and five seeds in place of one.
 
     `jobs` runs go at once: by default as many as `joblib.parallel_config` says, or else one on each core. Finished
-    runs are kept in the folder `store`, and are not made again. `progress(done, total)` counts the steps of the rest.
-    `tolerance` and `max_size` are those of `solve`.
+    runs are kept in the folder `store`, and are not made again. `progress(done, total)` counts the steps of the rest,
+    and `progress=True` shows a bar. `tolerance` and `max_size` are those of `solve`.
     """
+    shown = as_progress(progress, "Comparing")
     count = whole((PAPER_SEEDS if paper else 1) if seeds is None else seeds, "seeds")
     workers = None if jobs is None else whole(jobs, "jobs")
     names = learner_names(model, algorithms, paper=paper)
@@ -163,7 +165,8 @@ def compare(
         for one in pursued[name]
         for seed in range(count)
     ]
-    finished = finish(model, trials, None if store is None else Store(store, model), workers, progress)
+    with shown as tell:
+        finished = finish(model, trials, None if store is None else Store(store, model), workers, tell)
 
     def row(name: str, one: Goal) -> Row:
         own = (trial for trial in trials if (trial.algorithm, trial.goal) == (name, one))

@@ -1,5 +1,6 @@
 """Running one learner on a model or a simulator."""
 
+import math
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,8 +11,9 @@ from dp.goals import Goal, Neutral
 from dp.model import Model
 from refcvar.gym.simulator import GymSimulator
 from refcvar.learners import ALGORITHMS, Algorithm
-from refcvar.learners.policy_gradient import PolicyGradientSettings
 from refcvar.learners.run import Progress, Run, Task
+from refcvar.learners.survey import probe_for_reals
+from refcvar.progress_bar import as_progress
 from refcvar.simulators.base import Simulator
 from refcvar.simulators.from_model import as_problem, as_simulator
 
@@ -23,7 +25,7 @@ DEFAULT_ALGORITHM = "plug-in"
 _PYTHON_SLOWDOWN = 100
 # Observations that never come twice need a learner with features.
 _WITH_FEATURES = ("pg", "pg-cvar", "pg-cc")
-_MOST_ENVIRONMENT_STEPS, _STEPS_A_BATCHED_EPISODE = 200_000, 20_000
+_MOST_ENVIRONMENT_STEPS = 200_000
 
 
 def learn(
@@ -35,7 +37,7 @@ def learn(
     seed: int = 0,
     assurance: Number | None = None,
     discount: Number | None = None,
-    progress: Progress | None = None,
+    progress: Progress | bool | None = None,
     **settings: Any,
 ) -> Run:
     """Train on simulated episodes, for `steps` simulator steps at most. The same seed gives the same run.
@@ -43,27 +45,31 @@ def learn(
     A risk-neutral learner ignores the goal's constraint. `settings` change the algorithm's defaults by name.
     With `assurance`, such as 0.95, some of the steps go to showing that the policy meets the bound: see `Assurance`.
     `discount` is for a Gymnasium environment, which has none of its own.
+    `progress` is True for a bar, or a function of the steps done and the steps in all.
     """
-    model = as_problem(model, discount)
+    model, shown = as_problem(model, discount), as_progress(progress, "Learning")
     goal = goal or (model.default_goal if isinstance(model, Model) else Neutral())
-    name = algorithm or default_algorithm(goal, model)
+    given, seed = None if steps is None else whole(steps, "steps"), whole(seed, "seed", least=0)
+    rng = np.random.default_rng(seed)
+    real, probed = _has_real_observations(model, algorithm, rng, given or math.inf)
+    name = algorithm or default_algorithm(goal, real=real)
     chosen = _algorithm(name)
     if chosen.goals == (Neutral,):
         goal = Neutral()
     elif not isinstance(goal, chosen.goals):
         kinds = " or ".join(kind.__name__ for kind in chosen.goals)
-        fitting = default_algorithm(goal, model)
+        fitting = default_algorithm(goal, real=real)
         raise InputError(f"the algorithm {name} needs a {kinds} goal; give one, or use {fitting}")
-    if _continuous(model) and not chosen.from_paper:
-        raise InputError(f"{name} needs discrete observations; use {default_algorithm(goal, model)}")
-    budget = planned_steps(model, name) if steps is None else whole(steps, "steps")
-    seed = whole(seed, "seed", least=0)
-    task = Task(as_simulator(model), goal, budget, np.random.default_rng(seed), progress)
+    if real and not chosen.from_paper:
+        raise InputError(f"{name} needs discrete observations; use {default_algorithm(goal, real=real)}")
+    if real and assurance is not None:
+        raise InputError("assurance needs discrete observations, and these are real; leave out `assurance=`")
+    budget = given or planned_steps(model, name)
     if assurance is not None:
         settings["assurance"] = assurance
-    if isinstance(model, GymSimulator) and isinstance(chosen.settings, PolicyGradientSettings):
-        settings.setdefault("batch", min(max(1, budget // _STEPS_A_BATCHED_EPISODE), chosen.settings.batch))
-    used = chosen.train(task, chosen.settings.changed(settings))
+    with shown as tell:
+        task = Task(as_simulator(model), goal, budget, rng, tell, steps=probed)
+        used = chosen.train(task, chosen.settings.changed(settings))
     _, nu, lam, policy = task.history[-1]
     return Run(
         algorithm=name, goal=goal, policy=policy, steps=task.steps, seed=seed,
@@ -78,14 +84,27 @@ def planned_steps(model: Model | Simulator, algorithm: str) -> int:
     return min(steps, _MOST_ENVIRONMENT_STEPS) if isinstance(model, GymSimulator) else steps
 
 
-def default_algorithm(goal: Goal, model: Model | Simulator | None = None) -> str:
-    for name in _WITH_FEATURES if _continuous(model) else (DEFAULT_ALGORITHM,):
+def default_algorithm(goal: Goal, model: Model | Simulator | None = None, *, real: bool = False) -> str:
+    for name in _WITH_FEATURES if real or _declared_real(model) else (DEFAULT_ALGORITHM,):
         if isinstance(goal, ALGORITHMS[name].goals):
             return name
     raise InputError("no learner pursues this goal; give a CVaR bound, a chance bound or no constraint")
 
 
-def _continuous(model: Model | Simulator | None) -> bool:
+def _has_real_observations(
+    model: Model | Simulator, algorithm: str | None, rng: np.random.Generator, budget: float
+) -> tuple[bool, int]:
+    """With the steps that it took to find out.
+
+    A learner that could be the default is probed for when it is named too, so that naming it repeats the run.
+    """
+    declared = isinstance(model, Model | GymSimulator) or model.states is not None
+    if declared or (algorithm and _algorithm(algorithm).from_paper and algorithm not in _WITH_FEATURES):
+        return _declared_real(model), 0
+    return probe_for_reals(as_simulator(model), rng, budget)
+
+
+def _declared_real(model: Model | Simulator | None) -> bool:
     return isinstance(model, GymSimulator) and not model.discrete
 
 

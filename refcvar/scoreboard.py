@@ -18,6 +18,7 @@ from refcvar.learners.run import Progress
 from refcvar.lineup import line_up
 from refcvar.loading import load
 from refcvar.measuring import Method, weakest
+from refcvar.progress_bar import as_progress
 from refcvar.scoring import NoScoreError, Score, Yardstick
 from refcvar.trials.choices import learner_names, pursuits
 from refcvar.trials.parallel import finish
@@ -102,7 +103,7 @@ def scores(
     steps: Number | Sequence[Number] | None = None,
     jobs: Number | None = None,
     store: str | Path | None = None,
-    progress: Progress | None = None,
+    progress: Progress | bool | None = None,
     tolerance: Number = TOLERANCE,
     max_size: Number = MAX_SIZE,
 ) -> Scoreboard:
@@ -110,6 +111,7 @@ def scores(
 
     `problems` are models, files or built-ins: by default, the built-ins with a trade-off. The rest is as in `compare`.
     """
+    shown = as_progress(progress, "Scoring")
     count, workers = whole(SEEDS if seeds is None else seeds, "seeds"), None if jobs is None else whole(jobs, "jobs")
     budgets = tuple(sorted({whole(one, "steps") for one in _several(steps, BUDGETS, "steps")}))
     models = [one if isinstance(one, Model) else load(one) for one in _several(problems, WITH_A_TRADE_OFF, "problems")]
@@ -119,11 +121,12 @@ def scores(
     plans = [course.trials(names, budgets, count) for course in courses]
     sizes = [sum(trial.steps for trial in plan) for plan in plans]
     if not all(sizes):
-        raise InputError("none of these learners pursues a goal that has a score here; choose other --algorithms")
+        raise InputError("none of these learners pursues a goal that has a score here; choose other `algorithms=`")
     panels: list[Panel] = []
-    for index, (course, plan) in enumerate(zip(courses, plans, strict=True)):
-        overall = progress and functools.partial(_overall, progress, sum(sizes[: index + 1]), sum(sizes))
-        panels += course.run(plan, None if store is None else Store(store, course.model), workers, overall)
+    with shown as tell:
+        for index, (course, plan) in enumerate(zip(courses, plans, strict=True)):
+            overall = tell and functools.partial(_overall, tell, sum(sizes[: index + 1]), sum(sizes))
+            panels += course.run(plan, None if store is None else Store(store, course.model), workers, overall)
     return Scoreboard(tuple(panels), budgets, count, tuple(str(why) for course in courses for why in course.left_out))
 
 

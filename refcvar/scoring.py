@@ -57,7 +57,7 @@ class Yardstick:
         """Solves for the optimum, the safest policy and the risk-neutral one. `solver` may have some of them cached."""
         goal = checked_goal(model, goal)
         if not isinstance(goal, CVaR | Chance):
-            raise NoScoreError("a score needs a bound; give --cvar and --confidence, or --chance and --threshold")
+            raise NoScoreError("a score needs a bound; give a CVaR bound or a chance bound")
         solver = solver or functools.partial(solve, model, tolerance=tolerance, max_size=max_size)
         best = solver(goal)
         if best.best_risk is not None:

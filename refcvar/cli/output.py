@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
+from refcvar.progress_bar import progress_bar as progress_bar
+
 if TYPE_CHECKING:
     from dp.solution import Solution
 
@@ -39,19 +41,3 @@ def progress_line(activity: str) -> Iterator[Callable[[str], None]]:
     with Progress(*columns, console=console, transient=True, redirect_stdout=False) as line:
         task = line.add_task(activity, total=None)
         yield lambda message: line.update(task, description=f"{activity}: {message}")
-
-
-@contextmanager
-def progress_bar(activity: str) -> Iterator[Callable[[int, int], None]]:
-    """A bar that shows on a terminal only, and leaves nothing behind."""
-    from rich.console import Console
-    from rich.progress import Progress, TimeElapsedColumn
-
-    console = Console(stderr=True)
-    if not console.is_interactive:
-        yield lambda done, total: None
-        return
-    columns = *Progress.get_default_columns()[:-1], TimeElapsedColumn()
-    with Progress(*columns, console=console, transient=True, redirect_stdout=False) as bar:
-        task = bar.add_task(activity, total=None)
-        yield lambda done, total: bar.update(task, completed=done, total=total)

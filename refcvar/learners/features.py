@@ -1,6 +1,7 @@
 """Features of the step and the observation, for Boltzmann policies and linear critics."""
 
 import dataclasses
+import functools
 import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
@@ -19,6 +20,8 @@ from refcvar.simulators.compiled import CompiledSimulator
 MAX_ENTRIES = 200_000_000
 _SAMPLE_ENTRIES = 4_000_000
 
+Batched = Callable[[Ints, Any], Floats]
+
 
 class Rows(NamedTuple):
     """Feature vector `i` is zero except for `values[i]`, which starts at index `start[i]`.
@@ -32,7 +35,10 @@ class Rows(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Basis:
-    """Features fitted to one simulator: `size` of them, in blocks of `width`, each multiplied by its `gain`."""
+    """Features fitted to one simulator: `size` of them, in blocks of `width`, each multiplied by its `gain`.
+
+    A policy keeps its basis, so `plain_rows` is never a closure, which would not pickle.
+    """
 
     size: int
     width: int
@@ -71,14 +77,14 @@ class Table(Features):
                 "table features need numbered states; set the simulator's `states`, or use radial features"
             )
         steps = simulator.episode_limit if simulator.clocked else 1
+        return Basis(steps * states, 1, functools.partial(self._rows, steps, states))
 
-        def rows(step: Ints, state: Any) -> Rows:
-            state = np.asarray(state)
-            if state.ndim != 1 or state.dtype.kind not in "iu" or state.min() < 0 or state.max() >= states:
-                raise InputError(f"an observation is not a state number from 0 to {states - 1}; check `states`")
-            return Rows(np.minimum(step, steps - 1) * states + state.astype(np.int64), np.ones((len(step), 1)))
-
-        return Basis(steps * states, 1, rows)
+    @staticmethod
+    def _rows(steps: int, states: int, step: Ints, state: Any) -> Rows:
+        state = np.asarray(state)
+        if state.ndim != 1 or state.dtype.kind not in "iu" or state.min() < 0 or state.max() >= states:
+            raise InputError(f"an observation is not a state number from 0 to {states - 1}; check `states`")
+        return Rows(np.minimum(step, steps - 1) * states + state.astype(np.int64), np.ones((len(step), 1)))
 
 
 @dataclass(frozen=True)
@@ -100,17 +106,18 @@ class RadialBasis(Features):
                 f"{dimensions} dimensions; use more of them, or fourier features"
             )
         warps = [_warp(axis) for axis in scaled(survey.step, survey.observation).T]
+        return _dense(int(np.prod(sides)), functools.partial(self._values, scaled, sides, warps))
 
-        def values(step: Ints, observation: Any) -> Floats:
-            point, product = scaled(step, observation), np.ones((len(step), 1))
-            for axis, side in enumerate(sides):
-                position = np.interp(point[:, axis], *warps[axis]) * (side - 1)
-                bumps = np.exp(-0.5 * ((position[:, None] - np.arange(side)) / self.width) ** 2)
-                bumps[bumps < 1e-30] = 0  # Products of smaller numbers are subnormal, and slow.
-                product = (product[:, :, None] * bumps[:, None, :]).reshape(len(step), -1)
-            return product
-
-        return _dense(int(np.prod(sides)), values)
+    def _values(
+        self, scaled: Batched, sides: list[int], warps: list[tuple[Floats, Floats]], step: Ints, observation: Any
+    ) -> Floats:
+        point, product = scaled(step, observation), np.ones((len(step), 1))
+        for axis, side in enumerate(sides):
+            position = np.interp(point[:, axis], *warps[axis]) * (side - 1)
+            bumps = np.exp(-0.5 * ((position[:, None] - np.arange(side)) / self.width) ** 2)
+            bumps[bumps < 1e-30] = 0  # Products of smaller numbers are subnormal, and slow.
+            product = (product[:, :, None] * bumps[:, None, :]).reshape(len(step), -1)
+        return product
 
 
 @dataclass(frozen=True)
@@ -130,7 +137,11 @@ class Fourier(Features):
         scaled, dimensions = _unit_cube(simulator, survey)
         terms = itertools.islice(self._frequencies(dimensions), max(1, self.count // copies))
         angles = np.pi * np.array(list(terms)).T
-        return _dense(angles.shape[1], lambda step, observation: np.cos(scaled(step, observation) @ angles))
+        return _dense(angles.shape[1], functools.partial(self._values, scaled, angles))
+
+    @staticmethod
+    def _values(scaled: Batched, angles: Floats, step: Ints, observation: Any) -> Floats:
+        return np.cos(scaled(step, observation) @ angles)
 
     def _frequencies(self, dimensions: int) -> Iterator[Floats]:
         for coupled in range(dimensions + 1):
@@ -155,14 +166,14 @@ class Custom(Features):
         matrix = None if callable(self.source) else np.asarray(self.source, float)
         if matrix is not None and (matrix.ndim != 2 or len(matrix) != simulator.states):
             raise InputError(f"the feature matrix has shape {matrix.shape}; give it a row for each state")
-
-        def values(step: Ints, observation: Any) -> Floats:
-            given = np.asarray(self.source(step, observation) if matrix is None else matrix[observation], float)
-            if given.ndim != 2 or len(given) != len(step) or not np.isfinite(given).all():
-                raise InputError(f"features of shape {given.shape} for {len(step)} states; give each a finite row")
-            return given
-
+        values = functools.partial(self._values, matrix)
         return _dense(values(survey.step[:1], survey.observation[:1]).shape[1], values)
+
+    def _values(self, matrix: Floats | None, step: Ints, observation: Any) -> Floats:
+        given = np.asarray(self.source(step, observation) if matrix is None else matrix[observation], float)
+        if given.ndim != 2 or len(given) != len(step) or not np.isfinite(given).all():
+            raise InputError(f"features of shape {given.shape} for {len(step)} states; give each a finite row")
+        return given
 
 
 def features_from(given: Any) -> Features:
@@ -180,11 +191,17 @@ def features_from(given: Any) -> Features:
     raise InputError(f"features is {given!r}; choose table, radial[:COUNT[:WIDTH]] or fourier[:COUNT[:ORDER]]")
 
 
-def default_features(simulator: Simulator, survey: Survey) -> Features:
-    """A table for states without coordinates, radial functions in up to three dimensions, and Fourier terms beyond."""
+def default_features(simulator: Simulator, survey: Survey, most: int = MAX_ENTRIES) -> Features:
+    """A table for states without coordinates, radial functions in up to three dimensions, and Fourier terms beyond.
+
+    There are `most` of the last two, unless that is too few to read every input.
+    """
     if simulator.states is not None and getattr(simulator, "coordinates", None) is None:
         return Table()
-    return RadialBasis() if _unit_cube(simulator, survey)[1] <= 3 else Fourier()
+    dimensions = _unit_cube(simulator, survey)[1]
+    if dimensions <= 3:
+        return RadialBasis(min(RadialBasis.count, max(most, 3**dimensions)))
+    return Fourier(min(Fourier.count, max(most, 1 + dimensions)))
 
 
 def balanced(basis: Basis, survey: Survey, boost: float) -> tuple[Basis, float]:
@@ -215,14 +232,15 @@ def check_entries(entries: int, what: str) -> None:
         )
 
 
-def _dense(size: int, values: Callable[[Ints, Any], Floats]) -> Basis:
-    def rows(step: Ints, observation: Any) -> Rows:
-        return Rows(np.zeros(len(step), np.int64), np.ascontiguousarray(values(step, observation)))
-
-    return Basis(size, size, rows)
+def _dense(size: int, values: Batched) -> Basis:
+    return Basis(size, size, functools.partial(_dense_rows, values))
 
 
-def _unit_cube(simulator: Simulator, survey: Survey) -> tuple[Callable[[Ints, Any], Floats], int]:
+def _dense_rows(values: Batched, step: Ints, observation: Any) -> Rows:
+    return Rows(np.zeros(len(step), np.int64), np.ascontiguousarray(values(step, observation)))
+
+
+def _unit_cube(simulator: Simulator, survey: Survey) -> tuple[Batched, int]:
     """A map of (step, observation) into the unit cube, and its dimension.
 
     It spans what the survey saw, which keeps the grid fine where episodes go. Points outside move to its surface.
@@ -231,17 +249,22 @@ def _unit_cube(simulator: Simulator, survey: Survey) -> tuple[Callable[[Ints, An
     clocked = simulator.clocked
     if isinstance(simulator, CompiledSimulator) and table is None:
         raise InputError("this model's states have no coordinates; use table features, or give a feature matrix")
-
-    def coordinates(step: Ints, observation: Any) -> Floats:
-        point = np.asarray(observation if table is None else table[observation], float).reshape(len(step), -1)
-        if not np.isfinite(point).all():
-            raise InputError("an observation is NaN or infinite; make the simulator's observations finite")
-        return np.column_stack([point, step]) if clocked else point
-
+    coordinates = functools.partial(_coordinates, table, clocked)
     seen = coordinates(survey.step, survey.observation)
     low, span = seen.min(axis=0), np.ptp(seen, axis=0)
     span[span == 0] = 1
-    return lambda step, observation: ((coordinates(step, observation) - low) / span).clip(0, 1), len(low)
+    return functools.partial(_scaled, coordinates, low, span), len(low)
+
+
+def _coordinates(table: Floats | None, clocked: bool, step: Ints, observation: Any) -> Floats:
+    point = np.asarray(observation if table is None else table[observation], float).reshape(len(step), -1)
+    if not np.isfinite(point).all():
+        raise InputError("an observation is NaN or infinite; make the simulator's observations finite")
+    return np.column_stack([point, step]) if clocked else point
+
+
+def _scaled(coordinates: Batched, low: Floats, span: Floats, step: Ints, observation: Any) -> Floats:
+    return ((coordinates(step, observation) - low) / span).clip(0, 1)
 
 
 def _warp(seen: Floats) -> tuple[Floats, Floats]:

@@ -25,7 +25,7 @@ def paper_sizes(problem_name: str, algorithm: str) -> dict[str, Any]:
     """Keyword arguments for `learn`, `steps` included."""
     if problem_name not in STUDIES:
         raise InputError(
-            f"the paper has no sizes for {problem_name!r}; use {' or '.join(STUDIES)}, or leave out --paper"
+            f"the paper has no sizes for {problem_name!r}; use {' or '.join(STUDIES)}, or leave out `paper=`"
         )
     chosen, study = ALGORITHMS[algorithm], STUDIES[problem_name]
     if hasattr(chosen.settings, "batch"):

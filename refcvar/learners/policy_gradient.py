@@ -10,7 +10,7 @@ For chance, `1{J >= t}` replaces `(J - nu)+ / (1 - alpha)`, `delta` replaces `be
 The risk-neutral learner keeps `lam = 0`.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +19,7 @@ from dp.arrays import Floats, Ints
 from dp.errors import InputError
 from dp.jit import in_threads, inlined, kernel, lean_kernel, vector_kernel
 from refcvar.learners.boltzmann import Hats, action_probabilities
-from refcvar.learners.features import Rows
+from refcvar.learners.features import MAX_ENTRIES, Rows
 from refcvar.learners.projections import Bounds, descend, project_lam, project_nu
 from refcvar.learners.run import CHANCE, CVAR, Aim, Task, reaches
 from refcvar.learners.schedules import Schedule, check_timescales
@@ -29,13 +29,16 @@ from refcvar.simulators.base import Episode
 from refcvar.simulators.compiled import CompiledSimulator, Dynamics, choose, cumulate, new_seed
 from refcvar.simulators.rollouts import Block, lanes, play
 
+_BATCH, _PATIENCE = 10_000, 10_000_000
+# What a slow simulator's few steps are shared among: updates, chances to double `lam_max`, and features.
+_UPDATES, _SPELLS, _STEPS_A_FEATURE = 200, 20, 300
+
 
 @dataclass(frozen=True, kw_only=True)
 class PolicyGradientSettings(PaperSettings):
     """`batch` is N, and schedules count updates."""
 
-    batch: int = 10_000
-    patience: int = 10_000_000
+    batch: int | None = None
     nu_step: Schedule = Schedule(0.02, 0.55, 2000)
     theta_step: Schedule = Schedule(0.3, 0.6, 2000)
     lam_step: Schedule = Schedule(3, 0.65, 2000)
@@ -91,11 +94,16 @@ def update(nu: float, theta: Floats, lam: float, gradient: Gradient, z: Rates, b
 def train(task: Task, settings: PolicyGradientSettings) -> PolicyGradientSettings:
     if not settings.allow_any_timescales:
         check_timescales(moving(settings, task.aim.kind))
-    run = Setup(task, settings)
-    estimate = CompiledBatch(run) if isinstance(task.simulator, CompiledSimulator) else PythonBatch(run)
+    compiled = isinstance(task.simulator, CompiledSimulator)
+    patience = settings.patience or (_PATIENCE if compiled else min(task.budget // _SPELLS + 1, _PATIENCE))
+    most_features = MAX_ENTRIES if compiled else task.budget // _STEPS_A_FEATURE
+    run = Setup(task, replace(settings, patience=patience), most_features=most_features)
+    affordable = int(task.left / run.survey.episode_length / _UPDATES) + 1
+    batch = settings.batch or (_BATCH if compiled else min(affordable, _BATCH))
+    estimate = CompiledBatch(run, batch) if compiled else PythonBatch(run)
     run.record()
     k = 0
-    while (gradient := estimate(settings.batch)) is not None:
+    while (gradient := estimate(batch)) is not None:
         z = run.in_user_units(Rates(settings.lam_step(k), settings.theta_step(k), settings.nu_step(k)))
         run.nu, run.lam = update(run.nu, run.theta, run.lam, gradient, z, run.doubling.bounds)
         run.check_finite({"theta": gradient.theta, "nu": run.nu, "lam": run.lam})
@@ -104,19 +112,19 @@ def train(task: Task, settings: PolicyGradientSettings) -> PolicyGradientSetting
         if task.checkpoint_due:
             run.record()
     if k == 0:
-        raise InputError(f"{task.budget:,} steps do not fill one batch of {settings.batch:,} episodes; raise steps")
+        raise InputError(f"{task.budget:,} steps do not fill one batch of {batch:,} episodes; raise `steps=`")
     run.record()
-    return run.settings
+    return replace(run.settings, batch=batch)
 
 
 class CompiledBatch:
     """The driver for models. Scores depend only on the row and the action, so a batch is summed by those."""
 
-    def __init__(self, run: Setup[PolicyGradientSettings]) -> None:
+    def __init__(self, run: Setup[PolicyGradientSettings], batch: int) -> None:
         assert isinstance(run.task.simulator, CompiledSimulator)
         self.run, self.dynamics = run, run.task.simulator.dynamics
         self.rows, self.legal = run.table(run.task.simulator)
-        self.blocks = [Block.of(self.dynamics) for _ in lanes(run.settings.batch)]
+        self.blocks = [Block.of(self.dynamics) for _ in lanes(batch)]
         self.every_row, self.no_budget = np.arange(len(self.legal)), np.zeros(len(self.legal))
 
     def __call__(self, episodes: int) -> Gradient | None:

@@ -20,7 +20,7 @@ class Settings:
     def changed(self, given: Mapping[str, Any]) -> Self:
         names = [field.name for field in dataclasses.fields(self)]
         if "assurance" in given and "assurance" not in names:
-            raise InputError("the paper's learners give no assurance; use the algorithm plug-in or q-learning")
+            raise InputError("the paper's learners give no assurance; choose plug-in or q-learning as the `algorithm=`")
         for name in given.keys() - set(names):
             raise InputError(f"this learner has no setting {name!r}; it has {', '.join(names)}")
         read = {name: _read(name, value, getattr(self, name)) for name, value in given.items() if value is not None}
@@ -45,7 +45,7 @@ class PaperSettings(Settings):
     boost: float = 30.0
     theta_max: float = 20.0
     lam_max: float | None = None
-    patience: int = 2_000_000
+    patience: int | None = None
     nu_range: tuple[float, float] | None = None
     nu: float | None = None
     lam: float | None = None
@@ -63,7 +63,7 @@ def _read(name: str, value: Any, default: Any) -> Any:
         if str(value).lower() not in ("true", "false"):
             raise InputError(f"{name} is {value!r}; give true or false")
         return str(value).lower() == "true"
-    if isinstance(default, int) or name.endswith("knots"):
+    if isinstance(default, int) or name.endswith(("knots", "batch", "patience")):
         return whole(value, name)
     if name == "assurance":
         if not 0 < (level := float(exact(value, name))) < 1:

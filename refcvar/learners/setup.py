@@ -10,7 +10,7 @@ import numpy as np
 from dp.arrays import Bools, Floats
 from dp.errors import InputError
 from refcvar.learners.boltzmann import BoltzmannPolicy, Hats
-from refcvar.learners.features import Rows, balanced, check_entries, default_features
+from refcvar.learners.features import MAX_ENTRIES, Rows, balanced, check_entries, default_features
 from refcvar.learners.projections import Bounds, Doubling
 from refcvar.learners.run import CHANCE, CVAR, NEUTRAL, Task
 from refcvar.learners.schedules import Schedule
@@ -20,6 +20,7 @@ from refcvar.simulators.base import Episode
 from refcvar.simulators.compiled import CompiledSimulator
 
 Chosen = TypeVar("Chosen", bound=PaperSettings)
+_PATIENCE = 2_000_000
 
 
 class DivergedError(InputError):
@@ -45,10 +46,12 @@ def moving(settings: PaperSettings, kind: int) -> dict[str, Schedule]:
 class Setup(Generic[Chosen]):
     """`settings` is the given settings with every choice filled in. `nu` is a cost, and `theta` changes in place."""
 
-    def __init__(self, task: Task, settings: Chosen, knots: int = 1, policy_knots: int = 1) -> None:
+    def __init__(
+        self, task: Task, settings: Chosen, knots: int = 1, policy_knots: int = 1, most_features: int = MAX_ENTRIES
+    ) -> None:
         self.task, self.survey = task, survey(task)
         simulator, aim, sign = task.simulator, task.aim, task.simulator.constraint_sign
-        features = settings.features or default_features(simulator, self.survey)
+        features = settings.features or default_features(simulator, self.survey, most_features)
         self.plain_basis = features.fit(simulator, self.survey, knots)
         self.basis, curvature = balanced(self.plain_basis, self.survey, settings.boost)
         self.curvature = 2 * curvature
@@ -62,7 +65,8 @@ class Setup(Generic[Chosen]):
             sorted(sign * end for end in settings.nu_range) if settings.nu_range else _range_of_nu(task, self.survey)
         )
         lam_max = settings.lam_max or self.lam_unit
-        self.doubling = Doubling(Bounds(settings.theta_max, low, high, lam_max), settings.patience)
+        patience = settings.patience or _PATIENCE
+        self.doubling = Doubling(Bounds(settings.theta_max, low, high, lam_max), patience)
         first_nu = min(float(np.quantile(self.survey.constraint, 1 - aim.tail, method="inverted_cdf")), aim.bound)
         self.nu = float(np.clip(first_nu if settings.nu is None else sign * settings.nu, low, high))
         self.lam = float(np.clip(settings.lam or 0.0, 0, lam_max)) if aim.kind != NEUTRAL else 0.0
@@ -74,6 +78,7 @@ class Setup(Generic[Chosen]):
             cost_scale=self.cost_scale,
             constraint_scale=self.constraint_scale,
             lam_max=lam_max,
+            patience=patience,
             nu_range=(low, high) if sign > 0 else (-high, -low),
             nu=sign * self.nu,
             lam=self.lam,

@@ -1,5 +1,6 @@
 """A short spell of uniform play, from which a learner takes its units and ranges."""
 
+from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,11 +9,12 @@ import numpy as np
 from dp.arrays import Floats, Ints
 from dp.errors import InputError
 from refcvar.learners.run import Task
-from refcvar.simulators.base import Episode
+from refcvar.simulators.base import Episode, Simulator
 from refcvar.simulators.compiled import CompiledSimulator, cumulate, new_seed
 from refcvar.simulators.rollouts import Block, play
 
 _SHARE, _MOST_STEPS = 0.02, 50_000
+_PROBE_SHARE, _PROBE_STEPS, _FEWEST_VALUES = 0.1, 1000, 10
 
 
 @dataclass(frozen=True)
@@ -44,8 +46,25 @@ def survey(task: Task) -> Survey:
         totals, step, observation = _survey_in_python(task, wanted)
     task.spend(len(step))
     if not len(totals):
-        raise InputError(f"steps is {task.budget}, too few to finish one episode; raise it")
+        raise InputError(f"steps is {task.budget}, too few to finish one episode; raise `steps=`")
     return Survey(totals[:, 0], totals[:, 1], step, observation)
+
+
+def probe_for_reals(simulator: Simulator, rng: np.random.Generator, budget: float) -> tuple[bool, int]:
+    """Whether uniform play shows fractional numbers that hardly ever come twice, and the steps that it took.
+
+    The type of an observation does not tell: the cells of a grid are often floats, and a walk may start at `[0]`.
+    """
+    met: Counter[tuple[int, float]] = Counter()
+    steps, most = 0, int(min(_PROBE_STEPS, _PROBE_SHARE * budget))
+    while steps < most:
+        episode = Episode(simulator, rng)
+        while not episode.over and steps < most:
+            entries = enumerate(np.ravel(episode.observation).tolist())
+            met.update((place, entry) for place, entry in entries if isinstance(entry, float) and entry % 1)
+            episode.play(int(rng.choice(np.flatnonzero(episode.legal()))))
+            steps += 1
+    return len(met) >= _FEWEST_VALUES and list(met.values()).count(1) > 0.9 * len(met), steps
 
 
 def _survey_in_python(task: Task, wanted: int) -> tuple[Floats, Ints, Any]:

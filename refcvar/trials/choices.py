@@ -23,7 +23,7 @@ def learner_names(model: Model, algorithms: str | Sequence[str] | None, *, paper
     for name in names:
         planned_steps(model, name)  # Refuses an unknown name.
         if name not in allowed:
-            raise InputError(f"{name} is not one of the paper's learners; leave it out, or leave out --paper")
+            raise InputError(f"{name} is not one of the paper's learners; leave it out, or leave out `paper=`")
     return names
 
 
@@ -35,9 +35,7 @@ def pursuits(names: Sequence[str], goals: Sequence[Goal], *, insist: bool) -> di
         if fitting:
             pursued[name] = [goal for goal in fitting if not isinstance(goal, Neutral)] or fitting
         elif insist:
-            raise InputError(
-                f"{name} needs a risk constraint; give --cvar and --confidence, or --chance and --threshold"
-            )
+            raise InputError(f"{name} needs a risk constraint; give a CVaR bound or a chance bound")
     return pursued
 
 
@@ -46,7 +44,7 @@ def shared_out(
 ) -> dict[str, tuple[int, dict[str, Any]]]:
     """Each learner's budget and changed settings. `ALGORITHM.NAME` outranks `NAME`, which outranks the paper's."""
     if paper and not (isinstance(model, Model) and own_goals(model)):
-        raise InputError("the paper's sizes are for its built-in case studies; name one, or leave out --paper")
+        raise InputError("the paper's sizes are for its built-in case studies; name one, or leave out `paper=`")
     chosen: dict[str, dict[str, Any]] = {learner: {"steps": planned_steps(model, learner)} for learner in learners}
     if paper and isinstance(model, Model):
         chosen = {learner: {**own, **paper_sizes(model.name, learner)} for learner, own in chosen.items()}

@@ -1,7 +1,7 @@
 """Running trials side by side through joblib."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import closing
 from typing import Any
@@ -70,20 +70,34 @@ def _run_all(
     progress: Progress | None,
 ) -> None:
     """Hand each trial to `keep` as it ends. The longest start first, so that no core is left alone with one of them."""
-    from joblib import Parallel, delayed
-    from joblib.parallel import get_active_backend
+    from joblib import delayed
 
     queue = sorted(trials, key=_work, reverse=True)
     tally = Tally([trial.steps for trial in queue], progress)
-    workers = jobs or get_active_backend()[1] or -1
-    parallel = Parallel(workers, prefer="threads", batch_size=1, return_as="generator_unordered")
-    with closing(parallel(delayed(_numbered)(model, trial, i, tally) for i, trial in enumerate(queue))) as ended:
+    calls = [delayed(_numbered)(model, trial, i, tally) for i, trial in enumerate(queue)]
+    with closing(_as_they_end(calls, jobs)) as ended:
         try:
             for index, finished in ended:
                 keep(queue[index], finished)
                 tally.count(index, queue[index].steps)
         finally:
             tally.stopped = True
+
+
+def _as_they_end(calls: Sequence[Any], jobs: int | None) -> Generator[Any, None, None]:
+    from joblib import Parallel, effective_n_jobs
+    from joblib.parallel import get_active_backend
+
+    backend, configured = get_active_backend()
+    workers = jobs or configured or -1
+    if backend.supports_return_generator:
+        yield from Parallel(workers, prefer="threads", batch_size=1, return_as="generator_unordered")(calls)
+        return
+    # Such a backend answers only when all its calls are done, so it gets a few at a time.
+    size = effective_n_jobs(workers)
+    with Parallel(workers, batch_size=1) as parallel:
+        for first in range(0, len(calls), size):
+            yield from parallel(calls[first : first + size])
 
 
 def _numbered(model: Model, trial: Trial, index: int, tally: Tally) -> tuple[int, Finished | InputError]:

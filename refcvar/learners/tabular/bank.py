@@ -45,6 +45,7 @@ class Bank:
         self.grid, self.rows = Grid.single(1), 0
         self.tables = self._empty(np.full((0, 0), -1, np.int32))
         self.costs, self.ends_early = StepCosts(), False
+        self._least, self._greatest = np.zeros((2, 0))
 
     @property
     def bins(self) -> int:
@@ -79,15 +80,29 @@ class Bank:
         row_of[: len(old.row_of), : old.row_of.shape[1]] = old.row_of
         self.tables = old._replace(row_of=row_of)
         self.rows = add_rows(row_of, old_rows, started, samples, self.first_samples(samples))
-        self.costs = self.costs.plus(samples.constraint, samples.seen)
-        self.ends_early |= bool(
-            (row_of[:-1, np.unique(samples.pair[samples.next_state == END] // self.actions)] >= 0).any()
-        )
+        self._note_costs(samples)
         samples_a_row = len(samples.pair) / max(len(np.unique(samples.pair // self.actions)), 1)
         self.grid = self._fitting_grid(samples_a_row, max(self.aim.bound, highest_nu))
         if self.rows != old_rows or not all(map(np.array_equal, self.grid, old_grid)):
             self.tables = self._empty(row_of)
             self._carry_over(old, old_grid)
+
+    def _note_costs(self, samples: Samples) -> None:
+        """Keep the costs met, the least and the greatest of each state, and whether an episode can end early."""
+        row_of, state = self.tables.row_of, samples.pair // self.actions
+        self.costs = self.costs.plus(samples.constraint, samples.seen)
+        self.ends_early |= bool((row_of[:-1, np.unique(state[samples.next_state == END])] >= 0).any())
+        new = np.full(row_of.shape[1] - len(self._least), np.inf)
+        self._least, self._greatest = np.append(self._least, new), np.append(self._greatest, -new)
+        np.minimum.at(self._least, state, samples.constraint)
+        np.maximum.at(self._greatest, state, samples.constraint)
+
+    def _cost_limits(self) -> Floats:
+        """The least and the greatest cost of each step. One of which nothing is known gets the median."""
+        met = self.tables.row_of >= 0
+        least = np.broadcast_to(self._least, met.shape).min(axis=1, where=met, initial=np.inf)
+        greatest = np.broadcast_to(self._greatest, met.shape).max(axis=1, where=met, initial=-np.inf)
+        return np.nan_to_num(np.column_stack([least, greatest]), posinf=self.costs.median, neginf=self.costs.median)
 
     def _too_large(self, what: str) -> TooLargeError:
         return TooLargeError(
@@ -112,7 +127,9 @@ class Bank:
             self.aim.threshold if self.aim.kind == CHANCE else highest_nu,
             self.discount ** np.arange(steps),
         )
-        kept = Stretches(self.aim, level, self.costs, weights, self.rest, self.ends_early, if_shared)
+        kept = Stretches(
+            self.aim, level, self.costs, self._cost_limits(), weights, self.rest, self.ends_early, if_shared
+        )
         return kept.exact_grid(if_exact) or kept.shared_grid(if_shared, room, self.grid)
 
     def _carry_over(self, old: Tables, old_grid: Grid) -> None:

@@ -74,44 +74,45 @@ def _bins_of(grid: Grid, step: int, points: Ints) -> Ints:
 class Stretches:
     """For each step, the intervals of budgets that are worth keeping. `level` is the threshold or the highest `nu`.
 
-    An episode that lasts through all `steps` then pays `rest`.
+    Step `k` pays between the two `limits[k]`, times `weights[k]`. An episode that lasts through them all pays `rest`.
     """
 
     def __init__(
-        self, aim: Aim, level: float, costs: StepCosts, weights: Floats, rest: float, ends_early: bool, most_bins: int
-    ) -> None:
-        self.aim, self.weights, self.centre, self.ends_early = aim, weights, costs.median, ends_early
+        self, aim: Aim, level: float, costs: StepCosts, limits: Floats, weights: Floats, rest: float,
+        ends_early: bool, most_bins: int,
+    ) -> None:  # fmt: skip
+        self.weights, self.centre, self.ends_early = weights, costs.median, ends_early
         self.chance, usual_total = aim.kind == CHANCE, costs.median * weights.sum() + rest
         self.first = level - ROUNDING * abs(level) if self.chance else usual_total
         # A cost that the level leaves room for is not huge.
         self.costs = costs.ordinary(within=4 * abs(level - usual_total))
+        self.spread = float(np.ptp(costs.ordinary()))
         most = min(_MOST_STRETCHES, most_bins // 8)
-        paid = _joined(np.column_stack([self.costs, self.costs]), most)
-        lowest, highest = (
-            self._to_go(cost, rest, side) for cost, side in ((costs.values[0], min), (costs.values[-1], max))
-        )
-        safe = self._to_go(self.costs[-1] + np.ptp(self.costs), rest, max).clip(max=highest)
+        ordinary = _joined(np.column_stack([self.costs, self.costs]), most)
+        paid = weights[:, None, None] * ordinary.clip(limits[:, :1, None], limits[:, 1:, None])
+        lowest, highest = self._to_go(limits[:, 0], rest, min), self._to_go(limits[:, 1], rest, max)
+        safe = self._to_go((self.costs[-1] + np.ptp(self.costs)).clip(*limits.T), rest, max)
         budgets = np.full((1, 2), self.first) if self.chance else self._totals(paid, rest, most).clip(max=level)
         self.ends = np.empty((len(weights), most, 2))
-        for step, weight in enumerate(weights):
+        for step in range(len(weights)):
             if step:
                 # Huge costs lead here, where an episode is sure to overrun, or sure not to.
                 decided = np.repeat([[lowest[step]], [safe[step]]], 2, axis=1)
                 budgets = _joined(np.vstack([budgets.clip(lowest[step], highest[step]), decided]), most)
             self.ends[step] = budgets[np.minimum(np.arange(most), len(budgets) - 1)]
-            budgets = _sums(budgets, -weight * paid[:, ::-1])
+            budgets = _sums(budgets, -paid[step, :, ::-1])
 
-    def _to_go(self, cost: float, rest: float, side: Callable[[float, float], float]) -> Floats:
-        """From each step on, the least or the greatest total of episodes that pay `cost` each time."""
-        totals = np.empty(len(self.weights))
-        for step in reversed(range(len(totals))):
-            totals[step] = rest = self.weights[step] * cost + (side(rest, 0.0) if self.ends_early else rest)
+    def _to_go(self, costs: Floats, rest: float, side: Callable[[float, float], float]) -> Floats:
+        """From each step on, the least or the greatest total of episodes that pay these costs until they end."""
+        totals = np.empty(len(costs))
+        for step in reversed(range(len(costs))):
+            totals[step] = rest = self.weights[step] * costs[step] + (side(rest, 0.0) if self.ends_early else rest)
         return totals
 
     def _totals(self, paid: Floats, rest: float, most: int) -> Floats:
         totals = np.full((1, 2), rest)
-        for weight in self.weights[::-1]:
-            totals = _joined(_sums(np.vstack([totals, [0, 0]]) if self.ends_early else totals, weight * paid), most)
+        for amounts in paid[::-1]:
+            totals = _joined(_sums(np.vstack([totals, [0, 0]]) if self.ends_early else totals, amounts), most)
         return totals
 
     def exact_grid(self, most_bins: int) -> Grid | None:
@@ -126,7 +127,7 @@ class Stretches:
     def shared_grid(self, most_bins: int, room: int, old: Grid) -> Grid:
         """The finest that fits. Interpolating blurs what has been learned, so an `old` lattice that serves is kept."""
         size = float(np.abs(self.ends).max()) or 1.0
-        fine = max((np.ptp(self.costs) or size) / (_FINEST_CHANCE if self.chance else _FINEST_CVAR), 1e-14 * size)
+        fine = max((self.spread or size) / (_FINEST_CHANCE if self.chance else _FINEST_CVAR), 1e-14 * size)
         coarse = max(fine, 4 * size)
         while coarse > 1.01 * fine:
             middle = math.sqrt(fine) * math.sqrt(coarse)

@@ -6,7 +6,7 @@ from pytest import approx
 
 import refcvar
 from refcvar.learners.features import Rows
-from refcvar.learners.policy_gradient import CompiledBatch, PolicyGradientSettings, add_scores
+from refcvar.learners.policy_gradient import CompiledBatch, add_scores
 from refcvar.learners.projections import Bounds, Doubling
 from refcvar.simulators.from_model import simulator_of
 from tests.lagrangians import Point
@@ -100,7 +100,7 @@ def test_a_batch_of_several_blocks_stops_within_the_steps_that_are_left():
     run = set_up("pg", simulator_of(model), Point(model, refcvar.Neutral(), 0, 0.0), np.random.default_rng(0))
     run.settings = run.settings.changed({"batch": 1000})
     run.task.budget = run.task.steps + 600
-    assert CompiledBatch(run)(1000) is None
+    assert CompiledBatch(run, 1000)(1000) is None
     assert run.task.left >= 0
 
 
@@ -116,4 +116,8 @@ def test_the_defaults_are_those_in_the_manual():
     stated = {row[1].strip(" `"): row[2].strip(" `") for row in rows if len(row) > 2}
     given = {name: stated[name] for name in ("nu_step", "theta_step", "lam_step")}
     given |= {name: int(float(stated[name].replace(",", ""))) for name in ("batch", "patience")}
-    assert PolicyGradientSettings().changed(given) == PolicyGradientSettings()
+    model = refcvar.load("two-arm")
+    assert (
+        refcvar.learn(model, algorithm="pg", steps=2e4, **given).settings
+        == refcvar.learn(model, algorithm="pg", steps=2e4).settings
+    )

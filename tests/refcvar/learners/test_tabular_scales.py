@@ -49,6 +49,7 @@ def assert_learned(model, goal, algorithm, best_mean):
     [
         [("awful", 1, 9, 1e7)],
         [("windfall", 1, 1e7, -1e6)],
+        [("noisy", 0.02, 1e5 + 0.37 * k, 1e5 + 0.71 * k) for k in range(50)],
         [("awful", 1, 1e6, 1e7), ("windfall", 1, 1e7, -3e5)],
     ],
 )
@@ -75,6 +76,16 @@ def test_an_offset_blurs_nothing_where_episodes_differ_in_length(algorithm, kind
     weight = sum(discount**step for step in range(HORIZON))
     best = refcvar.solve(arms(100, stop=0.1, discount=discount), goal_of(kind, 100 * weight))
     assert_learned(arms(1e6, stop=0.1, discount=discount), goal_of(kind, 1e6 * weight), algorithm, best.mean)
+
+
+@LEARNERS
+@pytest.mark.parametrize("kind", ["cvar", "chance"])
+def test_a_fee_at_the_start_only_shifts_the_answer(algorithm, kind):
+    def after(fee):
+        rows = [("s", "safe", "s", 1, 2, 1.1), ("s", "risky", "s", 0.5, 1, 0), ("s", "risky", "s", 0.5, 1, 3)]
+        return refcvar.from_outcomes([("door", "pay", "s", 1, fee, fee), *rows], horizon=HORIZON + 1, discount=0.95)
+
+    assert_learned(after(1e6), goal_of(kind, 1e6), algorithm, refcvar.solve(after(0), goal_of(kind)).mean + 1e6)
 
 
 @LEARNERS
