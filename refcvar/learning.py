@@ -13,6 +13,7 @@ from refcvar.gym.simulator import GymSimulator
 from refcvar.learners import ALGORITHMS, Algorithm
 from refcvar.learners.run import Progress, Run, Task
 from refcvar.learners.survey import probe_for_reals
+from refcvar.learners.tabular.assurance import check_showable
 from refcvar.progress_bar import as_progress
 from refcvar.simulators.base import Simulator
 from refcvar.simulators.from_model import as_problem, as_simulator
@@ -50,7 +51,11 @@ def learn(
     model, shown = as_problem(model, discount), as_progress(progress, "Learning")
     goal = goal or (model.default_goal if isinstance(model, Model) else Neutral())
     given, seed = None if steps is None else whole(steps, "steps"), whole(seed, "seed", least=0)
-    rng = np.random.default_rng(seed)
+    simulator, rng = as_simulator(model), np.random.default_rng(seed)
+    if assurance is not None:  # What cannot be shown is refused before the probe takes a step.
+        _algorithm(algorithm or DEFAULT_ALGORITHM).settings.changed({"assurance": assurance})
+        check_showable(simulator, goal)
+        settings["assurance"] = assurance
     real, probed = _has_real_observations(model, algorithm, rng, given or math.inf)
     name = algorithm or default_algorithm(goal, real=real)
     chosen = _algorithm(name)
@@ -65,10 +70,8 @@ def learn(
     if real and assurance is not None:
         raise InputError("assurance needs discrete observations, and these are real; leave out `assurance=`")
     budget = given or planned_steps(model, name)
-    if assurance is not None:
-        settings["assurance"] = assurance
     with shown as tell:
-        task = Task(as_simulator(model), goal, budget, rng, tell, steps=probed)
+        task = Task(simulator, goal, budget, rng, tell, steps=probed)
         used = chosen.train(task, chosen.settings.changed(settings))
     _, nu, lam, policy = task.history[-1]
     return Run(

@@ -20,7 +20,7 @@ class Settings:
     def changed(self, given: Mapping[str, Any]) -> Self:
         names = [field.name for field in dataclasses.fields(self)]
         if "assurance" in given and "assurance" not in names:
-            raise InputError("the paper's learners give no assurance; choose plug-in or q-learning as the `algorithm=`")
+            raise InputError("the paper's learners give no assurance; give plug-in or q-learning as the `algorithm=`")
         for name in given.keys() - set(names):
             raise InputError(f"this learner has no setting {name!r}; it has {', '.join(names)}")
         read = {name: _read(name, value, getattr(self, name)) for name, value in given.items() if value is not None}

@@ -39,7 +39,7 @@ def test_a_cell_is_the_spread_of_separate_runs(board, name):
 
 def test_a_budget_too_small_is_missing(board):
     line = board.panels[0]["pg-cvar"]
-    assert line.spread(100) is None and "raise steps" in line.entries[100][0].missing
+    assert line.spread(100) is None and "raise `steps=`" in line.entries[100][0].missing
     assert ["pg-cvar", "-"] in [text.split()[:2] for text in str(board).splitlines()]
     (drawn,) = (one for one in score_figure.draw(board).axes[0].lines if one.get_label() == "pg-cvar")
     assert list(drawn.get_ydata()) == approx([np.nan, line.spread(STEPS).median], nan_ok=True)

@@ -15,7 +15,7 @@ from dp.arrays import Floats
 from dp.errors import InputError
 from dp.goals import Chance, CVaR, Goal
 from dp.policy import Policy
-from refcvar.learners.run import CHANCE, CVAR, NEUTRAL, Assurance, Proposal, Task, reaching
+from refcvar.learners.run import CHANCE, CVAR, NEUTRAL, Aim, Assurance, Proposal, Task, reaching
 from refcvar.simulators.base import Simulator
 from refcvar.simulators.compiled import CompiledSimulator
 from refcvar.simulators.playing import MOST_EPISODES, Played, play_compiled, play_simulator
@@ -39,16 +39,20 @@ class Pilot(NamedTuple):
 
 
 def learning_steps(task: Task) -> int:
-    """The steps that go to learning. Where no number of episodes could show the bound, it refuses the task."""
-    simulator, kind = task.simulator, task.aim.kind
+    return math.ceil(_LEARNING_SHARE * task.left)
+
+
+def check_showable(simulator: Simulator, goal: Goal) -> None:
+    """Refuse a bound that no number of episodes could show."""
+    aim = Aim.of(goal, simulator.constraint_sign)
+    kind = aim.kind
     if kind == NEUTRAL:
         raise InputError("assurance is about a bound, and this goal has none; give a CVaR or a chance bound")
-    if kind == CHANCE and task.aim.bound == 0:
+    if kind == CHANCE and aim.bound == 0:
         raise InputError("no number of episodes can show that a probability is 0; give a chance bound above 0")
     if (kind == CVAR or simulator.endless) and math.isinf(_worst_total(simulator)):
         remedy = "finite constraint_bounds" if math.isinf(_worst_step(simulator)) else "a horizon or a discount"
         raise InputError(f"assurance needs a limit on the total of an episode; give the simulator {remedy}")
-    return math.ceil(_LEARNING_SHARE * task.left)
 
 
 def assured(

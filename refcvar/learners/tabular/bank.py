@@ -83,7 +83,7 @@ class Bank:
         self._note_costs(samples)
         samples_a_row = len(samples.pair) / max(len(np.unique(samples.pair // self.actions)), 1)
         self.grid = self._fitting_grid(samples_a_row, max(self.aim.bound, highest_nu))
-        if self.rows != old_rows or not all(map(np.array_equal, self.grid, old_grid)):
+        if self.rows != old_rows or not self.grid.same_as(old_grid):
             self.tables = self._empty(row_of)
             self._carry_over(old, old_grid)
 
@@ -125,7 +125,7 @@ class Bank:
         if_exact, if_shared = min(room, max(4 * affordable, 128)), min(room, max(affordable, 128))
         level, weights = (
             self.aim.threshold if self.aim.kind == CHANCE else highest_nu,
-            self.discount ** np.arange(steps),
+            np.power(self.discount, np.arange(steps), dtype=float),
         )
         kept = Stretches(
             self.aim, level, self.costs, self._cost_limits(), weights, self.rest, self.ends_early, if_shared

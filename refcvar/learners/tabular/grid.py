@@ -43,6 +43,9 @@ class Grid(NamedTuple):
         ones = np.ones(steps, np.int64)
         return cls(np.zeros((steps, 1), np.int64), ones.reshape(-1, 1), ones, np.zeros(steps))
 
+    def same_as(self, other: "Grid") -> bool:
+        return all(np.array_equal(np.asarray(a), np.asarray(b)) for a, b in zip(self, other, strict=True))
+
     def budgets(self, step: int) -> Floats:
         return self.origin[step] + self.points[step, : self.used[step]] * self.unit
 

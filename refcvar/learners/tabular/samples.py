@@ -44,7 +44,7 @@ class Samples(NamedTuple):
     def _together(self, key: Floats) -> "Samples":
         """One sample for each pair, next state and `key`. The mean of equal costs is that cost, to the last digit."""
         order = np.lexsort((key, self.next_state, self.pair))
-        pair, after, constraint, cost, seen = (column[order] for column in self)
+        pair, after, constraint, cost, seen = Samples._make(column[order] for column in self)
         new = np.ones(len(pair), np.bool_)
         new[1:] = (np.diff(pair) != 0) | (np.diff(after) != 0) | (np.diff(key[order]) != 0)
         group = np.cumsum(new) - 1

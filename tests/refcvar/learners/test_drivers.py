@@ -61,7 +61,7 @@ def test_a_compiled_batch_is_the_python_batch_on_the_same_draws(algorithm, data,
     point = data.draw(points_for(algorithm))
     first, second = (compiled_run(algorithm, point, seed, dense, batch=episodes) for _ in range(2))
     second.task.simulator = second.task.rng = SameDraws(point.model, new_seed(second.task.rng))
-    for compiled, python in zip(CompiledBatch(first)(episodes), PythonBatch(second)(episodes), strict=True):
+    for compiled, python in zip(CompiledBatch(first, episodes)(episodes), PythonBatch(second)(episodes), strict=True):
         assert compiled == approx(python, abs=1e-9)
     assert first.task.steps == second.task.steps
 
@@ -131,7 +131,7 @@ def within_error(samples, expected):
 
 def test_compiled_batches_on_several_lanes_average_to_the_exact_gradient():
     run = compiled_run("pg-cvar", POINT, 0, dense=False)
-    estimate = CompiledBatch(run)
+    estimate = CompiledBatch(run, run.settings.batch)
     batches = [np.concatenate([np.ravel(part) for part in estimate(10_000)]) for _ in range(100)]
     assert within_error(batches, exact_gradient(run))
 
