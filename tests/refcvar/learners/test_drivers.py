@@ -131,7 +131,7 @@ def within_error(samples, expected):
 
 def test_compiled_batches_on_several_lanes_average_to_the_exact_gradient():
     run = compiled_run("pg-cvar", POINT, 0, dense=False)
-    estimate = CompiledBatch(run, run.settings.batch)
+    estimate = CompiledBatch(run, 10_000)
     batches = [np.concatenate([np.ravel(part) for part in estimate(10_000)]) for _ in range(100)]
     assert within_error(batches, exact_gradient(run))
 
