@@ -9,6 +9,7 @@ from dp.errors import InputError
 from dp.exact import Number, whole
 from dp.goals import Goal, Neutral
 from dp.model import Model
+from dp.relabel import labels_of
 from refcvar.gym.simulator import GymSimulator
 from refcvar.learners import ALGORITHMS, Algorithm
 from refcvar.learners.run import Progress, Run, Task
@@ -16,7 +17,7 @@ from refcvar.learners.survey import probe_for_reals
 from refcvar.learners.tabular.assurance import check_showable
 from refcvar.progress_bar import as_progress
 from refcvar.simulators.base import Simulator
-from refcvar.simulators.from_model import as_problem, as_simulator
+from refcvar.simulators.from_model import as_problem, as_simulator, labelling_model
 
 if TYPE_CHECKING:
     from gymnasium import Env
@@ -73,10 +74,12 @@ def learn(
     with shown as tell:
         task = Task(simulator, goal, budget, rng, tell, steps=probed)
         used = chosen.train(task, chosen.settings.changed(settings))
-    _, nu, lam, policy = task.history[-1]
+    labels = (labelled := labelling_model(model)) and labels_of(labelled)
+    history = [one._replace(policy=one.policy.labelled(labels)) for one in task.history]
+    _, nu, lam, policy = history[-1]
     return Run(
         algorithm=name, goal=goal, policy=policy, steps=task.steps, seed=seed,
-        settings={"steps": budget, **used.as_json()}, nu=nu, lam=lam, history=task.history, critic=task.critic,
+        settings={"steps": budget, **used.as_json()}, nu=nu, lam=lam, history=history, critic=task.critic,
         attainable=task.attainable, assurance=task.assurance,
     )  # fmt: skip
 

@@ -101,11 +101,12 @@ def _exact_numbers(numbers: Multiples) -> dict[str, Any]:
 
 
 def _record(finished: Finished) -> dict[str, Any]:
-    (mean, std, law, risks), buying = finished.measured, finished.buying
+    (mean, std, law, risks, ending), buying = finished.measured, finished.buying
     return {
         "run": finished.run._asdict(),
         "mean": mean._asdict(),
         "std": std,
+        "end_probability": ending and ending._asdict(),
         "risks": {name: risk._asdict() for name, risk in risks.items()},
         "law": law and _exact_numbers(law.atoms) | {"probabilities": law.probabilities.tolist(), "sign": law.sign},
         "curve": [point._asdict() for point in finished.curve],
@@ -118,7 +119,8 @@ def _finished(record: dict[str, Any]) -> Finished:
     buying = record["buying"] and _buying(**record["buying"])
     curve = tuple(Point(**point) for point in record["curve"])
     risks = {name: Reading(**risk) for name, risk in record["risks"].items()}
-    measured = Measurement(Reading(**record["mean"]), record["std"], law, risks)
+    ending = record["end_probability"] and Reading(**record["end_probability"])
+    measured = Measurement(Reading(**record["mean"]), record["std"], law, risks, ending)
     return Finished(RunSummary(**record["run"]), measured, curve, buying)
 
 

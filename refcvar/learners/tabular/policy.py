@@ -7,7 +7,7 @@ import numpy as np
 
 from dp.arrays import Floats
 from dp.lattice_policy import RoundedPolicy
-from dp.policy import MemoryPolicy, Policy
+from dp.policy import GuaranteedPolicy, Policy
 from refcvar.learners.tabular.grid import Grid
 from refcvar.learners.tabular.samples import States
 
@@ -64,13 +64,13 @@ class SolvedPolicy(Policy):
     def _play(self, step: int, state: Any, spent: Floats, unit: float) -> Floats:
         number = self.fallback.states.known(step, state)
         met, spent = (number >= 0) & (number < self.states), np.broadcast_to(spent, len(number))
-        result = self.solved(step, number * met, spent) * met[:, None]
+        result = self.solved.recall(step, number * met, spent) * met[:, None]
         if (lost := ~result.any(axis=1)).any():
             result[lost] = self.fallback(step, [state[index] for index in np.flatnonzero(lost)], spent[lost] * unit)
         return result
 
 
-class SolvedMemoryPolicy(SolvedPolicy, MemoryPolicy):
+class SolvedMemoryPolicy(GuaranteedPolicy, SolvedPolicy):
     """The same where the estimate was solved on a rounded lattice, whose memory it keeps."""
 
     solved: RoundedPolicy
@@ -79,9 +79,9 @@ class SolvedMemoryPolicy(SolvedPolicy, MemoryPolicy):
         super().__init__(solved, states, fallback)
         self.reads_spent = False
 
-    def __call__(self, step: int, state: Any, spent: Floats) -> Floats:
+    def recall(self, step: int, state: Any, memory: Floats) -> Floats:
         lattice = self.solved.choices.lattice
-        return self._play(step, state, np.asarray(spent, float), float(lattice.model.constraint_sign * lattice.unit))
+        return self._play(step, state, np.asarray(memory, float), float(lattice.model.constraint_sign * lattice.unit))
 
     def remember(self, step: int, memory: Floats, constraint: Floats) -> Floats:
         return self.solved.remember(step, memory, constraint)
