@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 import refcvar
-from dp.build import from_columns
+from dp.model.build import from_columns
 from dp.goals import BestCVaR, Chance, CVaR, Neutral
 from dp.model import Model
 from refcvar.problems.gridworld import chance_goal, gridworld

@@ -11,7 +11,7 @@ import refcvar
 from benchmarks.timing import heading, row
 from dp.model import Model
 from refcvar.problems import PROBLEMS
-from refcvar.scoring import NoScoreError, Yardstick
+from refcvar.grading.scoring import NoScoreError, Yardstick
 
 SEEDS, RANDOM_MODELS, FIRST_MODEL = range(10), 20, 3000
 

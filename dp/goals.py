@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from dp.arrays import smallest
+from dp.numerics.arrays import smallest
 from dp.errors import InputError
-from dp.exact import Number, as_text, exact
+from dp.numerics.exact import Number, as_text, exact
 from dp.law import Law, tail_mass
 
 # A policy that sits on its bound is evaluated in floats, and may come out past it by this relative amount.

@@ -15,10 +15,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dp.arrays import Floats, Ints, expand
+from dp.numerics.arrays import Floats, Ints, expand
 from dp.errors import InputError
 from dp.evaluate import checked
-from dp.exact import Number, exact
+from dp.numerics.exact import Number, exact
 from dp.goals import Chance, CVaR, Goal, Neutral
 from dp.law import tail_mass
 from dp.model import Model

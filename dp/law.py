@@ -6,9 +6,9 @@ from fractions import Fraction
 
 import numpy as np
 
-from dp.arrays import Floats
+from dp.numerics.arrays import Floats
 from dp.errors import InputError
-from dp.exact import Multiples, Number, exact
+from dp.numerics.exact import Multiples, Number, exact
 
 # Probabilities are sums of positive floats, so their relative error is far below this. Closer values are ties.
 TIE = 1e-12

@@ -16,10 +16,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dp.arrays import Floats
+from dp.numerics.arrays import Floats
 from dp.errors import InputError
 from dp.evaluate import checked
-from dp.exact import Number, exact
+from dp.numerics.exact import Number, exact
 from dp.goals import Chance, CVaR, Goal, Neutral
 from dp.law import tail_mass
 from dp.model import Model, Outcome

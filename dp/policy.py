@@ -10,9 +10,9 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from dp.arrays import Floats, Ints
+from dp.numerics.arrays import Floats, Ints
 from dp.errors import InputError
-from dp.exact import Multiples, joined
+from dp.numerics.exact import Multiples, joined
 
 
 @dataclass(frozen=True, eq=False)

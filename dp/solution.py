@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
-from dp.ending import end_probability
+from dp.evaluate.ending import end_probability
 from dp.errors import limited_by
 from dp.evaluate import Evaluation, evaluate, mean_and_std
 from dp.goals import BestCVaR, Chance, Goal, Neutral

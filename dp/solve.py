@@ -6,18 +6,18 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from dp.answer import Answer, Target, reference_of
-from dp.arrays import smallest
-from dp.bounded import bounded_optimum
+from dp.search.answer import Answer, Target, reference_of
+from dp.numerics.arrays import smallest
+from dp.brackets.rounding import bounded_optimum
 from dp.errors import InputError, TooLargeError, limited_by
-from dp.exact import Number, exact, whole
-from dp.exact_search import Space, exact_optimum
+from dp.numerics.exact import Number, exact, whole
+from dp.search.ties import Space, exact_optimum
 from dp.goals import BestCVaR, Chance, CVaR, Goal, Neutral
-from dp.lattice import Lattice
+from dp.methods.lattice.layout import Lattice
 from dp.law import tail_mass
 from dp.limits import MAX_SIZE, Limits
 from dp.model import Model
-from dp.neutral import neutral_optimum
+from dp.methods.neutral import neutral_optimum
 from dp.progress import Tell, progress_line
 from dp.relabel import labels_of
 from dp.solution import Solution

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from dp.arrays import Bools, Floats, Ints, distinct, expand, offsets
+from dp.numerics.arrays import Bools, Floats, Ints, distinct, expand, offsets
 from dp.errors import InputError, TooLargeError
-from dp.exact import Multiples, joined
+from dp.numerics.exact import Multiples, joined
 from dp.model import Model
 from dp.policy import Situations
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 import refcvar
-from dp.arrays import expand
+from dp.numerics.arrays import expand
 from refcvar.averaging import averaged_policy, later_checkpoints
 
 SPSA = "ac-cvar-spsa"

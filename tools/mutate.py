@@ -90,7 +90,7 @@ def _run_kernels_as_python() -> None:
     """So that no mutant waits for the compiler."""
     njit = numba.njit
     numba.njit = lambda **options: lambda f: njit(**options)(f) if f.__module__.startswith(ALWAYS_COMPILED) else f
-    sys.modules["dp.lanes"] = plain_lanes
+    sys.modules["dp.numerics.lanes"] = plain_lanes
 
 
 def prepare_to_fork(examples: int) -> None:

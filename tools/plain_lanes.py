@@ -1,4 +1,4 @@
-"""`dp.lanes` in numpy, so that the lattice's kernels can run without the compiler."""
+"""`dp.numerics.lanes` in numpy, so that the lattice's kernels can run without the compiler."""
 
 import numpy as np
 

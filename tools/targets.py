@@ -13,7 +13,7 @@ SMALL_LATTICE = (
 # These kernels rely on numba's records and integers. No target may be among them, or be called by them.
 ALWAYS_COMPILED = ("refcvar.simulators", "dp.model")
 # These targets have no kernels, and their tests are too slow unless the others are compiled.
-NEED_COMPILER = {"dp/solve.py", "dp/lattice_route.py", "dp/bounded.py", "dp/search.py", "dp/exact_search.py"}
+NEED_COMPILER = {"dp/solve.py", "dp/methods/lattice/method.py", "dp/brackets/rounding.py", "dp/search/levels.py", "dp/search/ties.py"}
 
 # For each source file, the arguments of pytest.
 TARGETS = {
@@ -29,20 +29,20 @@ TARGETS = {
     f"{LEARNERS}/projections.py": f"{TESTS}/test_projections.py {TESTS}/test_policy_gradient.py "
     "-k 'not (better_arm or huge_steps)'",
     f"{LEARNERS}/schedules.py": f"{TESTS}/test_schedules.py -k 'not ([ac or only_spsa)'",
-    "dp/bellman.py": f"{BY_HAND} {SEARCH} {SOLVE} -k '{EXACT}'",
+    "dp/methods/unrolled.py": f"{BY_HAND} {SEARCH} {SOLVE} -k '{EXACT}'",
     "dp/unroll.py": f"{BY_HAND} {SOLVE} {EVALUATE} -k '{EXACT}'",
     "dp/lp.py": f"{BY_HAND} {SOLVE} -k 'lp and not attains or allowance'",
-    "dp/neutral.py": f"{BY_HAND} {SOLVE} {LATTICE} {BOUNDED} -k 'neutral or iteration or past_the or {ENDLESS}'",
-    "dp/evaluate.py": f"{BY_HAND} {EVALUATE} -k 'not attains'",
-    "dp/dense_step.py": f"{BY_HAND} {EVALUATE} {LATTICE}::test_dense_and_sparse_evaluation_agree -k 'not attains'",
-    "dp/search.py": f"{BY_HAND} {SEARCH}",
-    "dp/exact_search.py": f"{BY_HAND} {SEARCH}",
+    "dp/methods/neutral.py": f"{BY_HAND} {SOLVE} {LATTICE} {BOUNDED} -k 'neutral or iteration or past_the or {ENDLESS}'",
+    "dp/evaluate/__init__.py": f"{BY_HAND} {EVALUATE} -k 'not attains'",
+    "dp/evaluate/dense_step.py": f"{BY_HAND} {EVALUATE} {LATTICE}::test_dense_and_sparse_evaluation_agree -k 'not attains'",
+    "dp/search/levels.py": f"{BY_HAND} {SEARCH}",
+    "dp/search/ties.py": f"{BY_HAND} {SEARCH}",
     "dp/solve.py": f"{BY_HAND} {SOLVE} {LATTICE} {BOUNDED} -k 'not (unit_of_cost or agree or too_many)'",
-    "dp/lattice.py": SMALL_LATTICE,
-    "dp/lattice_kernels.py": SMALL_LATTICE,
-    "dp/lattice_policy.py": SMALL_LATTICE,
-    "dp/lattice_route.py": f"{BY_HAND} {LATTICE} {BOUNDED} -k 'not (too_many or long_horizon)'",
-    "dp/bounded.py": f"{BY_HAND} {REFINEMENT} {BOUNDED} -k 'not too_many'",
+    "dp/methods/lattice/layout.py": SMALL_LATTICE,
+    "dp/methods/lattice/kernels.py": SMALL_LATTICE,
+    "dp/methods/lattice/policy.py": SMALL_LATTICE,
+    "dp/methods/lattice/method.py": f"{BY_HAND} {LATTICE} {BOUNDED} -k 'not (too_many or long_horizon)'",
+    "dp/brackets/rounding.py": f"{BY_HAND} {REFINEMENT} {BOUNDED} -k 'not too_many'",
 }
 
 # Mistakes that are easy to make in this subject, as (file, name, old, new). They are part of every sample.

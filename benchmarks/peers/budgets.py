@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from dp.arrays import Floats, Ints, expand
+from dp.numerics.arrays import Floats, Ints, expand
 from dp.model import Model
 
 

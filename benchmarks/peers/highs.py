@@ -7,7 +7,7 @@ from scipy import sparse
 from scipy.optimize import linprog
 
 from benchmarks.peers.budgets import budgeted
-from dp.arrays import Ints
+from dp.numerics.arrays import Ints
 from dp.goals import Chance
 from dp.model import Model
 

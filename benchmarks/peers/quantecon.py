@@ -10,7 +10,7 @@ from scipy import sparse
 from benchmarks.peers.budgets import Budgeted, budgeted
 from dp.goals import Chance
 from dp.model import Model
-from dp.search import Search, Sweep, weights
+from dp.search.levels import Search, Sweep, weights
 
 
 class InductionRoute:

@@ -51,7 +51,7 @@ def check_folder(folder: Path, files: Iterable[str], models: Iterable[str]) -> N
 
 
 def run(options: Namespace) -> int:
-    from refcvar.comparison import compare
+    from refcvar.experiments.comparison import compare
     from refcvar.report.folder import FILES, write_report
     from refcvar.report.records import comparison_record
 

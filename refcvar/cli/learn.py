@@ -39,7 +39,7 @@ def add_options(parser: ArgumentParser) -> None:
 
 def run(options: Namespace) -> int:
     from dp.solution import quotation
-    from refcvar.grading import grade
+    from refcvar.grading.grade import grade
     from refcvar.gym.audit import NoTableError
     from refcvar.report.records import run_record
     from refcvar.report.text import run_facts
@@ -75,7 +75,7 @@ def run(options: Namespace) -> int:
 def _check_save(options: Namespace, model: "Model", goal: "Goal", algorithm: str) -> None:
     """Q-learning always reads the step. Under a risk goal, all but the policy gradients read the budget."""
     from refcvar.learners import ALGORITHMS
-    from refcvar.saving import ENDLESS
+    from refcvar.policies.saving import ENDLESS
 
     check_outputs(options, options.save)
     neutral = isinstance(goal, refcvar.Neutral) or ALGORITHMS[algorithm].goals == (refcvar.Neutral,)
@@ -91,7 +91,7 @@ def _save(model: "Model", learned: "Run", path: str | None) -> None:
 
 def _run_on_environment(options: Namespace, goal: "Goal", unsolved: str) -> int:
     """An environment without a true table is learned on and estimated, by playing it."""
-    from dp.exact import whole
+    from dp.numerics.exact import whole
     from refcvar.gym.library import make
 
     if options.save:
@@ -109,10 +109,10 @@ def _run_on_environment(options: Namespace, goal: "Goal", unsolved: str) -> int:
 
 def _choices(options: Namespace, model: "Model | GymSimulator", goal: "Goal") -> dict[str, Any]:
     """The keywords of `learn`."""
-    from dp.exact import whole
+    from dp.numerics.exact import whole
     from refcvar.learners import ALGORITHMS
-    from refcvar.learning import default_algorithm
-    from refcvar.trials.choices import shared_out
+    from refcvar.experiments.learning import default_algorithm
+    from refcvar.experiments.choices import shared_out
 
     seed = whole(options.seed, "--seed", least=0)
     budget = {} if options.steps is None else {"steps": whole(options.steps, "--steps")}
@@ -125,7 +125,7 @@ def _choices(options: Namespace, model: "Model | GymSimulator", goal: "Goal") ->
 
 
 def _learn(model: "Model | GymSimulator", goal: "Goal", choices: dict[str, Any]) -> "Run":
-    from refcvar.learning import learn
+    from refcvar.experiments.learning import learn
 
     with progress_bar("Learning") as progress:
         return learn(model, goal, progress=progress, **choices)
@@ -150,7 +150,7 @@ def _print_estimated(
 def _own_goal(model: "Model", algorithm: str | None) -> "Goal":
     """The model's default goal, unless the learner was named and pursues another of the model's own."""
     from refcvar.learners import ALGORITHMS
-    from refcvar.lineup import own_goals
+    from refcvar.experiments.goals import own_goals
 
     kinds = ALGORITHMS[algorithm].goals if algorithm in ALGORITHMS else ()
     goals: list[Goal] = [refcvar.Neutral(), *own_goals(model)]

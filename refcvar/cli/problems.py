@@ -12,7 +12,7 @@ def add_options(parser: ArgumentParser) -> None:
 
 def run(options: Namespace) -> int:
     from refcvar.learners import ALGORITHMS
-    from refcvar.lineup import own_goals
+    from refcvar.experiments.goals import own_goals
     from refcvar.problems import PROBLEMS, build
 
     models = {name: build(name) for name in PROBLEMS}

@@ -32,7 +32,7 @@ def run(options: Namespace) -> int:
     model = read_model(options)
     check_outputs(options, options.certificate, options.save)
     if options.save and model.endless and not isinstance(goal or model.default_goal, refcvar.Neutral):
-        from refcvar.saving import ENDLESS
+        from refcvar.policies.saving import ENDLESS
 
         raise InputError(ENDLESS)
     if options.certificate and options.route == "rounded":

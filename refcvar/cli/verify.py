@@ -16,7 +16,7 @@ def run(options: Namespace) -> int:
     import json
 
     from proofs_check.checker import RejectedError, describe
-    from refcvar.verification import EPISODE_OPTIONS, verified
+    from refcvar.certificates.verification import EPISODE_OPTIONS, verified
 
     try:
         certificate, horizon_assumed = verified(options.certificate, options.model, read_model_options(options))

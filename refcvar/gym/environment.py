@@ -10,7 +10,7 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.envs.registration import EnvSpec
 
-from dp.arrays import Bools, Floats, Ints
+from dp.numerics.arrays import Bools, Floats, Ints
 from dp.errors import InputError
 from dp.model import Model
 from dp.policy import FunctionPolicy, Policy

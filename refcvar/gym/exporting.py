@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from dp.errors import InputError
-from dp.exact import Number, exact
+from dp.numerics.exact import Number, exact
 from dp.model import Model
 from refcvar.gym.library import gymnasium
 

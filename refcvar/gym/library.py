@@ -8,7 +8,7 @@ from fractions import Fraction
 from typing import TYPE_CHECKING, Any
 
 from dp.errors import InputError
-from dp.exact import as_float
+from dp.numerics.exact import as_float
 
 if TYPE_CHECKING:
     from gymnasium import Env

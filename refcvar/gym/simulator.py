@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from dp.arrays import Bools
+from dp.numerics.arrays import Bools
 from dp.errors import InputError
-from dp.exact import Number, exact, whole
+from dp.numerics.exact import Number, exact, whole
 from dp.model import Model
 from refcvar.gym.library import check_environment, gymnasium, name_of, one_number, take_step, time_limit
 from refcvar.simulators.base import Simulator, Step, checked_simulator

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from dp.build import from_columns
+from dp.model.build import from_columns
 from dp.errors import InputError
-from dp.exact import Number, as_float, exact, simple_fraction
+from dp.numerics.exact import Number, as_float, exact, simple_fraction
 from dp.model import Model, Start
 from refcvar.gym.audit import Row, audit, no_table
 from refcvar.gym.library import check_environment, gymnasium, name_of, time_limit

@@ -24,8 +24,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dp.arrays import Bools, Floats, Ints
-from dp.jit import inlined
+from dp.numerics.arrays import Bools, Floats, Ints
+from dp.numerics.jit import inlined
 from refcvar.learners.boltzmann import Hats, dot, locate, logits_into, softmax
 from refcvar.learners.features import Rows
 from refcvar.learners.projections import Bounds, clip, project_lam, project_nu

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dp.arrays import Bools, Floats, Ints
-from dp.jit import inlined, vector_kernel
+from dp.numerics.arrays import Bools, Floats, Ints
+from dp.numerics.jit import inlined, vector_kernel
 from dp.policy import Policy
 from refcvar.learners.features import Basis, Rows
 

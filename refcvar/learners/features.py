@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dp.arrays import Floats, Ints
+from dp.numerics.arrays import Floats, Ints
 from dp.errors import InputError, TooLargeError
-from dp.exact import positive, whole
+from dp.numerics.exact import positive, whole
 from refcvar.learners.survey import Survey
 from refcvar.simulators.base import Simulator
 from refcvar.simulators.compiled import CompiledSimulator

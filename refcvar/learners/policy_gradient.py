@@ -15,9 +15,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dp.arrays import Floats, Ints
+from dp.numerics.arrays import Floats, Ints
 from dp.errors import InputError
-from dp.jit import in_threads, inlined, kernel, lean_kernel, vector_kernel
+from dp.numerics.jit import in_threads, inlined, kernel, lean_kernel, vector_kernel
 from refcvar.learners.boltzmann import Hats, action_probabilities
 from refcvar.learners.features import MAX_ENTRIES, Rows
 from refcvar.learners.projections import Bounds, descend, project_lam, project_nu

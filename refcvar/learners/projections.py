@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from dp.arrays import Floats
-from dp.jit import inlined, vector_kernel
+from dp.numerics.arrays import Floats
+from dp.numerics.jit import inlined, vector_kernel
 
 # A noisy `lam` bounces off its ceiling, so it has settled there when its mean is this share of it.
 _SETTLED = 0.75

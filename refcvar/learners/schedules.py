@@ -6,7 +6,7 @@ from itertools import pairwise
 from typing import Any
 
 from dp.errors import InputError
-from dp.exact import exact
+from dp.numerics.exact import exact
 
 
 @dataclass(frozen=True)

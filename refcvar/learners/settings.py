@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from dp.errors import InputError
-from dp.exact import exact, positive, whole
+from dp.numerics.exact import exact, positive, whole
 from refcvar.learners.features import Features, features_from
 from refcvar.learners.schedules import Schedule
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from dp.arrays import Floats, Ints
+from dp.numerics.arrays import Floats, Ints
 from dp.errors import InputError
 from refcvar.learners.run import Task
 from refcvar.simulators.base import Episode, Simulator

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dp.arrays import Floats
-from dp.build import from_outcomes
+from dp.numerics.arrays import Floats
+from dp.model.build import from_outcomes
 from dp.goals import CVaR
 from dp.model import Model
 

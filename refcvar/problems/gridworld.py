@@ -6,10 +6,10 @@ from itertools import product
 
 import numpy as np
 
-from dp.arrays import Bools, Ints
-from dp.build import from_columns
+from dp.numerics.arrays import Bools, Ints
+from dp.model.build import from_columns
 from dp.errors import InputError, TooLargeError
-from dp.exact import Column, Number, exact, whole
+from dp.numerics.exact import Column, Number, exact, whole
 from dp.goals import Chance, CVaR
 from dp.model import Model
 

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from dp.build import from_outcomes
+from dp.model.build import from_outcomes
 from dp.errors import TooLargeError
-from dp.exact import whole
+from dp.numerics.exact import whole
 from dp.goals import CVaR
 from dp.model import Model
 

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dp.build import from_outcomes
+from dp.model.build import from_outcomes
 from dp.errors import InputError, TooLargeError
-from dp.exact import Number, as_text, exact, whole
+from dp.numerics.exact import Number, as_text, exact, whole
 from dp.goals import CVaR, Goal
 from dp.model import Model
 

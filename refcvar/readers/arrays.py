@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from dp.arrays import Floats, Ints
-from dp.build import from_columns
+from dp.numerics.arrays import Floats, Ints
+from dp.model.build import from_columns
 from dp.errors import InputError
-from dp.exact import Number
-from dp.labels import value_text
+from dp.numerics.exact import Number
+from dp.model.labels import value_text
 from dp.model import Model, Start
 
 _LAYOUTS = "'pymdptoolbox' for transitions[action, state, next] or 'quantecon' for transitions[state, action, next]"

@@ -4,9 +4,9 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Seq
 from itertools import islice
 from typing import Any
 
-from dp.build import from_table, outcome_columns
+from dp.model.build import from_table, outcome_columns
 from dp.errors import InputError, TooLargeError
-from dp.exact import Number, exact, whole
+from dp.numerics.exact import Number, exact, whole
 from dp.model import Model, Start
 
 MAX_STATES = 200_000

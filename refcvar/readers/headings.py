@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from difflib import SequenceMatcher
 
 from dp.errors import InputError
-from dp.spelling import is_slip
+from dp.model.spelling import is_slip
 
 _PARAPHRASES = {"constraintcost": ("constraint", "costconstraint", "constrainedcost", "constrcost")}
 _WORDS_OF_THEIR_OWN = ("coast", "const", "constantcost")

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
-from dp.build import from_table
+from dp.model.build import from_table
 from dp.errors import InputError
 from dp.model import Model
 from refcvar.readers.headings import check_headings, column_key

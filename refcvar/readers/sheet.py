@@ -11,10 +11,10 @@ from pathlib import Path
 
 import numpy as np
 
-from dp.arrays import Ints
-from dp.build import encode
+from dp.numerics.arrays import Ints
+from dp.model.build import encode
 from dp.errors import InputError, TooLargeError
-from dp.exact import LARGEST, Column, Number, exact
+from dp.numerics.exact import LARGEST, Column, Number, exact
 from refcvar.readers.headings import check_headings, column_key, find_columns
 
 MAX_BYTES = 1_000_000_000

@@ -13,9 +13,9 @@ from typing import Any
 
 import numpy as np
 
-from dp.build import from_columns
+from dp.model.build import from_columns
 from dp.errors import InputError, TooLargeError
-from dp.exact import Column
+from dp.numerics.exact import Column
 from dp.model import Model, Start
 from refcvar.readers import storm_build
 from refcvar.readers.model_csv import chosen_totals

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dp.arrays import Ints
+from dp.numerics.arrays import Ints
 from dp.errors import InputError
 
 _OVERLAP = "overlap_guards"

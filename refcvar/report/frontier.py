@@ -10,7 +10,7 @@ import matplotlib.style
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from dp.exact import as_text, exact
+from dp.numerics.exact import as_text, exact
 from dp.frontier import Frontier, Jump, Point
 from dp.goals import Chance
 from refcvar.files import csv_text, write_atomically

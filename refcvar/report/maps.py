@@ -9,8 +9,8 @@ from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from dp.arrays import Bools, Floats
-from refcvar.comparison import Comparison
+from dp.numerics.arrays import Bools, Floats
+from refcvar.experiments.comparison import Comparison
 from refcvar.problems.stopping import Offer
 from refcvar.report.style import goal_title, new_figure, seed_note
 

@@ -11,12 +11,12 @@ from dp.solution import Solution
 from refcvar.version import __version__
 
 if TYPE_CHECKING:
-    from refcvar.comparison import Comparison, Group, Result, Row
-    from refcvar.estimation import Estimate
-    from refcvar.grading import Grade
+    from refcvar.experiments.comparison import Comparison, Group, Result, Row
+    from refcvar.grading.estimation import Estimate
+    from refcvar.grading.grade import Grade
     from refcvar.gym.simulator import GymSimulator
     from refcvar.learners.run import Run
-    from refcvar.measuring import Reading
+    from refcvar.grading.measuring import Reading
 
 Record = dict[str, Any]
 
@@ -78,7 +78,7 @@ def run_record(best: Solution, run: "Run", grade: "Grade") -> Record:
 
 
 def grade_record(best: Solution, grade: "Grade") -> Record:
-    from refcvar.losses import SHOWN
+    from refcvar.grading.regret import SHOWN
 
     labels, losses = ("state", "action", "better"), grade.losses
     places = [one._asdict() | {name: str(getattr(one, name)) for name in labels} for one in losses.places[:SHOWN]]
@@ -88,7 +88,7 @@ def grade_record(best: Solution, grade: "Grade") -> Record:
 
 def estimated_run_record(model: "Model | GymSimulator", run: "Run", estimate: "Estimate") -> Record:
     """The keys of `run_record`, for a model that is too large to solve."""
-    from refcvar.measuring import Reading
+    from refcvar.grading.measuring import Reading
 
     mean, risk, ending = estimate.mean, estimate.risk, estimate.end_probability
     feasible = {"met": True, None: True, "broken": False, "undecided": None}[estimate.verdict]

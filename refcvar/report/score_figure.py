@@ -8,11 +8,11 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FormatStrFormatter
 
 from refcvar.learners import ALGORITHMS
-from refcvar.measuring import weakest
+from refcvar.grading.measuring import weakest
 from refcvar.report.score_table import goal_text
 from refcvar.report.style import colour, drawable
 from refcvar.report.table import short_count
-from refcvar.scoreboard import Line, Panel, Scoreboard
+from refcvar.experiments.scoreboard import Line, Panel, Scoreboard
 
 FLOOR = 1e-4
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from refcvar.comparison import Comparison, Group
+from refcvar.experiments.comparison import Comparison, Group
 from refcvar.learners import ALGORITHMS
 
 STYLE: dict[str, Any] = {

@@ -9,10 +9,10 @@ from rich import box
 from rich.table import Table
 
 from dp.goals import Neutral
-from refcvar.comparison import Comparison, Group, Row
-from refcvar.measuring import Method, weakest
+from refcvar.experiments.comparison import Comparison, Group, Row
+from refcvar.grading.measuring import Method, weakest
 from refcvar.report.text import Facts, facts_text, rendered
-from refcvar.wording import STOPPED_SHORT, bracket_text, why_unsolved
+from refcvar.grading.wording import STOPPED_SHORT, bracket_text, why_unsolved
 
 HEADINGS = {"var": "VaR", "cvar": "CVaR", "tail_probability": "P(tail)"}
 MARKS = {"exact": "", "bounded": "*", "estimated": "~"}

@@ -11,12 +11,12 @@ from rich.table import Table
 from dp.evaluate import mean_and_std
 from dp.goals import BestCVaR, Chance, Goal, Neutral
 from dp.solution import Solution, ending_text
-from refcvar.wording import STOPPED_SHORT, bracket_text, outward_text, risk_name, why_unsolved, worse_side
+from refcvar.grading.wording import STOPPED_SHORT, bracket_text, outward_text, risk_name, why_unsolved, worse_side
 
 if TYPE_CHECKING:
     from dp.model import Model
-    from refcvar.estimation import Estimate
-    from refcvar.grading import Grade
+    from refcvar.grading.estimation import Estimate
+    from refcvar.grading.grade import Grade
     from refcvar.gym.simulator import GymSimulator
     from refcvar.learners.run import Assurance, Run
 

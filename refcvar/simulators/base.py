@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dp.arrays import Bools
+from dp.numerics.arrays import Bools
 from dp.errors import InputError
-from dp.exact import as_float, whole
+from dp.numerics.exact import as_float, whole
 
 # An endless episode stops once the rest of it could add no more than this share of the largest possible total.
 CUT_OFF_TOLERANCE = 1e-4

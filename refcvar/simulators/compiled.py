@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dp.arrays import Bools, Floats, Ints
+from dp.numerics.arrays import Bools, Floats, Ints
 from dp.errors import InputError
-from dp.hashing import mix
-from dp.jit import inlined
+from dp.numerics.hashing import mix
+from dp.numerics.jit import inlined
 from refcvar.simulators.base import Simulator, Step
 
 Index = int | np.uint64  # Kernels index faster with unsigned integers, which cannot wrap around.

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dp.arrays import Floats, Ints
+from dp.numerics.arrays import Floats, Ints
 from dp.errors import InputError
-from dp.jit import kernel
+from dp.numerics.jit import kernel
 from dp.policy import MemoryPolicy, Policy
 from refcvar.simulators.base import Episode, Simulator
 from refcvar.simulators.compiled import CompiledSimulator, cumulate, draw

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dp.arrays import Floats, Ints
-from dp.jit import in_threads, lean_kernel
+from dp.numerics.arrays import Floats, Ints
+from dp.numerics.jit import in_threads, lean_kernel
 from refcvar.simulators.compiled import Dynamics, choose, cumulate, draw, episode_key, uniform
 
 _LANE_EPISODES, _MAX_LANES = 4096, 16

@@ -7,7 +7,7 @@ from functools import cached_property
 from types import MappingProxyType
 from typing import Any
 
-from dp.build import from_outcomes
+from dp.model.build import from_outcomes
 from dp.goals import BestCVaR, Chance, CVaR, Goal, Neutral
 from dp.model import Model
 

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from hypothesis import strategies as st
 
-from dp.arrays import Floats, Ints
-from dp.build import from_outcomes
+from dp.numerics.arrays import Floats, Ints
+from dp.model.build import from_outcomes
 from dp.goals import BestCVaR, Chance, CVaR, Goal, Neutral
 from dp.model import Model
 from dp.policy import FunctionPolicy

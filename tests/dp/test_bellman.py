@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 from pytest import approx
 
-from dp.bellman import BellmanRoute
-from dp.build import from_outcomes
+from dp.methods.unrolled import BellmanRoute
+from dp.model.build import from_outcomes
 from dp.evaluate import evaluate
-from dp.lattice import Lattice
-from dp.lattice_route import LatticeRoute
+from dp.methods.lattice.layout import Lattice
+from dp.methods.lattice.method import LatticeRoute
 from dp.limits import Limits
-from dp.search import Line, Mixture
+from dp.search.levels import Line, Mixture
 from dp.unroll import unroll
 
 # Both starts can lead to "middle". The safe line goes there only from "a", and neither line takes the detour.

@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dp.bracket import Chain
-from dp.build import from_outcomes
+from dp.brackets.chain import Chain
+from dp.model.build import from_outcomes
 from dp.errors import InputError, TooLargeError
 from dp.evaluate import evaluate
 from dp.goals import BestCVaR, Chance

@@ -8,15 +8,15 @@ import pytest
 from pytest import approx
 
 from dp import lp
-from dp.build import from_outcomes
+from dp.model.build import from_outcomes
 from dp.errors import InputError
 from dp.evaluate import Walk, evaluate, mean_and_std
 from dp.goals import BestCVaR, Chance, CVaR, Neutral
-from dp.lattice import DOWN, UP, Lattice
-from dp.lattice_route import LatticeRoute
+from dp.methods.lattice.layout import DOWN, UP, Lattice
+from dp.methods.lattice.method import LatticeRoute
 from dp.limits import Limits
 from dp.policy import FunctionPolicy, StatePolicy
-from dp.search import least_risk
+from dp.search.levels import least_risk
 from dp.solve import solve
 from dp.unroll import unroll
 
@@ -195,7 +195,7 @@ def test_the_least_cvar_comes_with_its_nu():
 
 
 def test_a_sweep_in_three_shares_gives_the_optimum_of_the_lp(monkeypatch):
-    monkeypatch.setattr("dp.lattice_route._THREADED_WORK", 0)
-    monkeypatch.setattr("dp.lattice_route.thread_count", lambda: 3)
+    monkeypatch.setattr("dp.methods.lattice.method._THREADED_WORK", 0)
+    monkeypatch.setattr("dp.methods.lattice.method.thread_count", lambda: 3)
     model, goal = bets(Fraction(7, 10)), CVaR(confidence=0.9, bound=-1.3)
     assert solve(model, goal, route="lattice").lower == approx(solve(model, goal, route="lp").mean)

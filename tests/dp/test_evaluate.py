@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pytest import approx
 
-from dp.build import from_outcomes
+from dp.model.build import from_outcomes
 from dp.errors import InputError
 from dp.evaluate import evaluate, mean_and_std
 from dp.policy import FunctionPolicy, MemoryPolicy, StatePolicy

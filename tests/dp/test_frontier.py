@@ -9,13 +9,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pytest import approx
 
-from dp.build import from_outcomes
+from dp.model.build import from_outcomes
 from dp.errors import InputError
 from dp.frontier import frontier
 from dp.goals import Chance, CVaR, Neutral
 from dp.solve import solve
 from proofs_check import brute_force
-from refcvar.loading import load
+from refcvar.readers.loading import load
 from refcvar.testing.strategies import Case, cases
 from tests.strategies import chance_questions, cvar_questions
 
@@ -152,7 +152,7 @@ def test_bad_input_is_refused(arguments):
 
 
 def test_past_the_size_limit_each_point_is_solved(monkeypatch):
-    monkeypatch.setattr("dp.frontier_exact._SWEEPS_EACH", 10**12)
+    monkeypatch.setattr("dp.frontier.curve._SWEEPS_EACH", 10**12)
     found = frontier(load("stopping"), points=3)
     assert (found.exact, found.least_bounds, found.marked.mean) == (False, approx((1, 1)), approx(0.846213, abs=5e-7))
     assert (found.points[-1].bound, found.points[-1].mean) == approx((2.148009, 0.714994), rel=2e-3)

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from pytest import approx
 
 import refcvar
-from dp.bellman import BellmanRoute
+from dp.methods.unrolled import BellmanRoute
 from dp.errors import InputError
 from dp.goals import Chance, CVaR
 from dp.lp import OccupationLP

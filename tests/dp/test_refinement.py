@@ -7,15 +7,15 @@ import numpy as np
 import pytest
 from pytest import approx
 
-from dp.answer import Target
-from dp.bounded import Refinement, least_risk_bracket
-from dp.build import from_outcomes
+from dp.search.answer import Target
+from dp.brackets.rounding import Refinement, least_risk_bracket
+from dp.model.build import from_outcomes
 from dp.goals import BestCVaR, Chance, CVaR
-from dp.lattice import DOWN, UP
+from dp.methods.lattice.layout import DOWN, UP
 from dp.law import TIE
 from dp.limits import Limits
-from dp.neutral import neutral_optimum
-from dp.search import Search, least_risk
+from dp.methods.neutral import neutral_optimum
+from dp.search.levels import Search, least_risk
 from dp.solve import solve
 
 THIRD = Fraction(1, 3)
@@ -148,7 +148,7 @@ def test_the_mean_breaks_a_tie_to_a_tenth_of_the_tolerance(unit):
 
 
 def test_the_error_of_value_iteration_comes_off_the_lower_end(monkeypatch):
-    monkeypatch.setattr("dp.bounded.neutral_optimum", lambda *given: neutral_optimum(*given)._replace(error=0.01))
+    monkeypatch.setattr("dp.brackets.rounding.neutral_optimum", lambda *given: neutral_optimum(*given)._replace(error=0.01))
     answer = rounded([("s", "go", "s", 1, 1)], Chance(threshold=9, bound=0), 0.1, discount=0.5)
     assert (answer.lower, answer.upper) == approx((1.99, 2))
 
@@ -184,7 +184,7 @@ def test_the_cell_of_the_best_nu_has_an_open_end_at_every_level(monkeypatch, goa
 def test_the_two_searches_leave_most_of_the_tolerance_to_the_rounding(monkeypatch):
     gaps = []
     monkeypatch.setattr(
-        "dp.bounded.Search", lambda *given, **named: gaps.append(named["gap"]) or Search(*given, **named)
+        "dp.brackets.rounding.Search", lambda *given, **named: gaps.append(named["gap"]) or Search(*given, **named)
     )
     answer = rounded(ARMS, CVaR(confidence=0.8, bound=4 * THIRD), 1e-3)
     assert len(gaps) > 2 and 2 * max(gaps) < 1e-3 * answer.upper / 2

@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 from pytest import approx
 
-from dp.bellman import BellmanRoute
-from dp.build import from_outcomes
+from dp.methods.unrolled import BellmanRoute
+from dp.model.build import from_outcomes
 from dp.goals import BestCVaR, Chance, CVaR
-from dp.search import SAFEST, Search, Sweep, least_risk, value_bounds
+from dp.search.levels import SAFEST, Search, Sweep, least_risk, value_bounds
 from dp.solve import solve
 from dp.unroll import unroll
 

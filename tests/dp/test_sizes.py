@@ -6,17 +6,17 @@ import numpy as np
 import pytest
 from pytest import approx
 
-from dp.build import from_outcomes
-from dp.dense_step import dense_step
+from dp.model.build import from_outcomes
+from dp.evaluate.dense_step import dense_step
 from dp.errors import TooLargeError
 from dp.evaluate import evaluate
 from dp.goals import BestCVaR, Neutral
-from dp.lattice import Lattice
-from dp.lattice_route import LatticeRoute
+from dp.methods.lattice.layout import Lattice
+from dp.methods.lattice.method import LatticeRoute
 from dp.limits import Limits
-from dp.moments import Moments
+from dp.evaluate.moments import Moments
 from dp.policy import StatePolicy
-from dp.search import Search, Sweep, least_risk, weights
+from dp.search.levels import Search, Sweep, least_risk, weights
 from dp.solve import solve
 from dp.unroll import first_arrivals, unroll
 

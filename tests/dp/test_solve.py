@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pytest import approx
 
-from dp.build import from_outcomes
+from dp.model.build import from_outcomes
 from dp.errors import InputError, TooLargeError
 from dp.evaluate import evaluate
 from dp.goals import BestCVaR, Chance, CVaR, Neutral

@@ -13,7 +13,7 @@ from pytest import approx
 
 from refcvar import BestCVaR, Chance, CVaR, FunctionPolicy, StatePolicy, compare, grade, load, solve
 from refcvar.cli import main
-from refcvar.lineup import line_up, own_goals
+from refcvar.experiments.goals import line_up, own_goals
 from refcvar.report.folder import write_report
 
 TOSS = StatePolicy([[1, 0]])

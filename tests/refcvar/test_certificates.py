@@ -90,7 +90,7 @@ def test_a_float_answer_that_the_certificate_contradicts_is_not_printed(certifie
     command = ["solve", "m.csv", "--cvar", "4.9999999999999", "--confidence", "0.8", "--certificate", "near.json"]
     assert main(command) == 0
     assert "1.25" in capsys.readouterr().out
-    monkeypatch.setattr("dp.search.Search.is_decisive", lambda *_, **__: True)
+    monkeypatch.setattr("dp.search.levels.Search.is_decisive", lambda *_, **__: True)
     assert main(command) == 3
     printed = capsys.readouterr()
     assert not printed.out and "disagrees with the certificate" in printed.err

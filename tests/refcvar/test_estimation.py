@@ -7,7 +7,7 @@ from scipy.stats import binom, norm
 
 import refcvar
 from refcvar import Chance, CVaR, FunctionPolicy, InputError, MemoryPolicy, Simulator, StatePolicy, Step, estimate
-from refcvar.intervals import tail_mean_interval
+from refcvar.grading.intervals import tail_mean_interval
 from refcvar.learners import ALGORITHMS
 from refcvar.problems import PROBLEMS
 from refcvar.simulators.from_model import simulator_of

@@ -6,8 +6,8 @@ import pytest
 from pytest import approx
 
 from refcvar import BestCVaR, Chance, CVaR, InputError, Neutral, StatePolicy, load, solve
-from refcvar.grading import grade, graded
-from refcvar.measuring import Effort, measure
+from refcvar.grading.grade import grade, graded
+from refcvar.grading.measuring import Effort, measure
 
 
 def risky(q):

@@ -13,7 +13,7 @@ import refcvar
 from proofs_check import checker
 from refcvar import CVaR, TooLargeError, from_outcomes
 from refcvar.learners.setup import DivergedError
-from refcvar.scoring import NoScoreError
+from refcvar.grading.scoring import NoScoreError
 from refcvar.testing.strategies import models, policies
 
 AWKWARD = "\r\n\0\t \"',;|=-\\<>a1.\ud800\udc00\ufeff\x85"

@@ -3,7 +3,7 @@ from functools import partial
 import pytest
 
 from refcvar import BestCVaR, Chance, CVaR, InputError, Neutral, from_outcomes, load, solve
-from refcvar.lineup import line_up
+from refcvar.experiments.goals import line_up
 
 # Playing risky with probability q has P(J >= 3) = q / 10, and CVaR 2 + 0.8 q / (1 - confidence) while q is small.
 ARMS = from_outcomes([("s", "safe", "end", 1, 2), ("s", "risky", "end", 0.9, 0), ("s", "risky", "end", 0.1, 10)])

@@ -188,7 +188,7 @@ def test_an_endless_model_saves_a_policy_of_the_state(tmp_path):
 
 
 def test_past_the_row_limit_only_what_the_policy_reads_is_saved(tmp_path, monkeypatch):
-    monkeypatch.setattr("refcvar.saving.MOST_ROWS", 12)
+    monkeypatch.setattr("refcvar.policies.saving.MOST_ROWS", 12)
     model, path = random_model(0), tmp_path / "policy.csv"
     save_policy(model, solve(model).policy, path)
     assert "spent" not in path.read_text()

@@ -12,8 +12,8 @@ from scipy.stats import binom
 import refcvar
 from proofs_check.checker import cvar
 from refcvar import BestCVaR, Chance, CVaR, Neutral, StatePolicy, estimate, from_outcomes, grade
-from refcvar.extremes import Extremes
-from refcvar.intervals import Interval
+from refcvar.grading.extremes import Extremes
+from refcvar.grading.intervals import Interval
 from refcvar.testing import assert_feasible, assert_optimal
 from refcvar.testing.strategies import models, policies
 

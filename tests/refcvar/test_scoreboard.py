@@ -11,7 +11,7 @@ from refcvar import Chance, learn, load, scores
 from refcvar.cli import main
 from refcvar.learners import ALGORITHMS
 from refcvar.report import score_figure
-from refcvar.trials import parallel, trial
+from refcvar.experiments import parallel, trial
 
 STEPS, CHANCE = 30_000, Chance(threshold=10, bound=0.02)
 SMALL = {"algorithms": ["pg", "q-learning"], "steps": STEPS, "seeds": 2}

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dp.arrays import Floats
+from dp.numerics.arrays import Floats
 from dp.errors import InputError
 from dp.goals import Chance, CVaR, Goal
 from dp.policy import Policy

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dp.arrays import Floats, Ints, offsets
+from dp.numerics.arrays import Floats, Ints, offsets
 from dp.errors import TooLargeError
-from dp.jit import in_threads, thread_count
+from dp.numerics.jit import in_threads, thread_count
 from refcvar.learners.run import CHANCE, NEUTRAL, ROUNDING, Aim
 from refcvar.learners.tabular.costs import StepCosts
 from refcvar.learners.tabular.grid import Grid, Stretches

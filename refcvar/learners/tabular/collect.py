@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dp.arrays import Bools, Floats, Ints
-from dp.jit import in_threads, inlined, lean_kernel
+from dp.numerics.arrays import Bools, Floats, Ints
+from dp.numerics.jit import in_threads, inlined, lean_kernel
 from refcvar.learners.run import Task
 from refcvar.learners.tabular.grid import Grid, bin_of
 from refcvar.learners.tabular.samples import END, Batch, Samples, States

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dp.arrays import Floats
+from dp.numerics.arrays import Floats
 
 _HUGE, _BULK, _MOST_VALUES = 30, 0.6, 100_000
 

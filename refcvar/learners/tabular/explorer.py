@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dp.arrays import Floats
+from dp.numerics.arrays import Floats
 from dp.goals import Goal
 from refcvar.learners.run import CHANCE, CVAR, NEUTRAL, Aim, Proposal, Task
 from refcvar.learners.settings import Settings

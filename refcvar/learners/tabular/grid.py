@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dp.arrays import Floats, Ints
-from dp.jit import inlined, kernel
+from dp.numerics.arrays import Floats, Ints
+from dp.numerics.jit import inlined, kernel
 from refcvar.learners.run import CHANCE, ROUNDING, Aim
 from refcvar.learners.tabular.costs import StepCosts
 

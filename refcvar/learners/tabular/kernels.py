@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dp.arrays import Floats, Ints
-from dp.jit import inlined, kernel, lean_kernel
+from dp.numerics.arrays import Floats, Ints
+from dp.numerics.jit import inlined, kernel, lean_kernel
 from refcvar.learners.tabular.grid import Grid, bin_of
 from refcvar.learners.tabular.samples import END, Samples
 

@@ -6,11 +6,11 @@ from fractions import Fraction
 
 import numpy as np
 
-from dp.build import from_columns
+from dp.model.build import from_columns
 from dp.errors import TooLargeError
-from dp.exact import Column, Number
+from dp.numerics.exact import Column, Number
 from dp.goals import Goal
-from dp.lattice_policy import RoundedPolicy
+from dp.methods.lattice.policy import RoundedPolicy
 from dp.model import Model
 from dp.solve import TOLERANCE, solve
 from refcvar.learners.run import CVAR, Aim, Proposal, Task

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dp.arrays import Bools, Floats, Ints
+from dp.numerics.arrays import Bools, Floats, Ints
 from dp.errors import TooLargeError
 from refcvar.simulators.base import Simulator
 from refcvar.simulators.compiled import CompiledSimulator

@@ -157,7 +157,7 @@ def test_ctrl_c_gives_one_line(run, monkeypatch):
     def interrupt(*_, **__):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("refcvar.learning.learn", interrupt)
+    monkeypatch.setattr("refcvar.experiments.learning.learn", interrupt)
     assert run("learn two-arm") == (130, "", "refcvar: interrupted\n")
 
 

@@ -9,7 +9,7 @@ import pytest
 
 import refcvar
 from refcvar.learners.setup import DivergedError
-from refcvar.scoring import NoScoreError
+from refcvar.grading.scoring import NoScoreError
 
 SMALL = {"algorithms": ["plug-in", "pg"], "seeds": 2, "steps": 30_000}
 
@@ -51,7 +51,7 @@ def test_scores_and_errors_survive_pickling():
     yardstick = refcvar.Yardstick.of(refcvar.load("two-arm"))
     policy = refcvar.learn(yardstick.model, steps=1e4).policy
     assert copied(yardstick).score(policy) == yardstick.score(policy)
-    assert repr(copied(refcvar.scoring.Score(0.5, "bounded"))) == "0.5 (from bounded figures)"
+    assert repr(copied(refcvar.grading.scoring.Score(0.5, "bounded"))) == "0.5 (from bounded figures)"
     for error in (DivergedError("why"), NoScoreError("why")):
         assert repr(copied(error)) == repr(error)
 

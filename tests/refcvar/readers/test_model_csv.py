@@ -6,7 +6,7 @@ from fractions import Fraction
 import pytest
 
 from dp.errors import InputError, TooLargeError
-from refcvar.loading import load
+from refcvar.readers.loading import load
 from refcvar.readers import sheet
 
 HEADER = "state,action,next_state,probability,cost\n"

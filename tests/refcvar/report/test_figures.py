@@ -2,8 +2,8 @@ import numpy as np
 from pytest import approx
 
 from refcvar import Chance, CVaR, FunctionPolicy, load
-from refcvar.buying import buying
-from refcvar.comparison import compare
+from refcvar.experiments.buying import buying
+from refcvar.experiments.comparison import compare
 from refcvar.report import curves, distributions, maps
 
 

@@ -1,0 +1,1 @@
+"""Guaranteed bounds, where exact answers are out of reach."""

@@ -1,0 +1,1 @@
+"""Budgets in whole units, where one sweep serves every level."""

@@ -1,0 +1,193 @@
+"""Sweeps over a lattice. A transition is a shifted multiply-add over a window of budgets."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dp.numerics.arrays import Floats, Ints
+from dp.numerics.jit import inlined, kernel, lean_kernel
+from dp.numerics.lanes import LANES, load, multiply_add, spread, store, where_negative
+from dp.methods.lattice.layout import Rows, Spending, shift
+from dp.law import FAINT
+from dp.model import Transitions
+
+_u = np.uint64
+_COUNTDOWN = np.arange(LANES, 0.0, -1)
+
+
+class Layers(NamedTuple):
+    """Step `k` has its means in `values[k % 2, 0]`, and its excesses, in units, in `values[k % 2, 1]`.
+
+    `window[k % 2, state]` is the (low, width, place) of a state's row. Each row is extended by `LANES` cells on both
+    sides, so that a block can be read across its edge. `last_mean[state]` is the cost to go after the last step, and
+    `slope` the excess of one missing unit of budget.
+    """
+
+    values: Floats
+    window: Ints
+    weight: Floats
+    last_mean: Floats
+    slope: float
+
+
+class Scratch(NamedTuple):
+    """One thread's room: the (offset, width, place) that each outcome of a state reads, and a block's choices."""
+
+    reads: Ints
+    slots: Floats
+
+
+@lean_kernel
+def backward(
+    t: Transitions, spending: Spending, rows: Rows, layers: Layers, on_mean: float, on_excess: float,
+    choice: np.ndarray, first_step: int, last_step: int, part: int, parts: int, scratch: Scratch,
+) -> None:  # fmt: skip
+    """The optimal Bellman operator, from `last_step` down to `first_step`, on one of `parts` shares of the cells.
+
+    Unless `choice` is empty, it gets each cell's best action, counted from its state's first.
+    """
+    for step in range(last_step, first_step - 1, -1):
+        side, first_row, end_row = step % 2, rows.first[step], rows.first[step + 1]
+        base, cells = rows.cell[first_row], rows.cell[end_row] - rows.cell[first_row]
+        begin, end = base + cells * part // parts, base + cells * (part + 1) // parts
+        means, excesses = layers.values[side, 0], layers.values[side, 1]
+        for row in range(first_row, end_row):
+            state, start, stop = rows.state[row], rows.cell[row], rows.cell[row + 1]
+            if stop <= begin or start >= end:
+                continue
+            place, width = start - base + LANES * (2 * (row - first_row) + 1), stop - start
+            # A block belongs to the share that its first cell is in.
+            blocks = range(max(begin - start + LANES - 1, 0) // LANES * LANES, min(width, end - start), LANES)
+            if step == len(spending.scale) or t.first_pair[state] == t.first_pair[state + 1]:
+                rest = spending.rest * (t.first_pair[state] < t.first_pair[state + 1])
+                for cell in blocks:
+                    for index in range(cell, min(cell + LANES, width)):
+                        means[place + index] = layers.last_mean[state]
+                        excesses[place + index] = layers.slope == 0 and rows.low[row] + index <= rest
+            else:
+                _find_reads(t, spending, layers.window[1 - side], step, state, rows.low[row], scratch.reads)
+                for cell in blocks:
+                    mean, excess, slots = _best_block(t, layers, scratch.reads, step, state, cell, on_mean, on_excess)
+                    store(means, place + cell, mean)
+                    store(excesses, place + cell, excess)
+                    if len(choice):
+                        store(scratch.slots, 0, slots)
+                        for lane in range(min(LANES, width - cell)):
+                            choice[_u(start + cell + lane)] = scratch.slots[lane]
+            if start >= begin:
+                window = layers.window[side, state]
+                window[0], window[1], window[2] = rows.low[row], width, place
+                store(means, place - LANES, spread(means[place]))
+                store(
+                    excesses,
+                    place - LANES,
+                    multiply_add(spread(layers.slope), load(_COUNTDOWN, 0), spread(excesses[place])),
+                )
+            if begin <= start + (width - 1) // LANES * LANES < end:
+                store(means, place + width, spread(means[place + width - 1]))
+                store(excesses, place + width, spread(excesses[place + width - 1]))
+
+
+@inlined
+def _find_reads(t: Transitions, spending: Spending, window: Ints, step: int, state: int, low: int, reads: Ints) -> None:
+    first, scale = _u(t.first_outcome[t.first_pair[state]]), spending.scale[step]
+    for outcome in range(first, _u(t.first_outcome[t.first_pair[state + 1]])):
+        after, read = _u(t.next_state[outcome]), outcome - first
+        reads[read, 0] = low - shift(spending.cost[outcome], scale, spending.direction) - window[after, 0]
+        reads[read, 1], reads[read, 2] = window[after, 1], window[after, 2]
+
+
+@inlined
+def _best_block(
+    t: Transitions, layers: Layers, reads: Ints, step: int, state: int, cell: int, on_mean: float, on_excess: float
+) -> tuple[Any, Any, Any]:
+    """The mean, excess and number of the best action, at `LANES` budgets."""
+    means, excesses = layers.values[1 - step % 2, 0], layers.values[1 - step % 2, 1]
+    first_pair, zero, minus_one = _u(t.first_pair[state]), spread(0.0), spread(-1.0)
+    sloped = layers.slope != 0
+    first, best_mean, best_excess, slots = _u(t.first_outcome[first_pair]), zero, zero, zero
+    for pair in range(first_pair, _u(t.first_pair[state + 1])):
+        mean, excess, missing = spread(layers.weight[step] * t.mean_cost[pair]), zero, 0.0
+        for outcome in range(_u(t.first_outcome[pair]), _u(t.first_outcome[pair + _u(1)])):
+            read, p = outcome - first, t.probability[outcome]
+            offset = reads[read, 0] + cell
+            source = reads[read, 2] + min(max(offset, -LANES), reads[read, 1])
+            mean = multiply_add(spread(p), load(means, source), mean)
+            excess = multiply_add(spread(p), load(excesses, source), excess)
+            if sloped and offset < -LANES:
+                missing -= p * (LANES + offset)
+        excess = multiply_add(spread(layers.slope), spread(missing), excess)
+        # Comparing differences lets the mean decide between equal excesses, however large their price.
+        loss = multiply_add(spread(on_excess), multiply_add(minus_one, best_excess, excess), zero)
+        loss = multiply_add(spread(on_mean), multiply_add(minus_one, best_mean, mean), loss)
+        loss = minus_one if pair == first_pair else loss
+        best_mean, best_excess = where_negative(loss, mean, best_mean), where_negative(loss, excess, best_excess)
+        slots = where_negative(loss, spread(float(pair - first_pair)), slots)
+    faint = where_negative(multiply_add(minus_one, best_excess, zero), spread(FAINT), zero)
+    return best_mean, where_negative(multiply_add(minus_one, faint, best_excess), faint, best_excess), slots
+
+
+@kernel
+def start_values(layers: Layers, states: Ints, probabilities: Floats, lowest: int, count: int) -> tuple[Floats, Floats]:
+    """The mean and the excess of the first budgets from `lowest` on."""
+    mean, excess = np.zeros(count), np.zeros(count)
+    for index, state in enumerate(states):
+        low, width, place = layers.window[0, state]
+        for candidate in range(count):
+            offset = lowest + candidate - low
+            source, missing = place + min(max(offset, 0), width - 1), max(-offset, 0)
+            mean[candidate] += probabilities[index] * layers.values[0, 0, source]
+            excess[candidate] += probabilities[index] * (layers.values[0, 1, source] + layers.slope * missing)
+    return mean, excess
+
+
+@lean_kernel
+def forward(
+    t: Transitions, spending: Spending, rows: Rows, safe: np.ndarray, risky: np.ndarray, mass: Floats,
+    row_of: Ints, first_step: int, last_step: int, cells: Ints, shares: Floats,
+) -> int:  # fmt: skip
+    """Push the masses of two deterministic policies, `mass[step % 2, 0]` and `[..., 1]`, through these steps.
+
+    Lists the `cells` where the risky one arrives and differs, with its `shares` of their mass, and returns how many.
+    """
+    found = 0
+    for step in range(first_step, last_step + 1):
+        now, later = mass[step % 2], mass[1 - step % 2]
+        base, next_base = rows.cell[rows.first[step]], rows.cell[rows.first[step + 1]]
+        for cell in range(next_base - base):
+            if safe[_u(base + cell)] != risky[_u(base + cell)] and now[1, cell] > 0:
+                cells[found], shares[found] = base + cell, now[1, cell] / (now[0, cell] + now[1, cell])
+                found += 1
+        for row in range(rows.first[step + 1], rows.first[step + 2]):
+            row_of[rows.state[row]] = row
+        for which in range(2):
+            for cell in range(rows.cell[rows.first[step + 2]] - next_base):
+                later[which, _u(cell)] = 0
+            for row in range(rows.first[step], rows.first[step + 1]):
+                if t.first_pair[rows.state[row]] < t.first_pair[rows.state[row] + 1]:
+                    _push_row(t, spending, rows, risky if which else safe, now[which], later[which], row_of, step, row)
+    return found
+
+
+@inlined
+def _push_row(
+    t: Transitions, spending: Spending, rows: Rows, choice: np.ndarray,
+    now: Floats, later: Floats, row_of: Ints, step: int, row: int,
+) -> None:  # fmt: skip
+    """Neighbouring budgets mostly share their action, so mass moves a run at a time."""
+    base, next_base = rows.cell[rows.first[step]], rows.cell[rows.first[step + 1]]
+    cell, stop = rows.cell[row], rows.cell[row + 1]
+    while cell < stop:
+        begin, cell = cell, cell + 1
+        if now[_u(begin - base)] == 0:
+            continue
+        while cell < stop and choice[_u(cell)] == choice[_u(begin)]:
+            cell += 1
+        pair = t.first_pair[rows.state[row]] + choice[begin]
+        for outcome in range(_u(t.first_outcome[pair]), _u(t.first_outcome[pair + 1])):
+            p, target = t.probability[outcome], row_of[_u(t.next_state[outcome])]
+            low, high = rows.cell[target] - next_base, rows.cell[target + 1] - next_base - 1
+            spent = shift(spending.cost[outcome], spending.scale[step], spending.direction)
+            moved = rows.low[row] - rows.cell[row] - spent - rows.low[target] + low
+            for source in range(begin, cell):
+                later[_u(min(max(source + moved, low), high))] += p * now[_u(source - base)]

@@ -1,0 +1,216 @@
+"""Checking a list of outcomes and turning it into a model."""
+
+import dataclasses
+from collections import defaultdict
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
+from decimal import Decimal
+from fractions import Fraction
+from itertools import count
+from typing import Any
+
+import numpy as np
+
+from dp.numerics.arrays import Bools, Floats, Ints, offsets
+from dp.errors import InputError
+from dp.numerics.exact import LARGEST, Column, Number, simple_fraction
+from dp.model.labels import check_print_apart, value_text
+from dp.law import SUM_TOLERANCE
+from dp.model import Model, Start, Transitions
+from dp.model.spelling import mistyped_ends, mistyped_sources
+
+Numbers = Column | Iterable[Number]
+_ROUNDING = 1e-15  # The most that a few subtractions from 1 leave behind.
+
+
+def from_outcomes(
+    outcomes: Iterable[Sequence[Any]],
+    *,
+    start: Start | None = None,
+    horizon: int | None = None,
+    discount: Number | None = None,
+    objective: str = "cost",
+    name: str = "model",
+) -> Model:
+    """A model from rows `(state, action, next_state, probability, value[, constraint_cost])`.
+
+    `objective` says whether `value` is a "cost" or a "reward". Without the last entry, the risk is that of `value`.
+    """
+    columns = outcome_columns(list(outcomes))
+    return from_table(*columns, start=start, horizon=horizon, discount=discount, objective=objective, name=name)
+
+
+def outcome_columns(rows: Sequence[Sequence[Any]]) -> tuple[Any, ...]:
+    """The positional arguments of `from_table`."""
+    if not rows or {len(row) for row in rows} not in ({5}, {6}):
+        raise InputError("give outcomes as (state, action, next_state, probability, value), all with a sixth or none")
+    state, action, next_state, *numbers = zip(*rows, strict=True)
+    try:
+        (states, state_codes), (actions, action_codes) = encode(state + next_state), encode(action)
+    except TypeError as error:
+        raise InputError(f"a state or action cannot be a label ({error}); give a tuple, a number or text") from None
+    return states, actions, state_codes[: len(rows)], action_codes, state_codes[len(rows) :], *numbers
+
+
+def from_table(
+    states: Sequence[Hashable],
+    actions: Sequence[Hashable],
+    state: Ints,
+    action: Ints,
+    next_state: Ints,
+    probability: Numbers,
+    *values: Numbers,
+    objective: str,
+    name: str,
+    unexplored: Collection[Hashable] = (),
+    error: Callable[[int, str], InputError] = lambda row, message: InputError(message),
+    **options: Any,
+) -> Model:
+    """A finished model from rows that a user labelled. Equal labels become one, and a mistyped state is refused.
+
+    `error` says where a row is, and `options` are those of `Model.with_options`.
+    """
+    p = Column.of(probability, "probability")
+    cut_off = [index for index, label in enumerate(states) if label in unexplored] if unexplored else []
+    states, same_state = _merged(states, "states", state, action, p)
+    actions, same_action = _merged(actions, "actions", action, same_state[state], p)
+    codes = same_state[state], same_action[action], same_state[next_state]
+    model = from_columns(states, actions, *codes, p, *values, objective=objective, name=name).with_options(**options)
+    unlisted = np.bincount(codes[0], minlength=len(states)) == 0
+    beyond = same_state[cut_off][unlisted[same_state[cut_off]]]
+    unlisted[beyond] = False
+    for end, meant in mistyped_ends(model, unlisted):
+        raise error(
+            int((codes[2] == end).argmax()),
+            f"next_state {str(states[end])!r} has no rows but looks like the state {str(states[meant])!r}; "
+            "spell them alike, or if it is meant to end the episode, give it a row that stays put at no cost",
+        )
+    for stray, meant in mistyped_sources(model):
+        raise error(
+            int((codes[0] == stray).argmax()),
+            f"nothing leads to the state {str(states[stray])!r}, which looks like {str(states[meant])!r}; "
+            "spell them alike, or if it is another state, give it a name that is less alike",
+        )
+    return dataclasses.replace(model, unexplored=tuple(beyond.tolist())) if len(beyond) else model
+
+
+def _merged(
+    labels: Sequence[Hashable], kind: str, code: Ints, partner: Ints, p: Column
+) -> tuple[Sequence[Hashable], Ints]:
+    """The first label of each value, and the place of every label among those.
+
+    Spellings that each have a full set of outcomes for one `partner`, as '1' and '1.0' may in a tree, stay apart.
+    """
+    values, value = encode(list(map(value_text, labels)))
+    if len(values) == len(labels):
+        return labels, value
+    # float32(0.1) prints as 0.1 and means it, but 1 and '1', or two objects with one name, are not equal.
+    check_print_apart([label for label in labels if not isinstance(label, np.generic | Decimal)], kind)
+    pair = np.unique(value[code] * (partner.max() + 1) + partner, return_inverse=True)[1]
+    doubled = value[code][np.bincount(pair, p.floats)[pair] > 1.5]
+    without_rows = value[np.bincount(code, minlength=len(labels)) == 0]
+    apart = np.isin(value, np.setdiff1d(doubled, without_rows))
+    merged = encode(np.where(apart, -1 - np.arange(len(labels)), value).tolist())[1]
+    return [labels[first] for first in np.unique(merged, return_index=True)[1].tolist()], merged
+
+
+def encode(labels: Sequence[Any]) -> tuple[tuple[Any, ...], Ints]:
+    """The distinct labels in order of first appearance, and each label's index among them."""
+    codes: defaultdict[Any, int] = defaultdict(count().__next__)
+    index = np.fromiter(map(codes.__getitem__, labels), np.int64, len(labels))
+    return tuple(codes), index
+
+
+def from_columns(
+    states: Sequence[Hashable],
+    actions: Sequence[Hashable],
+    state: Ints,
+    action: Ints,
+    next_state: Ints,
+    probability: Numbers,
+    value: Numbers,
+    constraint_cost: Numbers | None = None,
+    *,
+    objective: str = "cost",
+    name: str = "model",
+) -> Model:
+    """A model that starts in the first row's state. Finish it with `Model.with_options`, which checks that it ends."""
+    if objective not in ("cost", "reward"):
+        raise InputError(f"objective is {objective!r}; give 'cost' or 'reward'")
+    check_print_apart(states, "states")
+    check_print_apart(actions, "actions")
+    sign = 1 if objective == "cost" else -1
+    p = Column.of(probability, "probability")
+    cost = Column.of(value, objective).times(sign)
+    constraint = cost if constraint_cost is None else Column.of(constraint_cost, "constraint_cost")
+    pair_key = state * len(actions) + action
+    _check_numbers(states, actions, pair_key, p, {objective: cost, "constraint_cost": constraint})
+
+    possible = (p.floats > 0) & ~_left_by_rounding(p.floats, pair_key)
+    matters = possible & ((next_state != state) | (cost.floats != 0) | (constraint.floats != 0))
+    goes_on = np.bincount(state[matters], minlength=len(states)) > 0
+    rows = np.flatnonzero(possible & goes_on[state])
+    rows = rows[np.argsort(pair_key[rows], kind="stable")]
+    pairs, pair, counts = np.unique(pair_key[rows], return_inverse=True, return_counts=True)
+    p, kept_cost = p.take(rows), cost.take(rows)
+    normalised = p.floats / np.bincount(pair, p.floats)[pair]
+    transitions = Transitions(
+        first_pair=offsets(np.bincount(pairs // len(actions), minlength=len(states))),
+        action=pairs % len(actions),
+        mean_cost=np.bincount(pair, normalised * kept_cost.floats).astype(float),
+        first_outcome=offsets(counts),
+        next_state=next_state[rows].astype(np.int64),
+        probability=normalised,
+        cost=kept_cost.floats,
+    )
+    return Model(
+        states=tuple(states),
+        actions=tuple(actions),
+        transitions=transitions,
+        written_probability=p,
+        cost=kept_cost,
+        constraint_cost=kept_cost if constraint is cost else constraint.take(rows),
+        start={int(state[0]): Fraction(1)},
+        objective_sign=sign,
+        constraint_sign=sign if constraint is cost else 1,
+        name=name,
+    )
+
+
+def _left_by_rounding(p: Floats, pair_key: Ints) -> Bools:
+    """Which probabilities are what floats make of 1 - 0.7 - 0.3, and not the chance of a rare event.
+
+    Such a one is a small multiple of a power of 2, beside simple fractions that sum to 1 without it.
+    """
+    left = (p > 0) & (p <= _ROUNDING)
+    multiple = p[left] * 2.0**64
+    left[left] = np.abs(multiple - multiple.round()) <= 1e-14 * multiple  # A file may hold only 15 digits.
+    if not left.any():
+        return left
+    rest = np.isin(pair_key, pair_key[left]) & ~left & (p > 0)
+    values, value = np.unique(p[rest], return_inverse=True)
+    simple = np.array([simple_fraction(number) not in (None, 1) for number in values.tolist()])[value]
+    pairs, pair = np.unique(pair_key[rest], return_inverse=True)
+    complete = (np.bincount(pair, ~simple) == 0) & (np.abs(np.bincount(pair, p[rest]) - 1) <= _ROUNDING)
+    return left & np.isin(pair_key, pairs[complete])
+
+
+def _check_numbers(
+    states: Sequence[Hashable], actions: Sequence[Hashable], pair_key: Ints, p: Column, costs: dict[str, Column]
+) -> None:
+    def require(good: Bools, shown: Any, problem: str) -> None:
+        if not good.all():
+            row = int(good.argmin())
+            state, action = divmod(int(pair_key[row]), len(actions))
+            raise InputError(
+                f"state {str(states[state])!r}, action {str(actions[action])!r}: {problem.format(shown[row])}"
+            )
+
+    for name, column in costs.items():
+        remedy = f"give a finite number, at most {LARGEST:g} in size"
+        require(np.abs(column.floats) <= LARGEST, column.sign * column.floats, f"a {name} is {{:g}}; {remedy}")
+    require(p.floats >= -_ROUNDING, p.floats, "a probability is {:g}; give a number from 0 to 1")
+    pair = np.unique(pair_key, return_inverse=True)[1]
+    total = np.bincount(pair, p.floats)[pair]
+    # The margin keeps a sum that is off by exactly the tolerance, such as three times 0.333333.
+    near = np.abs(total - 1) <= SUM_TOLERANCE * (1 + 1e-6)
+    require(near, total, "the probability column sums to {:.9g}; make it sum to 1 over this action's outcomes")

@@ -1,0 +1,1 @@
+"""Arrays, exact numbers and compiled loops. Nothing here knows of models."""

@@ -1,0 +1,1 @@
+"""The witnesses that certificates carry."""

@@ -1,0 +1,1 @@
+"""From any method's sweeps to the optimum: multipliers, levels and ties."""

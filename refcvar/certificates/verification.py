@@ -1,0 +1,116 @@
+"""Checking a certificate file. Without a model to compare it with, this loads no solver and no numpy."""
+
+import json
+import os
+from collections import defaultdict
+from collections.abc import Iterable
+from fractions import Fraction
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from dp.errors import InputError, TooLargeError
+from proofs_check import checker
+
+if TYPE_CHECKING:
+    from dp.model import Model
+
+EPISODE_OPTIONS = ("start", "horizon", "discount")
+
+
+class Verified(NamedTuple):
+    """`horizon_assumed` says that the model's file needed a horizon, and was given the certificate's."""
+
+    certificate: dict[str, Any]
+    horizon_assumed: bool
+
+
+def verify(
+    path: str | os.PathLike[str], model: "Model | str | os.PathLike[str] | None" = None, **parameters: Any
+) -> dict[str, Any]:
+    """The certificate, if it proves its claim; else `RejectedError`.
+
+    With `model`, it must be about the same outcomes, signs, start, horizon and discount. A file or a name is read by
+    `load` with `parameters`. A file that cannot be read without a horizon, and is given none, takes the certificate's.
+    """
+    return verified(path, model, parameters).certificate
+
+
+def verified(
+    path: str | os.PathLike[str], model: "Model | str | os.PathLike[str] | None", parameters: dict[str, Any]
+) -> Verified:
+    if model is None and parameters:
+        raise InputError(f"`{next(iter(parameters))}=` describes a model to compare with; give a `model=` too")
+    try:
+        certificate, assumed = checker.read(_text(path)), False
+        if model is not None:
+            mine, assumed = _loaded(model, certificate["model"]["horizon"], parameters)
+            if difference := model_difference(certificate["model"], mine):
+                raise checker.RejectedError(f"the certificate does not fit your model: {difference}")
+        checker.check(certificate)
+    except checker.MalformedError as error:
+        kind = TooLargeError if isinstance(error, checker.PastLimitError) else InputError
+        raise kind(f"cannot use {str(path)!r}: {error}") from None
+    return Verified(certificate, assumed)
+
+
+def _text(path: str | os.PathLike[str]) -> str:
+    try:
+        return Path(path).read_text(encoding="utf-8-sig")
+    except (UnicodeDecodeError, OSError) as error:
+        raise InputError(f"cannot use {str(path)!r}: {error}") from None
+
+
+def _loaded(
+    model: "Model | str | os.PathLike[str]", certified_horizon: int | None, parameters: dict[str, Any]
+) -> "tuple[Model, bool]":
+    from dp.model import Model
+    from refcvar.readers.loading import load
+
+    if isinstance(model, Model):
+        if unknown := sorted(parameters.keys() - EPISODE_OPTIONS):
+            raise InputError(f"`{unknown[0]}=` is for reading a file, and this model is already read; leave it out")
+        return model.with_options(**parameters), False
+    if not isinstance(model, str | os.PathLike):
+        raise InputError(f"the model is a {type(model).__name__}; give a Model, a file or the name of a built-in")
+    try:
+        return load(model, **parameters), False
+    except InputError:
+        if parameters.get("horizon") is not None or certified_horizon is None:
+            raise
+    # This raises again unless a horizon was all that the file lacked.
+    return load(model, **parameters | {"horizon": certified_horizon}), True
+
+
+def model_difference(certified: dict[str, Any], model: "Model") -> str | None:
+    """How a model differs from the one in a certificate, whatever the order of their rows. None if it does not."""
+    from refcvar.certificates.writing import _model_part
+
+    given, depth = _model_part(model), model.successors_first[1]
+    for part in ("objective", "constraint"):
+        if certified[part] != given[part]:
+            return f"your {part} is a {given[part]}, not a {certified[part]}"
+
+    def meaning(part: dict[str, Any]) -> dict[str, Any]:
+        return {
+            "start": {state: share for state, p in part["start"].items() if (share := checker.number(p))},
+            # A horizon that no episode can outlast changes nothing.
+            "horizon": None if 0 <= depth <= (part["horizon"] or 0) else part["horizon"],
+            "discount": checker.number(part["discount"]),
+        }
+
+    theirs, mine = meaning(certified), meaning(given)
+    for name in EPISODE_OPTIONS:
+        if theirs[name] != mine[name]:
+            shown = f"its {name} is {json.dumps(certified[name]):.200} and yours is {json.dumps(given[name]):.200}"
+            return f"{shown}; give the `{name}=` that it was solved with"
+    if differing := _by_outcome(certified["outcomes"]).items() ^ _by_outcome(given["outcomes"]).items():
+        state, action = min(key[:2] for key, _ in differing)
+        return f"state {state!r}, action {action!r} has other outcomes"
+    return None
+
+
+def _by_outcome(rows: Iterable[list[str]]) -> dict[tuple[Any, ...], Fraction]:
+    probability: dict[tuple[Any, ...], Fraction] = defaultdict(Fraction)
+    for state, action, after, p, *totals in rows:
+        probability[state, action, after, *map(checker.number, totals)] += checker.number(p)
+    return probability

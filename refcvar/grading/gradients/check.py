@@ -1,0 +1,176 @@
+"""Whether an estimator's mean over batches of episodes is the exact gradient of the Lagrangian."""
+
+import itertools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from dp.numerics.arrays import Floats, Ints
+from dp.errors import InputError, TooLargeError
+from dp.evaluate import evaluate
+from dp.numerics.exact import Number, exact, whole
+from dp.goals import Chance, CVaR, Goal, Neutral
+from dp.gradients import Score
+from dp.model import Model
+from dp.policy import Policy
+from dp.solve import checked_goal
+from refcvar.grading.gradients.episodes import Chain, Episodes, Paths, Point
+from refcvar.grading.gradients.parameters import OwnParameters, Parameters, SoftmaxTable
+from refcvar.grading.gradients.result import GradientCheck
+from refcvar.grading.gradients.target import GROUPS, Target
+
+Estimator = Callable[[Episodes], Any]
+METHODS = ("auto", "exact", "sampled")
+FEWEST_BATCHES, MOST_STEPS = 100, 100_000_000
+_GOALS: dict[str, tuple[type, ...]] = {"theta": (CVaR, Chance, Neutral), "lam": (CVaR, Chance), "nu": (CVaR,)}
+
+
+def check_gradient(
+    model: Model, goal: Goal | None, estimator: Estimator, *, wrt: str = "theta",
+    theta: Any = None, nu: Number | None = None, lam: Number = 0.7,
+    policy: Policy | Callable[..., Any] | None = None, score: Score | None = None,
+    batch_size: int = 2, calls: int = 20_000, method: str = "auto",
+    false_alarm: Number = 0.001, tolerance: Number = 1e-5, seed: int = 0,
+) -> GradientCheck:  # fmt: skip
+    """Is `estimator(episodes)` unbiased for the gradient in `wrt`, at this point and for this `batch_size`?
+
+    The policy is the softmax of the table `theta` (random if left out), or else `policy` with its `score` at `theta`.
+    `nu` defaults to the mean constraint total. If there are at most `calls` different batches, all are taken and the
+    answer is exact, up to a relative `tolerance` that allows for float32. Otherwise `calls` batches are drawn.
+    """
+    goal = checked_goal(model, goal)
+    _check_choices(goal, estimator, wrt, method)
+    size, calls = whole(batch_size, "batch_size"), whole(calls, "calls")
+    rate, rounding = _share(false_alarm, "false_alarm"), _share(tolerance, "tolerance")
+    rng = np.random.default_rng(seed)
+    parameters = _parameters(model, theta, policy, score, rng)
+    point = Point(parameters.theta, _level(parameters, goal, nu), float(exact(lam, "lam")))
+    trial = _Trial(estimator, Target(parameters, goal, wrt, point), size, rounding)
+    listed = method != "sampled" and trial.can_list(calls, rng)
+    if method == "exact" and not listed:
+        raise InputError(
+            f"there are more than {calls:,} batches, or the estimator answers one batch in two ways; "
+            "lower `batch_size=`, raise `calls=`, or give 'sampled' as the `method=`"
+        )
+    batches, mean, margin = trial.on_every_batch() if listed else trial.on_a_sample(calls, rate, rng)
+    return GradientCheck(
+        wrt=wrt, method="exact" if listed else "sampled", batch_size=size, batches=batches,
+        false_alarm=0.0 if listed else rate, point=point, label=parameters.label,
+        mean=np.asarray(mean), low=trial.target.low, high=trial.target.high, margin=np.asarray(margin),
+    )  # fmt: skip
+
+
+def _check_choices(goal: Goal, estimator: Estimator, wrt: str, method: str) -> None:
+    for name, given, known in (("wrt", wrt, tuple(_GOALS)), ("method", method, METHODS)):
+        if given not in known:
+            raise InputError(f"{name} is {given!r}; choose from {', '.join(known)}")
+    if not isinstance(goal, _GOALS[wrt]):
+        kinds = " or ".join(kind.__name__ for kind in _GOALS[wrt])
+        raise InputError(f"a {type(goal).__name__} goal has no gradient in {wrt}; give a {kinds} goal")
+    if not callable(estimator):
+        raise InputError(f"the estimator is a {type(estimator).__name__}; give a function from episodes to a gradient")
+
+
+def _share(number: Number, name: str) -> float:
+    if not 0 < exact(number, name) < 1:
+        raise InputError(f"{name} is {number}; give a number between 0 and 1")
+    return float(exact(number))
+
+
+def _parameters(model: Model, theta: Any, policy: Any, score: Score | None, rng: np.random.Generator) -> Parameters:
+    if policy is None and score is None:
+        return SoftmaxTable(model, rng.normal(0, 0.5, model.legal.shape) if theta is None else np.array(theta, float))
+    if not callable(policy) or not callable(score) or theta is None:
+        raise InputError("your own parameters need a policy function, its score function and theta; give all three")
+    return OwnParameters(model, policy, score, np.array(theta, float))
+
+
+def _level(parameters: Parameters, goal: Goal, nu: Number | None) -> float:
+    if nu is not None or not isinstance(goal, CVaR):
+        return float(exact(nu or 0, "nu"))
+    # Totals lie on both sides of the mean. It is rounded, so that it is not a rounding error away from an atom.
+    return float(f"{evaluate(parameters.model, parameters.policy).law.mean:.6g}")
+
+
+class _Trial:
+    """Each way of averaging returns the number of batches, the estimator's mean, and the margin of each coordinate."""
+
+    def __init__(self, estimator: Estimator, target: Target, size: int, tolerance: float) -> None:
+        self.estimator, self.target, self.size, self.tolerance = estimator, target, size, tolerance
+        self.chain = Chain(target.parameters.model, target.parameters.policy)
+
+    def can_list(self, calls: int, rng: np.random.Generator) -> bool:
+        """There must be few batches, and the estimator must have no noise or memory of its own."""
+        if self.chain.count(calls) ** min(self.size, 64) > calls:
+            return False
+        paths = self._drawn(8, rng)
+        batches = np.arange(len(paths.end)).reshape(-1, self.size)
+        first, again = (np.array([self._estimate(paths, rows) for rows in batches]) for _ in range(2))
+        return np.allclose(first, again, rtol=self.tolerance, atol=0)
+
+    def on_every_batch(self) -> tuple[int, Floats, Floats]:
+        paths = self.chain.listed()
+        mean, magnitude = np.zeros(self.target.low.shape), np.zeros(self.target.low.shape)
+        for rows in map(np.array, itertools.product(range(len(paths.end)), repeat=self.size)):
+            term = paths.weight[rows].prod() * self._estimate(paths, rows)
+            mean, magnitude = mean + term, magnitude + np.abs(term)
+        return len(paths.end) ** self.size, mean, self._rounding(magnitude, self.target.payoff_size(self.chain, paths))
+
+    def on_a_sample(self, batches: int, false_alarm: float, rng: np.random.Generator) -> tuple[int, Floats, Floats]:
+        """Student's test on each coordinate, with Bonferroni's correction, widened where a sample can mislead.
+
+        Outcomes too rare to be drawn in their due share put the textbook estimator off too, so its miss on the same
+        episodes is forgiven. What remains is the difference of the two, whose standard error is at most the sum of
+        theirs. Skewed and rarely hit coordinates get a range term, as in Bernstein's inequality.
+        """
+        from scipy.stats import t
+
+        if batches < FEWEST_BATCHES:
+            raise InputError(f"calls is {batches}, too few for a sampled test; give {FEWEST_BATCHES} or more")
+        paths = self._drawn(batches, rng)
+        mean, variance, spread = self._moments(paths)
+        payoff = self.target.payoff_size(self.chain, paths)
+        textbook_miss, textbook_error = self.target.textbook_miss(self.chain, paths)
+        each_side = false_alarm / (2 * mean.size)
+        noise = (
+            t.isf(each_side, batches - 1) * np.sqrt(variance / batches) + t.isf(each_side, GROUPS - 1) * textbook_error
+        )
+        jump = np.maximum(spread, payoff * self.target.largest_score / self.size)
+        margin = noise - math.log(each_side) * jump / batches + textbook_miss
+        return batches, mean, margin + self._rounding(np.abs(mean) + np.sqrt(variance), payoff)
+
+    def _drawn(self, batches: int, rng: np.random.Generator) -> Paths:
+        if (steps := batches * self.size * len(self.chain.graph.layers)) > MOST_STEPS:
+            raise TooLargeError(
+                f"{steps:,} steps are past the limit of {MOST_STEPS:,}; lower `calls=` or `batch_size=`"
+            )
+        return self.chain.drawn(batches * self.size, rng)
+
+    def _moments(self, paths: Paths) -> tuple[Floats, Floats, Floats]:
+        """The mean, variance and range of the estimates, by Welford's method."""
+        mean, squares, least, most = (np.full(self.target.low.shape, x) for x in (0.0, 0.0, np.inf, -np.inf))
+        batches = np.arange(len(paths.end)).reshape(-1, self.size)
+        for count, rows in enumerate(batches, 1):
+            estimate = self._estimate(paths, rows)
+            change = estimate - mean
+            mean, squares = mean + change / count, squares + change**2 * (1 - 1 / count)
+            least, most = np.minimum(least, estimate), np.maximum(most, estimate)
+        return mean, squares / (len(batches) - 1), most - least
+
+    def _rounding(self, magnitude: Floats, payoff: float) -> Floats:
+        """Relative to the estimates themselves and, since a baseline cancels digits, to the payoffs behind them."""
+        return self.tolerance * (magnitude + payoff * (self.target.mean_score / 20 + 1e-9))
+
+    def _estimate(self, paths: Paths, rows: Ints) -> Floats:
+        given = self.estimator(self.chain.episodes(paths, rows, self.target.point))
+        estimate, shape = np.asarray(given).astype(float), self.target.low.shape
+        if estimate.shape != shape:
+            raise InputError(
+                f"the estimator returned shape {estimate.shape}; return {shape}, "
+                f"one gradient in {self.target.wrt} for the whole batch"
+            )
+        if not np.isfinite(estimate).all():
+            raise InputError("the estimator returned None, nan or inf; return finite numbers, and mind episodes.mask")
+        return estimate

@@ -1,0 +1,99 @@
+"""The verdict on an estimator."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from dp.numerics.arrays import Floats
+from refcvar.grading.gradients.episodes import Point
+from refcvar.grading.wording import aligned
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class GradientCheck:
+    """True only if no coordinate of `mean` is further than `margin` from the exact gradient.
+
+    That lies from `low` to `high`, which differ only for `nu` at an atom. The "exact" method took every batch of
+    `batch_size` episodes, and its margin is rounding. The "sampled" one drew `batches` of them.
+    """
+
+    wrt: str
+    method: Literal["exact", "sampled"]
+    batch_size: int
+    batches: int
+    false_alarm: float
+    point: Point
+    mean: Floats
+    low: Floats
+    high: Floats
+    margin: Floats
+    label: Callable[[tuple[int, ...]], str]
+
+    @property
+    def exact(self) -> Floats:
+        """The exact gradient; at an atom, the subgradient nearest to `mean`."""
+        return np.clip(self.mean, self.low, self.high)
+
+    @property
+    def bias(self) -> Floats:
+        return self.mean - self.exact
+
+    @property
+    def passed(self) -> bool:
+        return bool((np.abs(self.bias) <= self.margin).all())
+
+    @property
+    def could_miss(self) -> float:
+        """The largest bias, in any coordinate, that agrees with what was seen."""
+        return float((np.abs(self.bias) + self.margin).max())
+
+    @property
+    def worst(self) -> str:
+        """The coordinate whose bias is the greatest multiple of its margin."""
+        return self.label(self._worst) if self.wrt == "theta" else self.wrt
+
+    @property
+    def _worst(self) -> tuple[int, ...]:
+        with np.errstate(divide="ignore", invalid="ignore"):
+            multiple = np.nan_to_num(np.abs(self.bias) / self.margin)
+        return tuple(map(int, np.unravel_index(multiple.argmax(), self.mean.shape)))
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+    def __repr__(self) -> str:
+        at = self._worst
+        low, high = self.low[at], self.high[at]
+        exact = f"{low:.6g}" if low == high else f"anything in [{low:.6g}, {high:.6g}]"
+        figures = f"estimator's mean {self.mean[at]:.6g}, exact {exact}, margin {self.margin[at]:.2g}"
+        facts = [("verdict", self._verdict()), ("checked", self._how()), ("worst", f"{self.worst}: {figures}")]
+        facts.insert(2, ("at", f"nu {self.point.nu:.7g}, lam {self.point.lam:.7g}"))
+        return aligned(facts + (self._limits() if self else self._hints()))
+
+    def _verdict(self) -> str:
+        if not self:
+            return f"BIASED for {self.wrt}"
+        return f"unbiased for {self.wrt}" if self.method == "exact" else f"no bias found for {self.wrt}"
+
+    def _how(self) -> str:
+        batches = f"{self.batches:,} batches of size {self.batch_size}"
+        if self.method == "exact":
+            return f"exactly, on all {batches}"
+        return f"on {batches}, sampled, with a false-alarm rate of {self.false_alarm:g}"
+
+    def _limits(self) -> list[tuple[str, str]]:
+        size = float(np.abs(self.exact).max())
+        text = f"a bias of up to {self.could_miss:.2g}, where the gradient's largest entry is {size:.2g}"
+        if self.method == "sampled":
+            text += " (estimated)" + "; that says little, so raise `calls=` or `batch_size=`" * (self.could_miss > size)
+        return [("could miss", text)]
+
+    def _hints(self) -> list[tuple[str, str]]:
+        """A wrong sign, a sum for a mean and a baseline that holds its own episode each give a multiple."""
+        if np.count_nonzero(self.exact) < 2:
+            return []
+        factor = float((self.mean * self.exact).sum() / (self.exact**2).sum())
+        fits = (np.abs(self.mean - factor * self.exact) <= self.margin).all()
+        return [("hint", f"within the margin, its mean is {factor:.4g} times the exact gradient")] * bool(fits)

@@ -1,0 +1,106 @@
+"""One number for how far a policy is from a constrained optimum, on a scale that all models share."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from dp.errors import InputError
+from dp.numerics.exact import Number, exact
+from dp.goals import BestCVaR, Chance, CVaR, Goal, Neutral
+from dp.limits import MAX_SIZE
+from dp.model import Model
+from dp.solution import Solution
+from dp.solve import TOLERANCE, checked_goal, solve
+from refcvar.grading.measuring import Effort, Measurement, Method, Reading, measure, measure_optimum, weakest
+from refcvar.policies.forms import PolicyLike, as_policy
+from refcvar.grading.wording import why_unsolved, worse_side
+
+# A span this small, relative to its ends, is rounding.
+_NO_SPAN = 1e-11
+
+
+class NoScoreError(InputError):
+    """The goal has no optimum, or no trade-off to measure by."""
+
+
+class Score(float):
+    """A float that knows the weakest `method` of the figures behind it."""
+
+    method: Method
+
+    def __new__(cls, value: float, method: Method = "exact") -> "Score":
+        made = super().__new__(cls, value)
+        made.method = method
+        return made
+
+    def __repr__(self) -> str:
+        return float.__repr__(self) + ("" if self.method == "exact" else f" (from {self.method} figures)")
+
+
+@dataclass(frozen=True, eq=False)
+class Yardstick:
+    """What the scores of one goal are measured by. Both spans are positive, for costs and rewards alike."""
+
+    model: Model
+    goal: CVaR | Chance
+    optimum: float
+    mean_span: float
+    risk_span: float
+    method: Method
+    effort: Effort
+
+    @classmethod
+    def of(
+        cls, model: Model, goal: Goal | None = None, *,
+        tolerance: Number = TOLERANCE, max_size: Number = MAX_SIZE, solver: Callable[[Goal], Solution] | None = None,
+    ) -> "Yardstick":  # fmt: skip
+        """Solves for the optimum, the safest policy and the risk-neutral one. `solver` may have some of them cached."""
+        goal = checked_goal(model, goal)
+        if not isinstance(goal, CVaR | Chance):
+            raise NoScoreError("a score needs a bound; give a CVaR bound or a chance bound")
+        solver = solver or functools.partial(solve, model, tolerance=tolerance, max_size=max_size)
+        best = solver(goal)
+        if best.best_risk is not None:
+            raise NoScoreError(f"{model.name} has no optimum to score by, as {why_unsolved(best)}; loosen the bound")
+        effort = Effort.beside([best], tolerance, max_size)
+        safest, neutral = (measure_optimum(solver(one), [goal], effort) for one in (_safest(goal), Neutral()))
+        mean_span = _span(neutral.mean, safest.mean, model.objective_sign)
+        risk_span = _span(safest.risk(goal), neutral.risk(goal), worse_side(model, goal))
+        if not (mean_span and risk_span):
+            raise NoScoreError(
+                f"{model.name} has no trade-off for the {goal.describe(model.constraint_sign)}: the safest policy "
+                "also has the best mean; grade the policy by its gap, or choose another goal"
+            )
+        method = weakest(("exact" if best.exact else "bounded", safest.method, neutral.method))
+        return cls(model, goal, best.mean, mean_span, risk_span, method, effort)
+
+    def score(self, policy: PolicyLike) -> Score:
+        policy = as_policy(self.model, policy)
+        return self.score_measured(measure(self.model, policy, [self.goal], self.effort))
+
+    def score_measured(self, measured: Measurement) -> Score:
+        mean, risk = measured.mean, measured.risk(self.goal)
+        shortfall = self.model.objective_sign * (mean.value - self.optimum) / self.mean_span
+        breach = worse_side(self.model, self.goal) * (risk.value - float(exact(self.goal.bound))) / self.risk_span
+        return Score(max(shortfall, breach) + 0.0, weakest((self.method, mean.method, risk.method)))
+
+
+def score(
+    model: Model, goal: Goal | None, policy: PolicyLike, *, tolerance: Number = TOLERANCE, max_size: Number = MAX_SIZE
+) -> Score:
+    """`max((mean - optimum) / mean span, (risk - bound) / risk span)` for costs, and its mirror image for rewards.
+
+    The spans are the differences between the safest policy and the risk-neutral one, so the optimum scores 0 and
+    neither of those scores above 1. To score many policies with one set of solves, keep a `Yardstick.of(model, goal)`.
+    """
+    return Yardstick.of(model, goal, tolerance=tolerance, max_size=max_size).score(policy)
+
+
+def _safest(goal: CVaR | Chance) -> Goal:
+    """Where a chance of 0 is out of reach, the solver answers with the safest policy."""
+    return BestCVaR(confidence=goal.confidence) if isinstance(goal, CVaR) else Chance(threshold=goal.threshold, bound=0)
+
+
+def _span(better: Reading, worse: Reading, side: int) -> float:
+    span = side * (worse.value - better.value)
+    return span if span > _NO_SPAN * max(abs(better.value), abs(worse.value)) else 0.0

@@ -1,0 +1,1 @@
+"""Policies as users have them: functions, tables and files."""

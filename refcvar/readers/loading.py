@@ -1,0 +1,47 @@
+"""One door for every kind of model."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from dp.errors import InputError
+from dp.numerics.exact import Number
+from dp.model import Model, Start
+from refcvar import problems
+from refcvar.gym.library import make
+from refcvar.gym.tables import from_gym
+from refcvar.readers import storm
+from refcvar.readers.model_csv import read_model
+
+
+def load(
+    source: str | os.PathLike[str],
+    *,
+    start: Start | None = None,
+    horizon: int | None = None,
+    discount: Number | None = None,
+    **parameters: Any,
+) -> Model:
+    """A built-in problem by name, `gym:ID`, or a model file. `parameters` change a built-in.
+
+    So does text after its name, as in `gridworld:size=12,slip=0.2`; an argument wins over the text.
+    For a file, the start defaults to the first row's state and the discount to 1.
+    A PRISM or DRN file takes `cost`, `reward` and `constraint_cost` (reward structures), `target` and `constants`.
+    """
+    name, _, text = str(source).partition(":")
+    if isinstance(source, str) and name in problems.PROBLEMS:
+        given = problems.parse_parameters(text) | parameters | ({} if horizon is None else {"horizon": horizon})
+        return problems.build(name, **given).with_options(start=start, discount=discount)
+    if isinstance(source, str) and source.startswith("gym:"):
+        return from_gym(make(text, **parameters), start=start, horizon=horizon, discount=discount)
+    path = Path(source)
+    if not path.exists():
+        raise InputError(f"{str(source)!r} is neither a file nor a built-in ({', '.join(problems.PROBLEMS)})")
+    if path.suffix.lower() in storm.SUFFIXES:
+        if unknown := sorted(parameters.keys() - storm.OPTIONS):
+            raise InputError(f"{path.name} has no option {unknown[0]!r}; choose from {', '.join(storm.OPTIONS)}")
+        model, start = storm.read_storm(path, start, **parameters)
+        return model.with_options(start=start, horizon=horizon, discount=discount)
+    if parameters:
+        raise InputError(f"a CSV file has no parameter {next(iter(parameters))!r}; leave it out")
+    return read_model(path, start=start, horizon=horizon, discount=discount)
