@@ -17,9 +17,9 @@ from benchmarks.families import FAMILIES, Case, fresh
 from benchmarks.isolated import Measurement, measure
 from benchmarks.timing import fastest, heading, row
 from dp.goals import Chance, CVaR
+from dp.limits import Limits
 from dp.methods.lattice.layout import Lattice
 from dp.methods.lattice.method import LatticeRoute
-from dp.limits import Limits
 from dp.model import Model
 from dp.solution import Solution
 

@@ -8,9 +8,9 @@ from functools import cached_property
 import numpy as np
 
 import refcvar
-from dp.model.build import from_columns
 from dp.goals import BestCVaR, Chance, CVaR, Neutral
 from dp.model import Model
+from dp.model.build import from_columns
 from refcvar.problems.gridworld import chance_goal, gridworld
 
 CONFIDENCE = 0.95

@@ -10,8 +10,8 @@ import numpy as np
 import refcvar
 from benchmarks.timing import heading, row
 from dp.model import Model
-from refcvar.problems import PROBLEMS
 from refcvar.grading.scoring import NoScoreError, Yardstick
+from refcvar.problems import PROBLEMS
 
 SEEDS, RANDOM_MODELS, FIRST_MODEL = range(10), 20, 3000
 

@@ -1,91 +1,232 @@
-"""What to optimise, in the user's own units. A bound means "no worse than"."""
+"""What to optimise and what to require, in the user's own units. A bound means "no worse than".
 
+A goal is one objective and any number of constraints: one of these objects, or a list of them. With no objective, it is
+the best mean of the model's own.
+"""
+
+import dataclasses
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any, ClassVar
 
-from dp.numerics.arrays import smallest
 from dp.errors import InputError
-from dp.numerics.exact import Number, as_text, exact
 from dp.law import Law, tail_mass
-
-# A policy that sits on its bound is evaluated in floats, and may come out past it by this relative amount.
-FEASIBILITY_TOLERANCE = 1e-11
+from dp.numerics.exact import Number, as_text, exact
+from dp.terms import ChanceTerm, Constraint, CVaRTerm, MeanTerm, QuantileTerm, Term
 
 
 def _show(number: Number) -> str:
     return as_text(exact(number))
 
 
-@dataclass(frozen=True)
-class Neutral:
+def _order(field: dataclasses.Field[Any]) -> tuple[bool, bool]:
+    return field.default is not dataclasses.MISSING, field.name == "bound"
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Goal:
+    """`of` names a total. `more_is_better` says which way is good, if that is not the total's own way."""
+
+    of: str | None = None
+    more_is_better: bool | None = None
+
+    # Which of the model's totals it is about when `of` names none.
+    about_the_objective: ClassVar[bool] = False
+
+    def __post_init__(self) -> None:
+        if not (self.of is None or isinstance(self.of, str)):
+            raise InputError(f"of is {self.of!r}; give the name of a total, such as 'cost'")
+        for name, value in self.given().items():
+            if name in ("more_is_better", "success") and value not in (True, False):
+                raise InputError(f"{name} is {value!r}; give True or False")
+            if name == "confidence":
+                tail_mass(value)
+            if name in ("bound", "threshold", "weight"):
+                exact(value, f"the {name} of {type(self).__name__}")
+
+    def given(self) -> dict[str, Any]:
+        """The fields that differ from their defaults."""
+        fields = sorted(dataclasses.fields(self), key=_order)
+        return {f.name: value for f in fields if (value := getattr(self, f.name)) is not f.default}
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({', '.join(f'{name}={value!r}' for name, value in self.given().items())})"
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class SimpleGoal(Goal, ABC):
+    """A goal with one term."""
+
+    @abstractmethod
+    def term(self, total: str, sign: int) -> Term:
+        """On this total, of which more is worse if `sign` is 1."""
+
+    def risk(self, law: Law) -> float:
+        return self.term("", law.sign).of_law(law)
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Requirement(SimpleGoal):
+    bound: Number
+
+    def constraint(self, total: str, sign: int) -> Constraint:
+        term = self.term(total, sign)
+        return Constraint(term, term.as_cost(exact(self.bound)))
+
+    def allows(self, law: Law) -> bool:
+        return self.constraint("", law.sign).allows(law)
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Neutral(SimpleGoal):
     """The best mean, whatever the risk."""
+
+    about_the_objective = True
+
+    def term(self, total: str, sign: int) -> Term:
+        return MeanTerm(total, sign)
 
     def describe(self, sign: int = 1) -> str:
         return "best mean, no risk constraint"
 
 
-@dataclass(frozen=True, kw_only=True)
-class CVaR:
-    """The best mean such that the mean of the worst `1 - confidence` of totals is no worse than `bound`."""
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Mean(Requirement):
+    """The mean of a total is no worse than `bound`, as in the standard constrained MDP."""
+
+    def term(self, total: str, sign: int) -> Term:
+        return MeanTerm(total, sign)
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class CVaR(Requirement):
+    """The mean of the worst `1 - confidence` of totals is no worse than `bound`."""
 
     confidence: Number
-    bound: Number
 
-    def __post_init__(self) -> None:
-        tail_mass(self.confidence)
-        exact(self.bound, "the CVaR bound")
-
-    def risk(self, law: Law) -> float:
-        return law.cvar(self.confidence)
-
-    def allows(self, law: Law) -> bool:
-        risk, (values, shares) = law.cvar(self.confidence), law.tail(self.confidence)
-        distance = min(abs(risk - law.var(self.confidence)), max(float(shares @ abs(values)), smallest(law.values)))
-        rounding = FEASIBILITY_TOLERANCE * distance + 1e-15 * abs(risk)
-        return law.sign * (risk - float(exact(self.bound))) <= rounding
+    def term(self, total: str, sign: int) -> CVaRTerm:
+        return CVaRTerm(total, sign, exact(self.confidence))
 
     def describe(self, sign: int = 1) -> str:
         relation = "<=" if sign > 0 else ">="
         return f"best mean with CVaR {relation} {_show(self.bound)} at confidence {_show(self.confidence)}"
 
 
-@dataclass(frozen=True, kw_only=True)
-class Chance:
-    """The best mean such that a total as bad as `threshold`, or worse, has probability `bound` at most."""
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Chance(Requirement):
+    """A total as bad as `threshold`, or worse, has probability `bound` at most.
+
+    With `success`: a total as good as `threshold`, or better, has probability `bound` at least.
+    """
 
     threshold: Number
-    bound: Number
+    success: bool = False
 
     def __post_init__(self) -> None:
-        exact(self.threshold, "threshold")
-        if not 0 <= exact(self.bound, "the chance bound") <= 1:
+        super().__post_init__()
+        if not 0 <= exact(self.bound) <= 1:
             raise InputError(f"the chance bound is {self.bound}; give a probability from 0 to 1, such as 0.05")
 
-    def risk(self, law: Law) -> float:
-        return law.tail_probability(self.threshold)
-
-    def allows(self, law: Law) -> bool:
-        return self.risk(law) <= float(exact(self.bound)) * (1 + FEASIBILITY_TOLERANCE)
+    def term(self, total: str, sign: int) -> ChanceTerm:
+        return ChanceTerm(total, sign, sign * exact(self.threshold), self.success)
 
     def describe(self, sign: int = 1) -> str:
         relation = ">=" if sign > 0 else "<="
         return f"best mean with P(total {relation} {_show(self.threshold)}) <= {_show(self.bound)}"
 
 
-@dataclass(frozen=True, kw_only=True)
-class BestCVaR:
+@dataclass(frozen=True, kw_only=True, repr=False)
+class BestCVaR(SimpleGoal):
     """The best CVaR that any policy has. The mean breaks ties."""
 
     confidence: Number
 
-    def __post_init__(self) -> None:
-        tail_mass(self.confidence)
-
-    def risk(self, law: Law) -> float:
-        return law.cvar(self.confidence)
+    def term(self, total: str, sign: int) -> CVaRTerm:
+        return CVaRTerm(total, sign, exact(self.confidence))
 
     def describe(self, sign: int = 1) -> str:
         return f"best CVaR at confidence {_show(self.confidence)}, then best mean"
 
 
+@dataclass(frozen=True, kw_only=True, repr=False)
+class BestChance(SimpleGoal):
+    """The least chance of a total as bad as `threshold`, or with `success` the greatest of one as good."""
+
+    threshold: Number
+    success: bool = False
+
+    def term(self, total: str, sign: int) -> ChanceTerm:
+        return ChanceTerm(total, sign, sign * exact(self.threshold), self.success)
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class BestVaR(SimpleGoal):
+    """The best value at risk that any policy has. The mean breaks ties."""
+
+    confidence: Number
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if exact(self.confidence) == 0:
+            raise InputError("a quantile needs a confidence above 0, such as 0.95")
+
+    def term(self, total: str, sign: int) -> Term:
+        return QuantileTerm(total, sign, exact(self.confidence))
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class CompoundGoal(Goal, ABC):
+    """A weighted sum of objectives, in the direction of the first. One that is good the other way is subtracted."""
+
+    @abstractmethod
+    def summands(self) -> Sequence[tuple[Number, SimpleGoal]]: ...
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class MeanCVaR(CompoundGoal):
+    """The best `(1 - weight) * mean + weight * CVaR`. The CVaR is of the total `risk_of`, or else of `of`."""
+
+    weight: Number
+    confidence: Number
+    risk_of: str | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not 0 <= exact(self.weight) <= 1:
+            raise InputError(f"weight is {self.weight}; give the CVaR's share, from 0 to 1")
+
+    def summands(self) -> Sequence[tuple[Number, SimpleGoal]]:
+        weight, way = exact(self.weight), self.more_is_better
+        risk = BestCVaR(confidence=self.confidence, of=self.risk_of or self.of, more_is_better=way)
+        return (1 - weight, Neutral(of=self.of, more_is_better=way)), (weight, risk)
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class WeightedSum(CompoundGoal):
+    """The best sum of `parts`, each a weight with a `Neutral`, a `BestCVaR` or a `BestChance`."""
+
+    parts: Sequence[tuple[Number, SimpleGoal]]
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        pairs = isinstance(self.parts, list | tuple) and all(isinstance(one, list | tuple) for one in self.parts)
+        if not (pairs and self.parts and all(len(one) == 2 for one in self.parts)):
+            raise InputError("give the parts of a WeightedSum as a list of (weight, objective)")
+        object.__setattr__(self, "parts", tuple(map(tuple, self.parts)))
+        for weight, part in self.parts:
+            if not isinstance(part, Neutral | BestCVaR | BestChance):
+                raise InputError(f"a sum cannot hold {part!r}; give means, CVaRs and probabilities")
+            if exact(weight, "a weight") < 0 and not isinstance(part, Neutral):
+                raise InputError(f"the weight {weight} would reward risk; only a mean may have a negative one")
+
+    def summands(self) -> Sequence[tuple[Fraction, SimpleGoal]]:
+        shared = {name: value for name, value in self.given().items() if name != "parts"}
+        return [(exact(weight), dataclasses.replace(part, **shared | part.given())) for weight, part in self.parts]
+
+
+Goals = Goal | Sequence[Goal]
 RiskGoal = CVaR | Chance | BestCVaR
-Goal = Neutral | RiskGoal
+# The paper's problems, and the best CVaR: what learners, comparisons and certificates take.
+PaperGoal = Neutral | RiskGoal

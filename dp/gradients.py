@@ -15,13 +15,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dp.numerics.arrays import Floats, Ints, expand
 from dp.errors import InputError
 from dp.evaluate import checked
-from dp.numerics.exact import Number, exact
 from dp.goals import Chance, CVaR, Goal, Neutral
 from dp.law import tail_mass
 from dp.model import Model
+from dp.numerics.arrays import Floats, Ints, expand
+from dp.numerics.exact import Number, exact
 from dp.policy import MemoryPolicy, Policy, StatePolicy
 from dp.relabel import fitted, labels_of
 from dp.unroll import Unrolled, unroll

@@ -6,8 +6,8 @@ from fractions import Fraction
 
 import numpy as np
 
-from dp.numerics.arrays import Floats
 from dp.errors import InputError
+from dp.numerics.arrays import Floats
 from dp.numerics.exact import Multiples, Number, exact
 
 # Probabilities are sums of positive floats, so their relative error is far below this. Closer values are ties.

@@ -17,8 +17,8 @@ import numpy as np
 from scipy import sparse
 from scipy.optimize import linprog
 
-from dp.numerics.arrays import Floats, expand
 from dp.methods.unrolled import policy_from_flow
+from dp.numerics.arrays import Floats, expand
 from dp.policy import Policy
 from dp.unroll import Unrolled
 

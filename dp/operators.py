@@ -16,13 +16,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dp.numerics.arrays import Floats
 from dp.errors import InputError
 from dp.evaluate import checked
-from dp.numerics.exact import Number, exact
 from dp.goals import Chance, CVaR, Goal, Neutral
 from dp.law import tail_mass
 from dp.model import Model, Outcome
+from dp.numerics.arrays import Floats
+from dp.numerics.exact import Number, exact
 from dp.policy import Policy
 from dp.relabel import fitted
 from dp.unroll import check_size

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from dp.numerics.arrays import Floats, Ints
 from dp.errors import InputError
+from dp.numerics.arrays import Floats, Ints
 from dp.numerics.exact import Multiples, joined
 
 

@@ -5,9 +5,9 @@ from collections.abc import Callable, Hashable, Sequence
 
 import numpy as np
 
-from dp.numerics.arrays import Floats, Ints
 from dp.errors import InputError
 from dp.model import Model
+from dp.numerics.arrays import Floats, Ints
 from dp.policy import Labels, MemoryPolicy, Policy, Situations
 
 

@@ -4,13 +4,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
-from dp.evaluate.ending import end_probability
 from dp.errors import limited_by
 from dp.evaluate import Evaluation, evaluate, mean_and_std
+from dp.evaluate.ending import end_probability
 from dp.goals import BestCVaR, Chance, Goal, Neutral
 from dp.limits import MAX_SIZE
 from dp.model import Model
 from dp.policy import Policy
+from dp.programme import Programme
 
 Status = Literal["optimal", "bounded", "infeasible", "undecided"]
 
@@ -61,6 +62,10 @@ class Solution:
     @property
     def exact(self) -> bool:
         return self.guaranteed is None
+
+    @cached_property
+    def programme(self) -> Programme:
+        return Programme.of(self.model, self.goal)
 
     @cached_property
     def evaluation(self) -> Evaluation:

@@ -6,20 +6,21 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from dp.search.answer import Answer, Target, reference_of
-from dp.numerics.arrays import smallest
 from dp.brackets.rounding import bounded_optimum
 from dp.errors import InputError, TooLargeError, limited_by
-from dp.numerics.exact import Number, exact, whole
-from dp.search.ties import Space, exact_optimum
 from dp.goals import BestCVaR, Chance, CVaR, Goal, Neutral
-from dp.methods.lattice.layout import Lattice
 from dp.law import tail_mass
 from dp.limits import MAX_SIZE, Limits
-from dp.model import Model
+from dp.methods.lattice.layout import Lattice
 from dp.methods.neutral import neutral_optimum
+from dp.model import Model
+from dp.numerics.arrays import smallest
+from dp.numerics.exact import Number, exact, whole
+from dp.programme import paper_goal
 from dp.progress import Tell, progress_line
 from dp.relabel import labels_of
+from dp.search.answer import Answer, Target, reference_of
+from dp.search.ties import Space, exact_optimum
 from dp.solution import Solution
 from dp.unroll import Unrolled, unroll
 
@@ -43,7 +44,8 @@ def solve(
     The answer is exact where that fits within `max_size`. Otherwise it is bracketed to the relative `tolerance`; a
     tolerance of 0 refuses instead. `progress` is a function that is told of each sweep, or True to show them.
     """
-    goal, size, wanted = checked_goal(model, goal), whole(max_size, "max_size"), float(exact(tolerance, "tolerance"))
+    model, goal = paper_goal(model, goal, "solve")
+    size, wanted = whole(max_size, "max_size"), float(exact(tolerance, "tolerance"))
     if not 0 <= wanted < 1:
         raise InputError(f"tolerance is {tolerance}; give a relative width from 0 up to 1, such as 0.001")
     if route not in ROUTES:
@@ -58,14 +60,6 @@ def solve(
         else:
             answer = _constrained(model, Target.of(model, goal), route, wanted, limits)
     return _report(model, goal, answer, size)
-
-
-def checked_goal(model: Model, goal: Goal | None) -> Goal:
-    if not isinstance(model, Model):
-        raise InputError(f"the model is a {type(model).__name__}; make one with refcvar.load")
-    if goal is not None and not isinstance(goal, Goal):
-        raise InputError(f"the goal is {goal!r}; give a refcvar.CVaR, Chance, BestCVaR or Neutral")
-    return goal or model.default_goal
 
 
 def exact_spaces(model: Model, limits: Limits, route: str = "auto") -> Iterator[Space]:

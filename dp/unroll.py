@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from dp.numerics.arrays import Bools, Floats, Ints, distinct, expand, offsets
 from dp.errors import InputError, TooLargeError
-from dp.numerics.exact import Multiples, joined
 from dp.model import Model
+from dp.numerics.arrays import Bools, Floats, Ints, distinct, expand, offsets
+from dp.numerics.exact import Multiples, joined
 from dp.policy import Situations
 
 MAX_TRANSITIONS = 100_000_000

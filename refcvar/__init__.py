@@ -25,7 +25,7 @@ _HOMES = {
     "dp.errors": ("InputError", "TooLargeError"),
     "dp.evaluate": ("Evaluation",),
     "dp.frontier": ("Frontier", "frontier"),
-    "dp.goals": ("BestCVaR", "CVaR", "Chance", "Neutral"),
+    "dp.goals": ("BestChance", "BestCVaR", "BestVaR", "Chance", "CVaR", "Mean", "MeanCVaR", "Neutral", "WeightedSum"),
     "dp.gradients": ("Lagrangian", "lagrangian_gradient", "softmax_gradient", "softmax_policy"),
     "dp.law": ("Law",),
     "dp.model": ("Model",),

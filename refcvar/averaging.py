@@ -7,8 +7,8 @@ import numpy as np
 
 from dp.errors import InputError
 from dp.evaluate import Visit, Walk
-from dp.numerics.exact import Number, exact, joined
 from dp.model import Model
+from dp.numerics.exact import Number, exact, joined
 from dp.policy import Policy, Situations, Table, TablePolicy
 from dp.relabel import labels_of
 from refcvar.learners.run import Checkpoint, Run

@@ -13,7 +13,13 @@ SMALL_LATTICE = (
 # These kernels rely on numba's records and integers. No target may be among them, or be called by them.
 ALWAYS_COMPILED = ("refcvar.simulators", "dp.model")
 # These targets have no kernels, and their tests are too slow unless the others are compiled.
-NEED_COMPILER = {"dp/solve.py", "dp/methods/lattice/method.py", "dp/brackets/rounding.py", "dp/search/levels.py", "dp/search/ties.py"}
+NEED_COMPILER = {
+    "dp/solve.py",
+    "dp/methods/lattice/method.py",
+    "dp/brackets/rounding.py",
+    "dp/search/levels.py",
+    "dp/search/ties.py",
+}
 
 # For each source file, the arguments of pytest.
 TARGETS = {

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from dp.numerics.arrays import Floats, Ints, expand
 from dp.model import Model
+from dp.numerics.arrays import Floats, Ints, expand
 
 
 class Budgeted(NamedTuple):

@@ -7,9 +7,9 @@ from scipy import sparse
 from scipy.optimize import linprog
 
 from benchmarks.peers.budgets import budgeted
-from dp.numerics.arrays import Ints
 from dp.goals import Chance
 from dp.model import Model
+from dp.numerics.arrays import Ints
 
 
 def prepare(model: Model, goal: Chance, method: str) -> Callable[[], float]:

@@ -12,18 +12,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dp.search.answer import Bracket, Target
-from dp.numerics.arrays import Floats, Ints, expand
 from dp.brackets.rounding import Refinement, least_risk_bracket
-from dp.model.build import from_columns
 from dp.errors import InputError
 from dp.evaluate import checked, steps_until
 from dp.goals import Chance, RiskGoal
 from dp.law import Law
 from dp.limits import Limits
 from dp.model import Model
+from dp.model.build import from_columns
+from dp.numerics.arrays import Floats, Ints, expand
 from dp.policy import MemoryPolicy, Policy
 from dp.relabel import fitted
+from dp.search.answer import Bracket, Target
 
 # An outcome of a chain takes as much memory as this many triples of a lattice.
 OUTCOME_SIZE = 100

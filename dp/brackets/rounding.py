@@ -12,17 +12,17 @@ from fractions import Fraction
 
 import numpy as np
 
-from dp.search.answer import Answer, Bracket, Target
-from dp.numerics.arrays import Floats
 from dp.errors import TooLargeError
-from dp.search.ties import answer_of, answer_of_line, exactly_on_the_bound, guarantee_of, safest_lines
-from dp.methods.lattice.layout import DOWN, UP, Lattice
-from dp.methods.lattice.method import LatticeRoute
 from dp.law import TIE
 from dp.limits import Limits
-from dp.model import Model
+from dp.methods.lattice.layout import DOWN, UP, Lattice
+from dp.methods.lattice.method import LatticeRoute
 from dp.methods.neutral import neutral_optimum
+from dp.model import Model
+from dp.numerics.arrays import Floats
+from dp.search.answer import Answer, Bracket, Target
 from dp.search.levels import Search, with_margin
+from dp.search.ties import answer_of, answer_of_line, exactly_on_the_bound, guarantee_of, safest_lines
 
 # A bracket around 0 has no relative width. It is closed once it is this share of the largest cost, or of probability 1.
 FLOOR = 1e-9

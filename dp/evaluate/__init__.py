@@ -9,14 +9,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dp.numerics.arrays import Floats, Ints, expand
-from dp.evaluate.dense_step import dense_step
 from dp.errors import InputError
-from dp.numerics.exact import Multiples, joined
-from dp.numerics.jit import kernel, vector_kernel
+from dp.evaluate.dense_step import dense_step
+from dp.evaluate.moments import Moments
 from dp.law import SUM_TOLERANCE, Law
 from dp.model import Model
-from dp.evaluate.moments import Moments
+from dp.numerics.arrays import Floats, Ints, expand
+from dp.numerics.exact import Multiples, joined
+from dp.numerics.jit import kernel, vector_kernel
 from dp.policy import MemoryPolicy, Policy, Situations
 from dp.relabel import fitted
 from dp.unroll import MAX_TRANSITIONS, Arrivals, advance, check_size, first_arrivals

@@ -4,11 +4,11 @@ from fractions import Fraction
 
 import numpy as np
 
+from dp.evaluate.moments import Moments
+from dp.model import Model, Transitions
 from dp.numerics.arrays import Floats, Ints
 from dp.numerics.exact import Multiples
 from dp.numerics.jit import kernel
-from dp.model import Model, Transitions
-from dp.evaluate.moments import Moments
 from dp.policy import Situations
 
 _FAR = 2**60

@@ -4,11 +4,10 @@ from collections import deque
 
 import numpy as np
 
-from dp.search.answer import Bracket
-from dp.numerics.arrays import Bools, Floats, Ints, expand
 from dp.evaluate import Walk, reached_states, steps_until
 from dp.methods.lattice.policy import RoundedPolicy
 from dp.model import Model
+from dp.numerics.arrays import Bools, Bracket, Floats, Ints, expand
 from dp.policy import MemoryPolicy, Policy
 from dp.relabel import fitted
 from dp.unroll import MAX_TRANSITIONS

@@ -11,18 +11,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dp.search.answer import Bracket, Target
 from dp.brackets.chain import Chain
 from dp.errors import InputError, TooLargeError
-from dp.numerics.exact import Number, exact, whole
 from dp.frontier.curve import ExactCurve, Landmark
 from dp.goals import BestCVaR, Chance, CVaR, Goal, Neutral
 from dp.law import TIE
 from dp.limits import MAX_SIZE, Limits
 from dp.model import Model
+from dp.numerics.exact import Number, exact, whole
+from dp.programme import checked_goal
 from dp.progress import Tell, progress_line
+from dp.search.answer import Bracket, Target
 from dp.solution import Solution, Status
-from dp.solve import TOLERANCE, checked_goal, exact_spaces, solve
+from dp.solve import TOLERANCE, exact_spaces, solve
 
 EXACT_POINTS, SOLVED_POINTS, MOST_POINTS = 50, 8, 100_000
 

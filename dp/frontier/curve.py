@@ -13,16 +13,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dp.search.answer import Target
-from dp.numerics.arrays import Floats, Ints, smallest
 from dp.errors import TooLargeError
-from dp.search.ties import CANCELLING, AnyRoute, Space, route_on
 from dp.frontier.lines import EXCESS, MEAN, Lines
-from dp.methods.lattice.layout import TRANSITION_SIZE, Lattice
-from dp.methods.lattice.method import LatticeRoute
 from dp.law import FAINT, TIE
 from dp.limits import Limits
+from dp.methods.lattice.layout import TRANSITION_SIZE, Lattice
+from dp.methods.lattice.method import LatticeRoute
+from dp.numerics.arrays import Floats, Ints, smallest
+from dp.search.answer import Target
 from dp.search.levels import SAFEST, SAME, Sweep, least_risk
+from dp.search.ties import CANCELLING, AnyRoute, Space, route_on
 from dp.unroll import Unrolled
 
 _FIRST_CANDIDATES, _SHORT_DIGITS = 64, 10

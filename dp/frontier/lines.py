@@ -8,10 +8,10 @@ import math
 
 import numpy as np
 
-from dp.numerics.arrays import Floats, Ints
-from dp.numerics.jit import kernel
 from dp.law import FAINT, TIE
 from dp.limits import Limits
+from dp.numerics.arrays import Floats, Ints
+from dp.numerics.jit import kernel
 from dp.search.levels import SAFEST, SAME, Route
 
 LAM, MEAN, EXCESS, EARLIER = range(4)

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dp.limits import Limits
+from dp.methods.lattice.layout import TRANSITION_SIZE
+from dp.model import Model, Transitions
 from dp.numerics.arrays import Floats, Ints
 from dp.numerics.jit import kernel
-from dp.methods.lattice.layout import TRANSITION_SIZE
-from dp.limits import Limits
-from dp.model import Model, Transitions
 from dp.policy import ChoicePolicy
 
 _ROUNDING = 4e-16

@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from dp.numerics.arrays import Ints, expand, offsets
-from dp.numerics.exact import Multiples
 from dp.limits import Limits
 from dp.model import Model
+from dp.numerics.arrays import Ints, expand, offsets
+from dp.numerics.exact import Multiples
 from dp.policy import Policy, Situations, Table, TablePolicy
 
 Whole = NDArray[Any]  # Python integers, or int64 where those fit.

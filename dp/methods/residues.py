@@ -7,11 +7,11 @@ from fractions import Fraction
 
 import numpy as np
 
+from dp.model import Model
 from dp.numerics.arrays import Ints
 from dp.numerics.exact import Multiples
 from dp.numerics.hashing import mix
 from dp.numerics.jit import inlined, kernel
-from dp.model import Model
 
 PRIME = 2**50 - 27  # Small enough that a float finds the quotient of a product to within 1.
 Whole = int | np.int64

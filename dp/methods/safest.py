@@ -11,13 +11,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from dp.law import FAINT, TIE
+from dp.methods.lattice.layout import Rows, Spending, shift
+from dp.methods.residues import PRIME, multiply, residue, unknown
+from dp.model import Model, Transitions
 from dp.numerics.arrays import Floats, Ints
 from dp.numerics.jit import inlined, kernel
-from dp.methods.lattice.layout import Rows, Spending, shift
-from dp.law import FAINT, TIE
-from dp.model import Model, Transitions
 from dp.policy import Policy
-from dp.methods.residues import PRIME, multiply, residue, unknown
 
 
 class Safest(NamedTuple):

@@ -6,13 +6,13 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from dp.numerics.arrays import Floats, Ints
-from dp.numerics.jit import kernel
 from dp.law import FAINT, TIE
-from dp.model import Transitions
-from dp.policy import Policy, Table, TablePolicy
 from dp.methods.residues import probability_residues, residues
 from dp.methods.safest import Safest, ToGo, on_graph
+from dp.model import Transitions
+from dp.numerics.arrays import Floats, Ints
+from dp.numerics.jit import kernel
+from dp.policy import Policy, Table, TablePolicy
 from dp.search.levels import Mixture, Sweep, weights
 from dp.unroll import Unrolled
 

@@ -11,13 +11,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dp.numerics.arrays import Bools, Floats, Ints
+from dp.clock import Clock
 from dp.errors import InputError
-from dp.numerics.exact import Column, Number, as_text, exact, whole
-from dp.goals import Goal, Neutral
-from dp.numerics.jit import kernel
-from dp.model.labels import LabelIndex
+from dp.goals import Neutral, PaperGoal
 from dp.law import SUM_TOLERANCE
+from dp.model.labels import LabelIndex, heading_key
+from dp.numerics.arrays import Bools, Floats, Ints
+from dp.numerics.exact import Column, Number, as_text, exact, whole
+from dp.numerics.jit import kernel
 
 Start = Hashable | Mapping[Any, Number]
 
@@ -49,11 +50,22 @@ class Outcome(NamedTuple):
     constraint: Fraction
 
 
+class Total(NamedTuple):
+    """A total that a goal can name: the user's number for each outcome, and 1 if more is worse or -1 if it is better.
+
+    In place of a column that cannot be used stands the reason, which is raised only if a goal names it.
+    """
+
+    column: Column | str
+    sign: int = 1
+
+
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Model:
     """Make one with `refcvar.load` or `refcvar.from_outcomes`.
 
     A sign is 1 for a cost and -1 for a reward; `cost` and `constraint_cost` hold the user's numbers times their sign.
+    Those two totals have names, and `other_totals` has the rest. A view is the model `viewing` with other such roles.
     `observations` has a row of real features for each state, where the problem defines them.
     `unused_columns` are the headings of its table that play no part.
 
@@ -73,11 +85,15 @@ class Model:
     objective_sign: int = 1
     constraint_sign: int = 1
     name: str = "model"
-    default_goal: Goal = field(default_factory=Neutral)
+    default_goal: PaperGoal = field(default_factory=Neutral)
     observations: Floats | None = None
     unused_columns: tuple[str, ...] = ()
     unexplored: tuple[int, ...] = ()
     dead_ends: tuple[int, ...] = ()
+    objective_name: str = "cost"
+    constraint_name: str = "cost"
+    other_totals: Mapping[str, Total] = field(default_factory=dict)
+    viewing: "Model | None" = None
 
     def __repr__(self) -> str:
         return f"<Model {self.describe()}>"
@@ -122,6 +138,71 @@ class Model:
         if abs(total - 1) > SUM_TOLERANCE or min(law.values()) < 0:
             raise InputError(f"the start probabilities sum to {float(total):g}; make them non-negative with a sum of 1")
         return {state: p / total for state, p in sorted(law.items()) if p > 0}
+
+    @property
+    def totals(self) -> tuple[str, ...]:
+        """The names that a goal can use. `steps` counts 1 a decision, unless the model has its own."""
+        usable = (name for name, total in self.other_totals.items() if not isinstance(total.column, str))
+        return tuple(dict.fromkeys([self.objective_name, self.constraint_name, *usable, "steps"]))
+
+    def total_name(self, written: str) -> str:
+        """As in headings, letter case, spaces and underscores do not matter."""
+        names = dict.fromkeys([*self.totals, *self.other_totals])
+        alike = [written] if written in names else [name for name in names if heading_key(name) == heading_key(written)]
+        if len(alike) != 1:
+            raise InputError(f"the model has no total {written!r}; it has {', '.join(map(repr, self.totals))}")
+        return alike[0]
+
+    def total_sign(self, name: str) -> int:
+        return self._total(name).sign
+
+    def _total(self, name: str) -> Total:
+        if self.viewing:
+            return self.viewing._total(name)
+        if name == self.objective_name:
+            return Total(self.cost.times(self.objective_sign), self.objective_sign)
+        if name == self.constraint_name:
+            return Total(self.constraint_cost.times(self.constraint_sign), self.constraint_sign)
+        count = len(self.cost.floats)
+        return self.other_totals.get(name) or Total(Column([1], np.zeros(count, np.int64), np.ones(count)))
+
+    def costs(self, name: str, sign: int) -> Column:
+        """A total's numbers times `sign`."""
+        if (name, sign) == (self.objective_name, self.objective_sign):
+            return self.cost
+        if (name, sign) == (self.constraint_name, self.constraint_sign):
+            return self.constraint_cost
+        if isinstance(column := self._total(name).column, str):
+            raise InputError(column)
+        return column.times(sign)
+
+    def mean_costs(self, name: str, sign: int) -> Floats:
+        """The same, averaged over each pair's outcomes."""
+        t, column = self.transitions, self.costs(name, sign)
+        return (
+            t.mean_cost if column is self.cost else np.add.reduceat(t.probability * column.floats, t.first_outcome[:-1])
+        )
+
+    def viewed(self, objective: tuple[str, int] | None = None, constraint: tuple[str, int] | None = None) -> "Model":
+        """The same process with other totals, each a name and a sign, as its cost and its constraint cost."""
+        roles = (self.objective_name, self.objective_sign), (self.constraint_name, self.constraint_sign)
+        objective, constraint = objective or roles[0], constraint or roles[1]
+        if (objective, constraint) == roles:
+            return self
+        cost = self.costs(*objective)
+        return dataclasses.replace(
+            self,
+            transitions=self.transitions._replace(cost=cost.floats, mean_cost=self.mean_costs(*objective)),
+            cost=cost,
+            constraint_cost=cost if constraint == objective else self.costs(*constraint),
+            objective_name=objective[0],
+            objective_sign=objective[1],
+            constraint_name=constraint[0],
+            constraint_sign=constraint[1],
+            other_totals={name: self._total(name) for name in (*self.totals, *self.other_totals)},
+            default_goal=Neutral(),
+            viewing=self.viewing or self,
+        )
 
     def state_index(self, label: Hashable) -> int:
         return self._state_indices.find(label)
@@ -198,6 +279,10 @@ class Model:
         """The most decisions that an episode can take; None if there is no limit."""
         depth = self.successors_first[1]
         return self.horizon if depth < 0 else min(depth, self.horizon or depth)
+
+    @property
+    def clock(self) -> Clock:
+        return Clock(float(self.discount), self.longest_episode)
 
     @property
     def endless(self) -> bool:

@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from dp.numerics.arrays import Bools, Floats, Ints, offsets
 from dp.errors import InputError
-from dp.numerics.exact import LARGEST, Column, Number, simple_fraction
-from dp.model.labels import check_print_apart, value_text
 from dp.law import SUM_TOLERANCE
 from dp.model import Model, Start, Transitions
+from dp.model.labels import check_print_apart, value_text
 from dp.model.spelling import mistyped_ends, mistyped_sources
+from dp.numerics.arrays import Bools, Floats, Ints, offsets
+from dp.numerics.exact import LARGEST, Column, Number, simple_fraction
 
 Numbers = Column | Iterable[Number]
 _ROUNDING = 1e-15  # The most that a few subtractions from 1 leave behind.
@@ -172,6 +172,8 @@ def from_columns(
         start={int(state[0]): Fraction(1)},
         objective_sign=sign,
         constraint_sign=sign if constraint is cost else 1,
+        objective_name=objective,
+        constraint_name=objective if constraint is cost else "constraint_cost",
         name=name,
     )
 

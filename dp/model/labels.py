@@ -75,6 +75,11 @@ def _moment_text(text: str) -> str:
         return text
 
 
+def heading_key(heading: object) -> str:
+    """'Next State', 'next_state' and 'next-state' name the same column."""
+    return re.sub(r"[\W_]", "", str(heading)).casefold()
+
+
 class LabelIndex:
     """Finds a label as it prints, or else by its value."""
 

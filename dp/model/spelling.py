@@ -11,8 +11,8 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from dp.numerics.arrays import Bools, Ints
 from dp.model import Model
+from dp.numerics.arrays import Bools, Ints
 
 _KEYBOARD = "qwertyuiop asdfghjkl zxcvbnm"
 _END_WORDS = re.compile(

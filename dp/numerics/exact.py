@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from dp.numerics.arrays import Floats, Ints, distinct
 from dp.errors import InputError
+from dp.numerics.arrays import Floats, Ints, distinct
 
 Number = float | int | Fraction | Decimal | str
 LARGEST = 1e100  # Squares and products of larger numbers would overflow.

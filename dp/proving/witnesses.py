@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dp.methods.rational import ZERO, Blend, RationalModel
 from dp.methods.unrolled import BellmanRoute
 from dp.model import Model
-from dp.methods.rational import ZERO, Blend, RationalModel
 from dp.search.levels import SAFEST, Line, Search, least_risk
 from dp.unroll import unroll
 

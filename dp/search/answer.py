@@ -3,10 +3,10 @@
 from fractions import Fraction
 from typing import NamedTuple
 
-from dp.numerics.arrays import Floats
-from dp.numerics.exact import exact
 from dp.goals import BestCVaR, Chance, CVaR, RiskGoal
 from dp.model import Model
+from dp.numerics.arrays import Floats
+from dp.numerics.exact import exact
 from dp.policy import Policy
 
 Bracket = tuple[float, float]

@@ -14,8 +14,8 @@ from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
-from dp.numerics.arrays import Floats, Ints
 from dp.law import FAINT, TIE
+from dp.numerics.arrays import Floats, Ints
 
 SAFEST = math.inf  # As `lam`: minimise the excess alone.
 SAME = 1e-9  # Bounds on an optimum that are this near, relatively, make it exact.

@@ -7,17 +7,17 @@ would take too long, the answer is a bracket.
 import contextlib
 from fractions import Fraction
 
-from dp.search.answer import Answer, Target
-from dp.numerics.arrays import smallest
-from dp.methods.unrolled import BellmanRoute
 from dp.errors import TooLargeError
-from dp.methods.lattice.layout import Lattice
-from dp.methods.lattice.method import LatticeRoute
 from dp.law import FAINT, TIE
 from dp.limits import Limits
+from dp.methods.lattice.layout import Lattice
+from dp.methods.lattice.method import LatticeRoute
 from dp.methods.rational import Blend, RationalModel
 from dp.methods.residues import PRIME, residue
 from dp.methods.safest import Safest
+from dp.methods.unrolled import BellmanRoute
+from dp.numerics.arrays import smallest
+from dp.search.answer import Answer, Target
 from dp.search.levels import SAME, Search, least_risk, nearly_least_risk, with_margin
 from dp.unroll import Unrolled
 

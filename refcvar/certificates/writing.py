@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from dp.errors import InputError, TooLargeError
-from dp.numerics.exact import as_ratio, as_text, exact
 from dp.goals import BestCVaR, Chance, CVaR, Goal, Neutral
-from dp.model import Model
 from dp.methods.rational import ZERO, Blend, RationalModel
-from dp.solve import checked_goal
+from dp.model import Model
+from dp.numerics.exact import as_ratio, as_text, exact
+from dp.programme import paper_goal
 from dp.proving.witnesses import MAX_TRANSITIONS, Prover, Witness
 from proofs_check import checker
 from refcvar.files import write_atomically
@@ -26,13 +26,15 @@ _SIGN_NAMES = {sign: name for name, sign in checker.SIGNS.items()}
 
 def certify(model: Model, goal: Goal | None = None, path: str | os.PathLike[str] | None = None) -> Certificate:
     """The exact rational optimum with its witnesses. It has passed the checker, and is written to `path` if given."""
-    goal = checked_goal(model, goal)
+    view, goal = paper_goal(model, goal, "a certificate")
+    if view is not model:
+        raise InputError("a certificate is about the model's own totals; load it with this one as its cost")
     if model.longest_episode is None:
         raise InputError("a certificate needs episodes that end; give the model a `horizon=`")
     certificate = {
         "format": checker.FORMAT,
         "made_by": f"refcvar {__version__}",
-        "goal": {"kind": _KINDS[type(goal)], **{name: as_text(exact(value)) for name, value in vars(goal).items()}},
+        "goal": {"kind": _KINDS[type(goal)], **{name: as_text(exact(value)) for name, value in goal.given().items()}},
         "status": "optimal",
         "optimum": None,
         "witnesses": [],

@@ -110,9 +110,9 @@ def _run_on_environment(options: Namespace, goal: "Goal", unsolved: str) -> int:
 def _choices(options: Namespace, model: "Model | GymSimulator", goal: "Goal") -> dict[str, Any]:
     """The keywords of `learn`."""
     from dp.numerics.exact import whole
-    from refcvar.learners import ALGORITHMS
-    from refcvar.experiments.learning import default_algorithm
     from refcvar.experiments.choices import shared_out
+    from refcvar.experiments.learning import default_algorithm
+    from refcvar.learners import ALGORITHMS
 
     seed = whole(options.seed, "--seed", least=0)
     budget = {} if options.steps is None else {"steps": whole(options.steps, "--steps")}
@@ -149,8 +149,8 @@ def _print_estimated(
 
 def _own_goal(model: "Model", algorithm: str | None) -> "Goal":
     """The model's default goal, unless the learner was named and pursues another of the model's own."""
-    from refcvar.learners import ALGORITHMS
     from refcvar.experiments.goals import own_goals
+    from refcvar.learners import ALGORITHMS
 
     kinds = ALGORITHMS[algorithm].goals if algorithm in ALGORITHMS else ()
     goals: list[Goal] = [refcvar.Neutral(), *own_goals(model)]

@@ -11,8 +11,8 @@ def add_options(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> int:
-    from refcvar.learners import ALGORITHMS
     from refcvar.experiments.goals import own_goals
+    from refcvar.learners import ALGORITHMS
     from refcvar.problems import PROBLEMS, build
 
     models = {name: build(name) for name in PROBLEMS}

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dp.numerics.arrays import Floats
 from dp.evaluate import Walk
 from dp.model import Model
+from dp.numerics.arrays import Floats
 from dp.policy import Policy
 from refcvar.problems.stopping import Offer
 

@@ -5,13 +5,13 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from dp.errors import InputError
-from dp.numerics.exact import whole
 from dp.goals import Goal, Neutral
 from dp.model import Model
+from dp.numerics.exact import whole
+from refcvar.experiments.goals import own_goals
+from refcvar.experiments.learning import planned_steps
 from refcvar.learners import ALGORITHMS
 from refcvar.learners.paper import paper_sizes
-from refcvar.experiments.learning import planned_steps
-from refcvar.experiments.goals import own_goals
 from refcvar.simulators.base import Simulator
 
 

@@ -6,23 +6,23 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from dp.numerics.exact import Number, whole
 from dp.goals import Chance, CVaR, Goal, Neutral
 from dp.limits import MAX_SIZE
 from dp.model import Model
+from dp.numerics.exact import Number, whole
 from dp.policy import Policy
 from dp.solution import Solution
 from dp.solve import TOLERANCE, solve
 from refcvar.experiments.buying import Buying, buying
-from refcvar.grading.grade import Grade, graded
-from refcvar.learners.run import Progress
-from refcvar.experiments.goals import line_up
-from refcvar.grading.measuring import Effort, Reading, measure_optimum
-from refcvar.progress_bar import as_progress
 from refcvar.experiments.choices import learner_names, pursuits, shared_out
+from refcvar.experiments.goals import line_up
 from refcvar.experiments.parallel import finish
 from refcvar.experiments.store import Store
 from refcvar.experiments.trial import Finished, Point, RunSummary, Trial
+from refcvar.grading.grade import Grade, graded
+from refcvar.grading.measuring import Effort, Reading, measure_optimum
+from refcvar.learners.run import Progress
+from refcvar.progress_bar import as_progress
 
 KINDS: dict[type, str] = {Neutral: "neutral", CVaR: "CVaR", Chance: "chance"}
 PAPER_SEEDS = 5

@@ -6,15 +6,16 @@ from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 from fractions import Fraction
 
 from dp.errors import InputError
-from dp.numerics.exact import as_text, exact
 from dp.goals import BestCVaR, Chance, CVaR, Goal, Neutral
 from dp.model import Model
+from dp.numerics.exact import as_text, exact
+from dp.programme import checked_goal
 from dp.solution import Solution
-from dp.solve import TOLERANCE, checked_goal
+from dp.solve import TOLERANCE
 from refcvar.grading.measuring import Effort, measure_optimum
+from refcvar.grading.wording import worse_side
 from refcvar.problems import PROBLEMS
 from refcvar.problems.gridworld import chance_goal
-from refcvar.grading.wording import worse_side
 
 DERIVED_DIGITS = 4
 # A chance bound of 0 would ask for the CVaR at confidence 1, which has no tail to average.

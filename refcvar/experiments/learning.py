@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from dp.errors import InputError
-from dp.numerics.exact import Number, whole
 from dp.goals import Goal, Neutral
 from dp.model import Model
+from dp.numerics.exact import Number, whole
 from dp.relabel import labels_of
 from refcvar.gym.simulator import GymSimulator
 from refcvar.learners import ALGORITHMS, Algorithm
@@ -74,7 +74,7 @@ def learn(
     with shown as tell:
         task = Task(simulator, goal, budget, rng, tell, steps=probed)
         used = chosen.train(task, chosen.settings.changed(settings))
-    labels = (labelled := labelling_model(model)) and labels_of(labelled)
+    labels = labels_of(labelled) if (labelled := labelling_model(model)) else None
     history = [one._replace(policy=one.policy.labelled(labels)) for one in task.history]
     _, nu, lam, policy = history[-1]
     return Run(

@@ -8,10 +8,10 @@ from typing import Any
 
 from dp.errors import InputError
 from dp.model import Model
-from refcvar.learners import ALGORITHMS
-from refcvar.learners.run import Progress
 from refcvar.experiments.store import Store
 from refcvar.experiments.trial import Finished, Trial, carry_out
+from refcvar.learners import ALGORITHMS
+from refcvar.learners.run import Progress
 
 # Roughly how many steps of a batch take as long as one step that is followed by its own update.
 _UPDATE_COST = 8

@@ -9,21 +9,21 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from dp.errors import InputError
-from dp.numerics.exact import Number, whole
 from dp.goals import Goal, Neutral
 from dp.limits import MAX_SIZE
 from dp.model import Model
+from dp.numerics.exact import Number, whole
 from dp.solve import TOLERANCE, solve
-from refcvar.learners.run import Progress
-from refcvar.experiments.goals import line_up
-from refcvar.readers.loading import load
-from refcvar.grading.measuring import Method, weakest
-from refcvar.progress_bar import as_progress
-from refcvar.grading.scoring import NoScoreError, Score, Yardstick
 from refcvar.experiments.choices import learner_names, pursuits
+from refcvar.experiments.goals import line_up
 from refcvar.experiments.parallel import finish
 from refcvar.experiments.store import Store
 from refcvar.experiments.trial import Finished, Trial
+from refcvar.grading.measuring import Method, weakest
+from refcvar.grading.scoring import NoScoreError, Score, Yardstick
+from refcvar.learners.run import Progress
+from refcvar.progress_bar import as_progress
+from refcvar.readers.loading import load
 
 WITH_A_TRADE_OFF = "two-arm", "stopping", "betting", "gridworld", "ads"
 BUDGETS = 200_000, 1_000_000, 5_000_000, 20_000_000

@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from dp.numerics.exact import Multiples, exact
 from dp.law import Law
 from dp.model import Model
+from dp.numerics.exact import Multiples, exact
 from refcvar.experiments.buying import Buying
-from refcvar.files import check_writable, write_atomically
-from refcvar.learners import ALGORITHMS
-from refcvar.grading.measuring import Measurement, Reading
 from refcvar.experiments.trial import Finished, Point, RunSummary, Trial
+from refcvar.files import check_writable, write_atomically
+from refcvar.grading.measuring import Measurement, Reading
+from refcvar.learners import ALGORITHMS
 from refcvar.version import __version__
 
 FORMAT = 2
@@ -56,8 +56,7 @@ class Store:
 
     def _key(self, trial: Trial) -> str | None:
         goals = [
-            {name: str(exact(number)) for name, number in dataclasses.asdict(goal).items()}
-            for goal in (trial.goal, *trial.goals)
+            {name: str(exact(number)) for name, number in goal.given().items()} for goal in (trial.goal, *trial.goals)
         ]
         try:
             settings = _plain(ALGORITHMS[trial.algorithm].settings.changed(trial.settings))

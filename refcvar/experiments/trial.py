@@ -11,9 +11,9 @@ from dp.goals import Goal, Neutral
 from dp.model import Model
 from dp.policy import Policy
 from refcvar.experiments.buying import Buying, buying
-from refcvar.learners.run import Checkpoint, Progress, Run
 from refcvar.experiments.learning import learn
 from refcvar.grading.measuring import Effort, Measurement, Method, measure, weakest
+from refcvar.learners.run import Checkpoint, Progress, Run
 
 # The transitions that one run's learning curve may push mass along. A count, unlike a time, gives the same curve twice.
 CURVE_TRANSITIONS = 20_000_000

@@ -8,27 +8,28 @@ from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
-from dp.numerics.arrays import Floats
 from dp.errors import InputError, TooLargeError
 from dp.evaluate import checked
-from dp.numerics.exact import Number, exact, whole
-from dp.goals import FEASIBILITY_TOLERANCE, BestCVaR, Chance, CVaR, Goal, Neutral
+from dp.goals import BestCVaR, Chance, CVaR, Goal, Neutral
 from dp.law import tail_mass
 from dp.limits import MAX_SIZE
 from dp.model import Model
+from dp.numerics.arrays import Floats
+from dp.numerics.exact import Number, exact, whole
 from dp.solution import Solution
 from dp.solve import TOLERANCE, solve
-from refcvar.simulators.agents import Agent, play_agent
+from dp.terms import FEASIBILITY_TOLERANCE
 from refcvar.grading.extremes import Extremes
 from refcvar.grading.intervals import Interval, probability_interval, tail_mean_interval
+from refcvar.grading.wording import aligned, risk_name, worse_side
 from refcvar.learners.run import Aim, reaching
 from refcvar.policies.forms import PolicyLike, as_policy
+from refcvar.simulators.agents import Agent, play_agent
 from refcvar.simulators.base import Simulator
 from refcvar.simulators.compiled import CompiledSimulator
 from refcvar.simulators.from_model import as_problem, as_simulator
 from refcvar.simulators.playing import MOST_EPISODES, Played, play_compiled, play_simulator
 from refcvar.version import __version__
-from refcvar.grading.wording import aligned, risk_name, worse_side
 
 if TYPE_CHECKING:
     from gymnasium import Env

@@ -3,10 +3,10 @@
 from dp import evaluate as exactly
 from dp.errors import InputError, limited_by
 from dp.model import Model
-from dp.solve import checked_goal
+from dp.programme import checked_goal
 from dp.unroll import MAX_TRANSITIONS
-from refcvar.simulators.agents import Agent
 from refcvar.policies.forms import PolicyLike, as_policy
+from refcvar.simulators.agents import Agent
 
 
 def evaluate(model: Model, policy: PolicyLike, *, limit: int = MAX_TRANSITIONS) -> exactly.Evaluation:

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dp.numerics.arrays import Floats, Ints
 from dp.evaluate import steps_until
-from dp.numerics.jit import kernel
 from dp.model import Model, Transitions
+from dp.numerics.arrays import Floats, Ints
+from dp.numerics.jit import kernel
 
 _MOST_BACKUPS, _MOST_CAPS = 100_000_000, 4
 _ROUNDING = 1e-13

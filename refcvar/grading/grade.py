@@ -6,23 +6,34 @@ from functools import cached_property
 from typing import TYPE_CHECKING, overload
 
 from dp.errors import InputError
-from dp.numerics.exact import Number, exact
-from dp.goals import FEASIBILITY_TOLERANCE, BestCVaR, Chance, CVaR, Goal, Neutral
+from dp.goals import BestCVaR, Chance, CVaR, Goal, Neutral
 from dp.law import Law
 from dp.limits import MAX_SIZE
 from dp.model import Model
+from dp.numerics.exact import Number, exact
 from dp.policy import Policy, TablePolicy
+from dp.programme import checked_goal
 from dp.solution import Solution, ending_text, quotation
-from dp.solve import TOLERANCE, checked_goal, solve
-from refcvar.simulators.agents import Agent
+from dp.solve import TOLERANCE, solve
+from dp.terms import FEASIBILITY_TOLERANCE
 from refcvar.grading.estimation import Estimate, estimate
-from refcvar.gym.library import is_environment
+from refcvar.grading.measuring import (
+    Effort,
+    Measurement,
+    Method,
+    Reading,
+    measure,
+    measure_agent,
+    measure_optimum,
+    weakest,
+)
 from refcvar.grading.regret import Losses, losses
-from refcvar.grading.measuring import Effort, Measurement, Method, Reading, measure, measure_agent, measure_optimum, weakest
+from refcvar.grading.wording import STOPPED_SHORT, aligned, bracket_text, risk_name, why_unsolved, worse_side
+from refcvar.gym.library import is_environment
 from refcvar.policies.forms import PolicyLike, as_policy
+from refcvar.simulators.agents import Agent
 from refcvar.simulators.base import Simulator
 from refcvar.version import __version__
-from refcvar.grading.wording import STOPPED_SHORT, aligned, bracket_text, risk_name, why_unsolved, worse_side
 
 if TYPE_CHECKING:
     from gymnasium import Env

@@ -6,21 +6,21 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from dp.brackets.chain import Chain
-from dp.evaluate.ending import end_probability
 from dp.errors import TooLargeError, limited_by
 from dp.evaluate import evaluate, mean_and_std
-from dp.numerics.exact import Number, exact, whole
+from dp.evaluate.ending import end_probability
 from dp.goals import Chance, Goal, Neutral, RiskGoal
 from dp.law import Law
 from dp.limits import MAX_SIZE, Limits
 from dp.model import Model
+from dp.numerics.exact import Number, exact, whole
 from dp.policy import Policy
 from dp.solution import Solution
 from dp.solve import TOLERANCE
-from refcvar.simulators.agents import Agent
 from refcvar.grading.estimation import by_rollouts, no_better_than
 from refcvar.grading.intervals import Interval
 from refcvar.grading.wording import risk_name, worse_side
+from refcvar.simulators.agents import Agent
 
 Method = Literal["exact", "bounded", "estimated"]
 METHODS: tuple[Method, ...] = "exact", "bounded", "estimated"

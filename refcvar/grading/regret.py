@@ -8,16 +8,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dp.search.answer import reference_of
-from dp.numerics.arrays import Floats, Ints, expand
 from dp.errors import TooLargeError
 from dp.evaluate import Visit
 from dp.goals import Chance, Neutral
 from dp.law import TIE, tail_mass
 from dp.limits import Limits
-from dp.model import Model
 from dp.methods.neutral import backup, neutral_optimum
+from dp.model import Model
+from dp.numerics.arrays import Floats, Ints, expand
 from dp.policy import Policy, Table
+from dp.search.answer import reference_of
 from dp.solution import Solution
 from dp.unroll import Unrolled, check_size, unroll
 from refcvar.policies.reaching import steps_that_count, visits

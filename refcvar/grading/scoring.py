@@ -5,15 +5,16 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from dp.errors import InputError
-from dp.numerics.exact import Number, exact
 from dp.goals import BestCVaR, Chance, CVaR, Goal, Neutral
 from dp.limits import MAX_SIZE
 from dp.model import Model
+from dp.numerics.exact import Number, exact
+from dp.programme import checked_goal
 from dp.solution import Solution
-from dp.solve import TOLERANCE, checked_goal, solve
+from dp.solve import TOLERANCE, solve
 from refcvar.grading.measuring import Effort, Measurement, Method, Reading, measure, measure_optimum, weakest
-from refcvar.policies.forms import PolicyLike, as_policy
 from refcvar.grading.wording import why_unsolved, worse_side
+from refcvar.policies.forms import PolicyLike, as_policy
 
 # A span this small, relative to its ends, is rounding.
 _NO_SPAN = 1e-11

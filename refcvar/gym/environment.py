@@ -10,9 +10,9 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.envs.registration import EnvSpec
 
-from dp.numerics.arrays import Bools, Floats, Ints
 from dp.errors import InputError
 from dp.model import Model
+from dp.numerics.arrays import Bools, Floats, Ints
 from dp.policy import FunctionPolicy, Policy
 from dp.relabel import labels_of
 from refcvar.simulators.from_model import simulator_of

@@ -3,8 +3,8 @@
 from typing import TYPE_CHECKING
 
 from dp.errors import InputError
-from dp.numerics.exact import Number, exact
 from dp.model import Model
+from dp.numerics.exact import Number, exact
 from refcvar.gym.library import gymnasium
 
 if TYPE_CHECKING:

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from dp.numerics.arrays import Bools
 from dp.errors import InputError
-from dp.numerics.exact import Number, exact, whole
 from dp.model import Model
+from dp.numerics.arrays import Bools
+from dp.numerics.exact import Number, exact, whole
 from refcvar.gym.library import check_environment, gymnasium, name_of, one_number, take_step, time_limit
 from refcvar.simulators.base import Simulator, Step, checked_simulator
 

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from dp.model.build import from_columns
 from dp.errors import InputError
-from dp.numerics.exact import Number, as_float, exact, simple_fraction
 from dp.model import Model, Start
+from dp.model.build import from_columns
+from dp.numerics.exact import Number, as_float, exact, simple_fraction
 from refcvar.gym.audit import Row, audit, no_table
 from refcvar.gym.library import check_environment, gymnasium, name_of, time_limit
 

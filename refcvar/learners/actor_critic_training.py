@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from dp.numerics.arrays import Bools
 from dp.errors import InputError
+from dp.numerics.arrays import Bools
 from dp.numerics.jit import lean_kernel
 from refcvar.learners.actor_critic import LAM, Agent, Trail, act, first_budget, update_after_episode, update_after_step
 from refcvar.learners.boltzmann import Hats

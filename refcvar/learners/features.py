@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dp.numerics.arrays import Floats, Ints
 from dp.errors import InputError, TooLargeError
+from dp.numerics.arrays import Floats, Ints
 from dp.numerics.exact import positive, whole
 from refcvar.learners.survey import Survey
 from refcvar.simulators.base import Simulator

@@ -15,8 +15,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dp.numerics.arrays import Floats, Ints
 from dp.errors import InputError
+from dp.numerics.arrays import Floats, Ints
 from dp.numerics.jit import in_threads, inlined, kernel, lean_kernel, vector_kernel
 from refcvar.learners.boltzmann import Hats, action_probabilities
 from refcvar.learners.features import MAX_ENTRIES, Rows

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from dp.goals import Chance, CVaR, Goal
+from dp.law import tail_mass
 from dp.numerics.arrays import Bools, Floats
 from dp.numerics.exact import exact
-from dp.goals import Chance, CVaR, Goal
 from dp.numerics.jit import inlined
-from dp.law import tail_mass
 from dp.policy import Policy
 from refcvar.simulators.base import Simulator
 from refcvar.version import __version__

@@ -7,8 +7,8 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from dp.numerics.arrays import Bools, Floats
 from dp.errors import InputError
+from dp.numerics.arrays import Bools, Floats
 from refcvar.learners.boltzmann import BoltzmannPolicy, Hats
 from refcvar.learners.features import MAX_ENTRIES, Rows, balanced, check_entries, default_features
 from refcvar.learners.projections import Bounds, Doubling

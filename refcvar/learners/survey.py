@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from dp.numerics.arrays import Floats, Ints
 from dp.errors import InputError
+from dp.numerics.arrays import Floats, Ints
 from refcvar.learners.run import Task
 from refcvar.simulators.base import Episode, Simulator
 from refcvar.simulators.compiled import CompiledSimulator, cumulate, new_seed

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from dp.errors import InputError
-from dp.numerics.exact import exact
 from dp.model import Model
+from dp.numerics.exact import exact
 from dp.policy import ChoicePolicy, FunctionPolicy, Policy, StatePolicy, as_floats, as_numpy
 from dp.relabel import fitted
 from refcvar.policies.policy_csv import load_policy

@@ -8,13 +8,13 @@ from pathlib import Path
 
 import numpy as np
 
-from dp.numerics.arrays import Bools, Floats, Ints
-from dp.model.build import encode
 from dp.errors import InputError
 from dp.evaluate import reached_states
-from dp.numerics.exact import Column, Multiples
 from dp.law import SUM_TOLERANCE
 from dp.model import Model
+from dp.model.build import encode
+from dp.numerics.arrays import Bools, Floats, Ints
+from dp.numerics.exact import Column, Multiples
 from dp.policy import Policy, Situations, Table, TablePolicy
 from dp.relabel import labels_of, places
 from dp.unroll import MAX_TRANSITIONS

@@ -8,18 +8,18 @@ from pathlib import Path
 
 import numpy as np
 
-from dp.numerics.arrays import Floats, Ints
 from dp.errors import InputError, TooLargeError
 from dp.evaluate import Visit, reached_states
-from dp.numerics.exact import as_text
 from dp.model import Model
+from dp.numerics.arrays import Floats, Ints
+from dp.numerics.exact import as_text
 from dp.policy import MemoryPolicy, Policy, Table
 from dp.unroll import MAX_TRANSITIONS
 from refcvar.averaging import pooled_table
 from refcvar.files import write_atomically
 from refcvar.policies.forms import PolicyLike, as_policy
-from refcvar.policies.reaching import steps_that_count, visits
 from refcvar.policies.policy_csv import FORMAT, label_cell
+from refcvar.policies.reaching import steps_that_count, visits
 from refcvar.readers.sheet import MAX_BYTES
 
 MOST_ROWS = 1_000_000

@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dp.numerics.arrays import Floats
-from dp.model.build import from_outcomes
 from dp.goals import CVaR
 from dp.model import Model
+from dp.model.build import from_outcomes
+from dp.numerics.arrays import Floats
 
 FEATURES = 31
 LEFT = "left"

@@ -6,12 +6,12 @@ from itertools import product
 
 import numpy as np
 
-from dp.numerics.arrays import Bools, Ints
-from dp.model.build import from_columns
 from dp.errors import InputError, TooLargeError
-from dp.numerics.exact import Column, Number, exact, whole
 from dp.goals import Chance, CVaR
 from dp.model import Model
+from dp.model.build import from_columns
+from dp.numerics.arrays import Bools, Ints
+from dp.numerics.exact import Column, Number, exact, whole
 
 DEFAULT_SIZE = 6
 MAX_SIZE = 1000

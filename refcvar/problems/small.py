@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from dp.model.build import from_outcomes
 from dp.errors import TooLargeError
-from dp.numerics.exact import whole
 from dp.goals import CVaR
 from dp.model import Model
+from dp.model.build import from_outcomes
+from dp.numerics.exact import whole
 
 MAX_ROUNDS = 300
 

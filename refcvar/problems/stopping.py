@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dp.model.build import from_outcomes
 from dp.errors import InputError, TooLargeError
-from dp.numerics.exact import Number, as_text, exact, whole
 from dp.goals import CVaR, Goal
 from dp.model import Model
+from dp.model.build import from_outcomes
+from dp.numerics.exact import Number, as_text, exact, whole
 
 MAX_DEADLINE = 300
 BOUGHT = "bought"

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from dp.numerics.arrays import Floats, Ints
-from dp.model.build import from_columns
 from dp.errors import InputError
-from dp.numerics.exact import Number
-from dp.model.labels import value_text
 from dp.model import Model, Start
+from dp.model.build import from_columns
+from dp.model.labels import value_text
+from dp.numerics.arrays import Floats, Ints
+from dp.numerics.exact import Number
 
 _LAYOUTS = "'pymdptoolbox' for transitions[action, state, next] or 'quantecon' for transitions[state, action, next]"
 

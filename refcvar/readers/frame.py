@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dp.errors import InputError
-from dp.numerics.exact import Number
-from dp.model.labels import value_text
 from dp.model import Model, Start
+from dp.model.labels import value_text
+from dp.numerics.exact import Number
 from refcvar.readers.headings import check_headings, find_columns
 from refcvar.readers.model_csv import COLUMN_NAMES, REQUIRED, model_from_sheet
 from refcvar.readers.sheet import Sheet

@@ -4,10 +4,10 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Seq
 from itertools import islice
 from typing import Any
 
-from dp.model.build import from_table, outcome_columns
 from dp.errors import InputError, TooLargeError
-from dp.numerics.exact import Number, exact, whole
 from dp.model import Model, Start
+from dp.model.build import from_table, outcome_columns
+from dp.numerics.exact import Number, exact, whole
 
 MAX_STATES = 200_000
 _OUTCOMES_PER_STATE = 25

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from dp.errors import InputError
-from dp.numerics.exact import Number
 from dp.model import Model, Start
+from dp.numerics.exact import Number
 from refcvar import problems
 from refcvar.gym.library import make
 from refcvar.gym.tables import from_gym

@@ -5,15 +5,16 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
-from dp.model.build import from_table
 from dp.errors import InputError
 from dp.model import Model
-from refcvar.readers.headings import check_headings, column_key
+from dp.model.build import from_table
+from dp.model.labels import heading_key
+from refcvar.readers.headings import check_headings
 from refcvar.readers.sheet import Sheet, read_sheet
 
 REQUIRED = ("state", "action", "next_state", "probability")
 _TOTALS = ("reward", "cost", "constraint_cost")
-COLUMN_NAMES = {column_key(name): name for name in (*REQUIRED, *_TOTALS, "idoutcome")} | {
+COLUMN_NAMES = {heading_key(name): name for name in (*REQUIRED, *_TOTALS, "idoutcome")} | {
     "idstatefrom": "state",
     "idaction": "action",
     "idstateto": "next_state",
@@ -47,7 +48,7 @@ def model_from_sheet(sheet: Sheet, **options: Any) -> Model:
         error=sheet.error,
         **options,
     )
-    unused = (str(h).strip() for h in sheet.headings if COLUMN_NAMES.get(column_key(h)) not in (*REQUIRED, *totals))
+    unused = (str(h).strip() for h in sheet.headings if COLUMN_NAMES.get(heading_key(h)) not in (*REQUIRED, *totals))
     return dataclasses.replace(model, unused_columns=tuple(filter(None, unused)))
 
 

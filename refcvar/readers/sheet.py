@@ -11,11 +11,12 @@ from pathlib import Path
 
 import numpy as np
 
-from dp.numerics.arrays import Ints
-from dp.model.build import encode
 from dp.errors import InputError, TooLargeError
+from dp.model.build import encode
+from dp.model.labels import heading_key
+from dp.numerics.arrays import Ints
 from dp.numerics.exact import LARGEST, Column, Number, exact
-from refcvar.readers.headings import check_headings, column_key, find_columns
+from refcvar.readers.headings import check_headings, find_columns
 
 MAX_BYTES = 1_000_000_000
 _HEADER_WITHIN = 50
@@ -148,7 +149,7 @@ def _find_header(name: str, text: str, names: Mapping[str, str], required: Seque
     for delimiter in ",;\t|":
         rows = csv.reader(io.StringIO(text[:100_000]), delimiter=delimiter, skipinitialspace=True)
         for number, row in enumerate(islice(rows, _HEADER_WITHIN)):
-            present = {names.get(column_key(cell)) for cell in row}
+            present = {names.get(heading_key(cell)) for cell in row}
             missing = [column for column in required if column not in present]
             if not missing:
                 return delimiter, number, row

@@ -13,10 +13,10 @@ from typing import Any
 
 import numpy as np
 
-from dp.model.build import from_columns
 from dp.errors import InputError, TooLargeError
-from dp.numerics.exact import Column
 from dp.model import Model, Start
+from dp.model.build import from_columns
+from dp.numerics.exact import Column
 from refcvar.readers import storm_build
 from refcvar.readers.model_csv import chosen_totals
 from refcvar.readers.storm_build import Request, Tables

@@ -16,8 +16,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dp.numerics.arrays import Ints
 from dp.errors import InputError
+from dp.numerics.arrays import Ints
 
 _OVERLAP = "overlap_guards"
 _IDLE_MODULE = b"\nmodule refcvar_idler [refcvar_idle] true -> true; endmodule\n"

@@ -3,13 +3,13 @@
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from dp.numerics.exact import exact
 from dp.goals import Chance, CVaR
+from dp.numerics.exact import exact
 from refcvar.experiments.comparison import Comparison, Group, Row
 from refcvar.grading.measuring import METHODS, Method, weakest
+from refcvar.grading.wording import risk_name
 from refcvar.report.style import BOUND, EXACT, colour, goal_title, new_figure
 from refcvar.report.table import short_count
-from refcvar.grading.wording import risk_name
 
 QUANTITIES = ("mean", "risk", "lam", "nu")
 

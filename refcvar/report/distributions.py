@@ -5,10 +5,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FormatStrFormatter, NullFormatter
 
-from dp.numerics.arrays import Floats
-from dp.numerics.exact import exact
 from dp.goals import Chance, CVaR
 from dp.law import Law, tail_mass
+from dp.numerics.arrays import Floats
+from dp.numerics.exact import exact
 from refcvar.experiments.comparison import Comparison, Group
 from refcvar.report.style import BOUND, EXACT, colour, goal_title, new_figure, seed_note, total_name
 

@@ -10,11 +10,11 @@ import matplotlib.style
 from matplotlib.figure import Figure
 
 from refcvar.experiments.comparison import Comparison
+from refcvar.experiments.trial import Point
 from refcvar.files import csv_text, write_atomically
 from refcvar.report import curves, distributions, maps
 from refcvar.report.records import comparison_record, curve_records, json_text, result_records
 from refcvar.report.style import STYLE
-from refcvar.experiments.trial import Point
 from refcvar.version import __version__
 
 # How a PNG says that refcvar drew it.

@@ -10,9 +10,9 @@ import matplotlib.style
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from dp.numerics.exact import as_text, exact
 from dp.frontier import Frontier, Jump, Point
 from dp.goals import Chance
+from dp.numerics.exact import as_text, exact
 from refcvar.files import csv_text, write_atomically
 from refcvar.report.style import BOUND, EXACT, PALETTE, STYLE, total_name
 from refcvar.version import __version__

@@ -14,9 +14,9 @@ if TYPE_CHECKING:
     from refcvar.experiments.comparison import Comparison, Group, Result, Row
     from refcvar.grading.estimation import Estimate
     from refcvar.grading.grade import Grade
+    from refcvar.grading.measuring import Reading
     from refcvar.gym.simulator import GymSimulator
     from refcvar.learners.run import Run
-    from refcvar.grading.measuring import Reading
 
 Record = dict[str, Any]
 

@@ -7,12 +7,12 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FormatStrFormatter
 
-from refcvar.learners import ALGORITHMS
+from refcvar.experiments.scoreboard import Line, Panel, Scoreboard
 from refcvar.grading.measuring import weakest
+from refcvar.learners import ALGORITHMS
 from refcvar.report.score_table import goal_text
 from refcvar.report.style import colour, drawable
 from refcvar.report.table import short_count
-from refcvar.experiments.scoreboard import Line, Panel, Scoreboard
 
 FLOOR = 1e-4
 

@@ -4,11 +4,11 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+from refcvar.experiments.scoreboard import Scoreboard
 from refcvar.files import csv_text, write_atomically
 from refcvar.report import score_figure
 from refcvar.report.folder import png
 from refcvar.report.score_table import entry_records
-from refcvar.experiments.scoreboard import Scoreboard
 
 
 def write_scores(board: Scoreboard, folder: str | Path) -> list[Path]:

@@ -4,10 +4,10 @@ from typing import Any
 
 from rich.table import Table
 
+from refcvar.experiments.scoreboard import Entry, Line, Panel, Scoreboard, Spread
 from refcvar.report.records import Record
 from refcvar.report.table import MARKS, RULES, UNCROPPED, short_count
 from refcvar.report.text import facts_text, rendered
-from refcvar.experiments.scoreboard import Entry, Line, Panel, Scoreboard, Spread
 from refcvar.version import __version__
 
 # Below this, a score is the rounding of exact evaluation.

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dp.numerics.arrays import Bools
 from dp.errors import InputError
+from dp.numerics.arrays import Bools
 from dp.numerics.exact import as_float, whole
 
 # An endless episode stops once the rest of it could add no more than this share of the largest possible total.

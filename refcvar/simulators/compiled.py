@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dp.numerics.arrays import Bools, Floats, Ints
 from dp.errors import InputError
+from dp.numerics.arrays import Bools, Floats, Ints
 from dp.numerics.hashing import mix
 from dp.numerics.jit import inlined
 from refcvar.simulators.base import Simulator, Step

@@ -4,11 +4,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from dp.numerics.arrays import Floats, Ints
 from dp.errors import InputError
+from dp.model import Model
+from dp.numerics.arrays import Floats, Ints
 from dp.numerics.exact import Number
 from dp.numerics.jit import kernel
-from dp.model import Model
 from refcvar.gym.library import is_environment
 from refcvar.gym.simulator import GymSimulator
 from refcvar.simulators.base import Simulator, checked_simulator

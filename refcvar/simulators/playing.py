@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dp.numerics.arrays import Floats, Ints
 from dp.errors import InputError
+from dp.numerics.arrays import Floats, Ints
 from dp.numerics.jit import kernel
 from dp.policy import MemoryPolicy, Policy
 from refcvar.simulators.base import Episode, Simulator

@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 
 from dp.errors import InputError
-from dp.numerics.exact import exact
 from dp.goals import Chance, CVaR, Goal
 from dp.law import Law
 from dp.model import Model
+from dp.numerics.exact import exact
+from refcvar.grading.grade import Grade, grade
 from refcvar.grading.gradients.check import Estimator, check_gradient
 from refcvar.grading.gradients.result import GradientCheck
-from refcvar.grading.grade import Grade, grade
-from refcvar.testing.corpus import Problem
 from refcvar.grading.wording import worse_side
+from refcvar.testing.corpus import Problem
 
 _MEASURES = {"cvar": Law.cvar, "var": Law.var, "tail_probability": Law.tail_probability}
 _SIGNS = {"cost": 1, "reward": -1}

@@ -7,9 +7,9 @@ from functools import cached_property
 from types import MappingProxyType
 from typing import Any
 
-from dp.model.build import from_outcomes
 from dp.goals import BestCVaR, Chance, CVaR, Goal, Neutral
 from dp.model import Model
+from dp.model.build import from_outcomes
 
 Rows = list[tuple[Any, ...]]
 

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 from hypothesis import strategies as st
 
-from dp.numerics.arrays import Floats, Ints
-from dp.model.build import from_outcomes
 from dp.goals import BestCVaR, Chance, CVaR, Goal, Neutral
 from dp.model import Model
+from dp.model.build import from_outcomes
+from dp.numerics.arrays import Floats, Ints
 from dp.policy import FunctionPolicy
 from dp.unroll import unroll
 from proofs_check.brute_force import Problem, Row

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 from pytest import approx
 
-from dp.methods.unrolled import BellmanRoute
-from dp.model.build import from_outcomes
 from dp.evaluate import evaluate
+from dp.limits import Limits
 from dp.methods.lattice.layout import Lattice
 from dp.methods.lattice.method import LatticeRoute
-from dp.limits import Limits
+from dp.methods.unrolled import BellmanRoute
+from dp.model.build import from_outcomes
 from dp.search.levels import Line, Mixture
 from dp.unroll import unroll
 

@@ -9,11 +9,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dp.brackets.chain import Chain
-from dp.model.build import from_outcomes
 from dp.errors import InputError, TooLargeError
 from dp.evaluate import evaluate
 from dp.goals import BestCVaR, Chance
 from dp.limits import Limits
+from dp.model.build import from_outcomes
 from dp.policy import FunctionPolicy, MemoryPolicy, StatePolicy
 from refcvar.testing.strategies import CONFIDENCES, COSTS, models, scrambled
 

@@ -8,13 +8,13 @@ import pytest
 from pytest import approx
 
 from dp import lp
-from dp.model.build import from_outcomes
 from dp.errors import InputError
 from dp.evaluate import Walk, evaluate, mean_and_std
 from dp.goals import BestCVaR, Chance, CVaR, Neutral
+from dp.limits import Limits
 from dp.methods.lattice.layout import DOWN, UP, Lattice
 from dp.methods.lattice.method import LatticeRoute
-from dp.limits import Limits
+from dp.model.build import from_outcomes
 from dp.policy import FunctionPolicy, StatePolicy
 from dp.search.levels import least_risk
 from dp.solve import solve

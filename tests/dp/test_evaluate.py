@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pytest import approx
 
-from dp.model.build import from_outcomes
 from dp.errors import InputError
 from dp.evaluate import evaluate, mean_and_std
+from dp.model.build import from_outcomes
 from dp.policy import FunctionPolicy, MemoryPolicy, StatePolicy
 from proofs_check import brute_force
 from refcvar.testing.strategies import cases, policies, scrambled

@@ -9,10 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pytest import approx
 
-from dp.model.build import from_outcomes
 from dp.errors import InputError
 from dp.frontier import frontier
 from dp.goals import Chance, CVaR, Neutral
+from dp.model.build import from_outcomes
 from dp.solve import solve
 from proofs_check import brute_force
 from refcvar.readers.loading import load

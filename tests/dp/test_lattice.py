@@ -11,10 +11,10 @@ from pytest import approx
 
 import refcvar
 from dp import evaluate as evaluation
-from dp import lattice_route
 from dp.errors import InputError, TooLargeError
 from dp.goals import BestCVaR, Chance, CVaR, Neutral
 from dp.lp import OccupationLP
+from dp.methods.lattice import method as lattice_route
 from dp.solve import solve
 from dp.unroll import unroll
 from refcvar.testing.strategies import cases, scrambled

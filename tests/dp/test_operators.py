@@ -5,10 +5,10 @@ from hypothesis import strategies as st
 from pytest import approx
 
 import refcvar
-from dp.methods.unrolled import BellmanRoute
 from dp.errors import InputError
 from dp.goals import Chance, CVaR
 from dp.lp import OccupationLP
+from dp.methods.unrolled import BellmanRoute
 from dp.operators import AugmentedMDP
 from dp.unroll import unroll
 from refcvar.testing.strategies import policies

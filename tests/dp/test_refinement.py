@@ -7,14 +7,14 @@ import numpy as np
 import pytest
 from pytest import approx
 
-from dp.search.answer import Target
 from dp.brackets.rounding import Refinement, least_risk_bracket
-from dp.model.build import from_outcomes
 from dp.goals import BestCVaR, Chance, CVaR
-from dp.methods.lattice.layout import DOWN, UP
 from dp.law import TIE
 from dp.limits import Limits
+from dp.methods.lattice.layout import DOWN, UP
 from dp.methods.neutral import neutral_optimum
+from dp.model.build import from_outcomes
+from dp.search.answer import Target
 from dp.search.levels import Search, least_risk
 from dp.solve import solve
 
@@ -148,7 +148,9 @@ def test_the_mean_breaks_a_tie_to_a_tenth_of_the_tolerance(unit):
 
 
 def test_the_error_of_value_iteration_comes_off_the_lower_end(monkeypatch):
-    monkeypatch.setattr("dp.brackets.rounding.neutral_optimum", lambda *given: neutral_optimum(*given)._replace(error=0.01))
+    monkeypatch.setattr(
+        "dp.brackets.rounding.neutral_optimum", lambda *given: neutral_optimum(*given)._replace(error=0.01)
+    )
     answer = rounded([("s", "go", "s", 1, 1)], Chance(threshold=9, bound=0), 0.1, discount=0.5)
     assert (answer.lower, answer.upper) == approx((1.99, 2))
 

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 from pytest import approx
 
+from dp.goals import BestCVaR, Chance, CVaR
 from dp.methods.unrolled import BellmanRoute
 from dp.model.build import from_outcomes
-from dp.goals import BestCVaR, Chance, CVaR
 from dp.search.levels import SAFEST, Search, Sweep, least_risk, value_bounds
 from dp.solve import solve
 from dp.unroll import unroll

@@ -6,15 +6,15 @@ import numpy as np
 import pytest
 from pytest import approx
 
-from dp.model.build import from_outcomes
-from dp.evaluate.dense_step import dense_step
 from dp.errors import TooLargeError
 from dp.evaluate import evaluate
+from dp.evaluate.dense_step import dense_step
+from dp.evaluate.moments import Moments
 from dp.goals import BestCVaR, Neutral
+from dp.limits import Limits
 from dp.methods.lattice.layout import Lattice
 from dp.methods.lattice.method import LatticeRoute
-from dp.limits import Limits
-from dp.evaluate.moments import Moments
+from dp.model.build import from_outcomes
 from dp.policy import StatePolicy
 from dp.search.levels import Search, Sweep, least_risk, weights
 from dp.solve import solve

@@ -7,11 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pytest import approx
 
-from dp.model.build import from_outcomes
 from dp.errors import InputError, TooLargeError
 from dp.evaluate import evaluate
 from dp.goals import BestCVaR, Chance, CVaR, Neutral
 from dp.law import TIE
+from dp.model.build import from_outcomes
 from dp.solve import solve
 from dp.unroll import unroll
 from proofs_check import brute_force

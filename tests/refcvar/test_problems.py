@@ -14,9 +14,9 @@ from dp.policy import StatePolicy
 from dp.solve import solve
 from proofs_check import brute_force
 from proofs_check.brute_force import Problem, Row
-from refcvar.readers.loading import load
 from refcvar.problems import PROBLEMS
 from refcvar.problems.gridworld import chance_goal
+from refcvar.readers.loading import load
 
 
 def six_places(expected):

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import refcvar
-from dp import jit
+from dp.numerics import jit
 from refcvar.simulators.base import CUT_OFF_TOLERANCE, Episode
 from refcvar.simulators.compiled import choose, cumulate
 from refcvar.simulators.from_model import simulator_of

@@ -4,12 +4,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from dp.law import FAINT
+from dp.methods.lattice.layout import Rows, Spending, shift
+from dp.model import Transitions
 from dp.numerics.arrays import Floats, Ints
 from dp.numerics.jit import inlined, kernel, lean_kernel
 from dp.numerics.lanes import LANES, load, multiply_add, spread, store, where_negative
-from dp.methods.lattice.layout import Rows, Spending, shift
-from dp.law import FAINT
-from dp.model import Transitions
 
 _u = np.uint64
 _COUNTDOWN = np.arange(LANES, 0.0, -1)

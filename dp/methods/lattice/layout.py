@@ -13,12 +13,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dp.numerics.arrays import Floats, Ints, offsets
 from dp.errors import TooLargeError
-from dp.numerics.jit import inlined, kernel
-from dp.numerics.lanes import LANES
 from dp.limits import Limits
 from dp.model import Model
+from dp.numerics.arrays import Floats, Ints, offsets
+from dp.numerics.jit import inlined, kernel
+from dp.numerics.lanes import LANES
 
 DOWN, EXACT, UP = -1, 0, 1
 # What else counts towards the size, in triples: a row's bookkeeping, the two layers of values, and a transition's time.

@@ -7,15 +7,15 @@ from itertools import pairwise
 
 import numpy as np
 
+from dp.methods.lattice.kernels import Layers, Scratch, backward, forward, start_values
+from dp.methods.lattice.layout import EXACT, Lattice, Rows, widest_layer
+from dp.methods.lattice.policy import Choices, LatticePolicy, RoundedPolicy
+from dp.methods.residues import PRIME, probability_residues, residue
+from dp.methods.safest import Safest, ToGo, on_lattice
 from dp.numerics.arrays import Floats, Ints
 from dp.numerics.jit import in_threads, thread_count
 from dp.numerics.lanes import LANES
-from dp.methods.lattice.layout import EXACT, Lattice, Rows, widest_layer
-from dp.methods.lattice.kernels import Layers, Scratch, backward, forward, start_values
-from dp.methods.lattice.policy import Choices, LatticePolicy, RoundedPolicy
 from dp.policy import ChoicePolicy, Policy
-from dp.methods.residues import PRIME, probability_residues, residue
-from dp.methods.safest import Safest, ToGo, on_lattice
 from dp.search.levels import Mixture, Sweep, weights
 
 # A kernel call takes layers up to about this many transitions, so Ctrl-C is heard. A layer this large is split instead.

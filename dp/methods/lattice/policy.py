@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dp.numerics.arrays import Floats, Ints
-from dp.numerics.jit import kernel
 from dp.methods.lattice.layout import Lattice, Rows, Spending, rounded, shift
 from dp.model import Transitions
+from dp.numerics.arrays import Floats, Ints
+from dp.numerics.jit import kernel
 from dp.policy import ChoicePolicy, GuaranteedPolicy, Policy
 
 

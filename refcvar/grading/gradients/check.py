@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from dp.numerics.arrays import Floats, Ints
 from dp.errors import InputError, TooLargeError
 from dp.evaluate import evaluate
-from dp.numerics.exact import Number, exact, whole
 from dp.goals import Chance, CVaR, Goal, Neutral
 from dp.gradients import Score
 from dp.model import Model
+from dp.numerics.arrays import Floats, Ints
+from dp.numerics.exact import Number, exact, whole
 from dp.policy import Policy
-from dp.solve import checked_goal
+from dp.programme import checked_goal
 from refcvar.grading.gradients.episodes import Chain, Episodes, Paths, Point
 from refcvar.grading.gradients.parameters import OwnParameters, Parameters, SoftmaxTable
 from refcvar.grading.gradients.result import GradientCheck

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dp.numerics.arrays import Bools, Floats, Ints, expand, offsets
 from dp.evaluate import checked
 from dp.model import Model
+from dp.numerics.arrays import Bools, Floats, Ints, expand, offsets
 from dp.policy import Policy
 from dp.unroll import unroll
 

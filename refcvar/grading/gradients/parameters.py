@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from dp.numerics.arrays import Floats, Ints
 from dp.errors import InputError
 from dp.evaluate import Visit
 from dp.goals import Goal
 from dp.gradients import Lagrangian, Score, lagrangian_gradient, softmax_gradient, softmax_policy
 from dp.model import Model
+from dp.numerics.arrays import Floats, Ints
 from dp.policy import FunctionPolicy, Policy
 
 

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from dp.numerics.arrays import Floats
 from dp.evaluate import Walk
-from dp.numerics.exact import exact
 from dp.goals import Chance, CVaR, Goal
 from dp.law import tail_mass
+from dp.numerics.arrays import Floats
+from dp.numerics.exact import exact
 from refcvar.grading.gradients.episodes import Chain, Episodes, Paths, Point
 from refcvar.grading.gradients.parameters import Parameters
 

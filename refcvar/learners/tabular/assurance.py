@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dp.numerics.arrays import Floats
 from dp.errors import InputError
 from dp.goals import Chance, CVaR, Goal
+from dp.numerics.arrays import Floats
 from dp.policy import Policy
 from refcvar.learners.run import CHANCE, CVAR, NEUTRAL, Aim, Assurance, Proposal, Task, reaching
 from refcvar.simulators.base import Simulator

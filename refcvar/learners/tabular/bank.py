@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dp.numerics.arrays import Floats, Ints, offsets
 from dp.errors import TooLargeError
+from dp.numerics.arrays import Floats, Ints, offsets
 from dp.numerics.jit import in_threads, thread_count
 from refcvar.learners.run import CHANCE, NEUTRAL, ROUNDING, Aim
 from refcvar.learners.tabular.costs import StepCosts

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dp.numerics.arrays import Floats
 from dp.goals import Goal
+from dp.numerics.arrays import Floats
 from refcvar.learners.run import CHANCE, CVAR, NEUTRAL, Aim, Proposal, Task
 from refcvar.learners.settings import Settings
 from refcvar.learners.survey import scale_of

@@ -6,12 +6,12 @@ from fractions import Fraction
 
 import numpy as np
 
-from dp.model.build import from_columns
 from dp.errors import TooLargeError
-from dp.numerics.exact import Column, Number
 from dp.goals import Goal
 from dp.methods.lattice.policy import RoundedPolicy
 from dp.model import Model
+from dp.model.build import from_columns
+from dp.numerics.exact import Column, Number
 from dp.solve import TOLERANCE, solve
 from refcvar.learners.run import CVAR, Aim, Proposal, Task
 from refcvar.learners.tabular.explorer import Explorer, TabularSettings

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from dp.numerics.arrays import Floats
 from dp.methods.lattice.policy import RoundedPolicy
+from dp.numerics.arrays import Floats
 from dp.policy import GuaranteedPolicy, Policy
 from refcvar.learners.tabular.grid import Grid
 from refcvar.learners.tabular.samples import States

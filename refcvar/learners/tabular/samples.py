@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dp.numerics.arrays import Bools, Floats, Ints
 from dp.errors import TooLargeError
+from dp.numerics.arrays import Bools, Floats, Ints
 from refcvar.simulators.base import Simulator
 from refcvar.simulators.compiled import CompiledSimulator
 

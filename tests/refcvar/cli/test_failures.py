@@ -67,7 +67,9 @@ def test_a_users_module_that_hides_ours_is_named(tmp_path, name):
 
 
 def test_a_damaged_cache_is_mended(tmp_path):
-    (tmp_path / "loop.py").write_text("from dp.numerics.jit import kernel\n\n@kernel\ndef double(x):\n    return 2 * x\n")
+    (tmp_path / "loop.py").write_text(
+        "from dp.numerics.jit import kernel\n\n@kernel\ndef double(x):\n    return 2 * x\n"
+    )
 
     def answer_and_hits():
         script = "from loop import double; print(double(21), len(double.stats.cache_hits))"

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import refcvar
-from refcvar.learners.setup import DivergedError
 from refcvar.grading.scoring import NoScoreError
+from refcvar.learners.setup import DivergedError
 
 SMALL = {"algorithms": ["plug-in", "pg"], "seeds": 2, "steps": 30_000}
 

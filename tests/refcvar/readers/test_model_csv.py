@@ -6,8 +6,8 @@ from fractions import Fraction
 import pytest
 
 from dp.errors import InputError, TooLargeError
-from refcvar.readers.loading import load
 from refcvar.readers import sheet
+from refcvar.readers.loading import load
 
 HEADER = "state,action,next_state,probability,cost\n"
 PLAIN = HEADER + "s,safe,end,1,2.5\ns,risky,end,0.9,-1\ns,risky,end,0.1,10\n"

@@ -12,8 +12,8 @@ from pytest import approx
 import refcvar
 from proofs_check import checker
 from refcvar import CVaR, TooLargeError, from_outcomes
-from refcvar.learners.setup import DivergedError
 from refcvar.grading.scoring import NoScoreError
+from refcvar.learners.setup import DivergedError
 from refcvar.testing.strategies import models, policies
 
 AWKWARD = "\r\n\0\t \"',;|=-\\<>a1.\ud800\udc00\ufeff\x85"

@@ -9,9 +9,9 @@ from pytest import approx
 
 from refcvar import Chance, learn, load, scores
 from refcvar.cli import main
+from refcvar.experiments import parallel, trial
 from refcvar.learners import ALGORITHMS
 from refcvar.report import score_figure
-from refcvar.experiments import parallel, trial
 
 STEPS, CHANCE = 30_000, Chance(threshold=10, bound=0.02)
 SMALL = {"algorithms": ["pg", "q-learning"], "steps": STEPS, "seeds": 2}

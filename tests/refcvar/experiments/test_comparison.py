@@ -5,9 +5,9 @@ import pytest
 from pytest import approx
 
 from refcvar import InputError, Neutral, learn, load
+from refcvar.experiments import trial
 from refcvar.experiments.comparison import compare
 from refcvar.learners import ALGORITHMS
-from refcvar.experiments import trial
 
 STEPS = 50_000
 

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 from refcvar import CVaR, RadialBasis, compare, load
+from refcvar.experiments import parallel, store
 from refcvar.learners import ALGORITHMS
 from refcvar.report.records import comparison_record, curve_records
-from refcvar.experiments import parallel, store
 
 MODEL = load("stopping", horizon=3)
 SMALL = {"algorithms": "pg-cvar", "steps": 20_000, "settings": {"batch": 500}}

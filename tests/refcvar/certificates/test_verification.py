@@ -12,7 +12,7 @@ from proofs_check import checker
 from refcvar import CVaR, InputError, Neutral, RejectedError, TooLargeError
 from refcvar.cli import main
 
-STORED = Path(__file__).parents[1] / "stored"
+STORED = Path(__file__).parents[2] / "stored"
 LOOP, OPTIONS = STORED / "loop.csv", {"horizon": 4, "discount": "2/3"}
 
 
