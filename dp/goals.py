@@ -75,6 +75,13 @@ class Requirement(SimpleGoal):
         term = self.term(total, sign)
         return Constraint(term, term.as_cost(exact(self.bound)))
 
+    @abstractmethod
+    def as_objective(self) -> SimpleGoal:
+        """The goal of making this term as good as it can be."""
+
+    def _without_bound(self) -> dict[str, Any]:
+        return {name: value for name, value in self.given().items() if name != "bound"}
+
     def allows(self, law: Law) -> bool:
         return self.constraint("", law.sign).allows(law)
 
@@ -99,6 +106,9 @@ class Mean(Requirement):
     def term(self, total: str, sign: int) -> Term:
         return MeanTerm(total, sign)
 
+    def as_objective(self) -> SimpleGoal:
+        return Neutral(**self._without_bound())
+
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class CVaR(Requirement):
@@ -108,6 +118,9 @@ class CVaR(Requirement):
 
     def term(self, total: str, sign: int) -> CVaRTerm:
         return CVaRTerm(total, sign, exact(self.confidence))
+
+    def as_objective(self) -> SimpleGoal:
+        return BestCVaR(**self._without_bound())
 
     def describe(self, sign: int = 1) -> str:
         relation = "<=" if sign > 0 else ">="
@@ -131,6 +144,9 @@ class Chance(Requirement):
 
     def term(self, total: str, sign: int) -> ChanceTerm:
         return ChanceTerm(total, sign, sign * exact(self.threshold), self.success)
+
+    def as_objective(self) -> SimpleGoal:
+        return BestChance(**self._without_bound())
 
     def describe(self, sign: int = 1) -> str:
         relation = ">=" if sign > 0 else "<="

@@ -12,6 +12,8 @@ from dp.numerics.exact import Multiples, Number, exact
 
 # Probabilities are sums of positive floats, so their relative error is far below this. Closer values are ties.
 TIE = 1e-12
+SAME = 1e-9  # Bounds on an optimum that are this near, relatively, make it exact.
+CANCELLING = 1e4  # A figure whose terms are this many times its size loses digits that matter.
 # A positive excess is never stored as less than this, so that it cannot underflow to the 0 that means "impossible".
 FAINT = 1e-150
 SUM_TOLERANCE = 1e-6

@@ -17,10 +17,13 @@ import numpy as np
 from scipy import sparse
 from scipy.optimize import linprog
 
-from dp.methods.unrolled import policy_from_flow
 from dp.numerics.arrays import Floats, expand
+from dp.errors import InputError
+from dp.programme import Programme
+from dp.search.answer import Answer, Unmet
+from dp.search.optimum import Optimiser
 from dp.policy import Policy
-from dp.unroll import Unrolled
+from dp.unroll import Unrolled, policy_from_flow
 
 HIGHS_OPTIONS = {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10}
 _INFEASIBLE = 2
@@ -111,3 +114,8 @@ def _unit(coefficients: Floats) -> float:
     """A typical size to divide by, since the tolerances of HiGHS are absolute."""
     sizes = np.abs(coefficients[coefficients != 0])
     return float(np.median(sizes)) if len(sizes) else 1.0
+
+
+class LPOptimiser(Optimiser):
+    def _exact(self, programme: Programme) -> Answer | Unmet:
+        raise InputError("the LP is being rewritten; leave out `route=`")

@@ -1,5 +1,7 @@
 """What a solver returns."""
 
+from collections.abc import Mapping
+from fractions import Fraction
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
@@ -11,9 +13,12 @@ from dp.goals import BestCVaR, Chance, Goal, Neutral
 from dp.limits import MAX_SIZE
 from dp.model import Model
 from dp.policy import Policy
-from dp.programme import Programme
+from dp.programme import Programme, describe, is_plain
+from dp.terms import MeanTerm, Term
+from dp.numerics.arrays import smallest
 
 Status = Literal["optimal", "bounded", "infeasible", "undecided"]
+_COARSE = 1e-6
 
 
 def quotation(model: Model, version: str) -> tuple[str, str]:
@@ -33,84 +38,127 @@ def _installed_version() -> str:
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Solution:
-    """All figures are in the user's units.
+    """All figures are in the user's units. `lower` and `upper` enclose the optimum of the objective.
 
-    `lower` and `upper` enclose the optimum: of the CVaR under `BestCVaR`, else of the mean. `mean` and `risk` come
-    from evaluating `policy`, on first use. If the goal is infeasible or undecided, `policy` is the safest one, it
-    attains `best_risk`, and the best risk of all lies in `best_risk_bounds`.
+    If the goal is infeasible or undecided, `conflict` numbers constraints that cannot be met together. `policy` then
+    meets all but the last of them, and comes nearest to that: it attains `best_risk`, and the best of all lies in
+    `best_risk_bounds`.
 
-    An answer that is not `exact` comes from a rounded lattice, or rests on a tie too large to settle. Its
-    `mean` is still that of the policy, and its `risk`
-    is a guarantee: the true risk is no worse. `stopped_short` says that its bracket is wider than the tolerance.
+    An answer that is not `exact` comes from a rounded lattice, or rests on a tie too large to settle. Its means are
+    still those of the policy, and its other figures are guarantees: the truth is no worse. `stopped_short` says that
+    its bracket is wider than the tolerance.
     """
 
     model: Model
-    goal: Goal
+    goal: Goal | tuple[Goal, ...]
     status: Status
+    exact: bool
     route: str
     policy: Policy
-    lower: float | None = None
-    upper: float | None = None
-    nu: float | None = None
-    lam: float | None = None
-    best_risk: float | None = None
+    lower: float | None
+    upper: float | None
+    multipliers: tuple[float, ...] | None
+    conflict: tuple[int, ...] = ()
     best_risk_bounds: tuple[float, float] | None = None
     stopped_short: bool = False
-    guaranteed: tuple[float, float] | None = None
+    # What the solver worked with: the goal in costs, the levels that it chose, and the figures that it found.
+    programme: Programme
+    levels: Mapping[Term, Fraction]
+    known: Mapping[Term, float]
     max_size: int = MAX_SIZE
 
-    @property
-    def exact(self) -> bool:
-        return self.guaranteed is None
+    def figure(self, term: Term) -> float:
+        """What the policy attains in one of the programme's terms."""
+        if term in self.known and not (self.exact and term.has_free_level):
+            return self.known[term]
+        return self._evaluated(term)
 
-    @cached_property
-    def programme(self) -> Programme:
-        return Programme.of(self.model, self.goal)
+    def _evaluated(self, term: Term) -> float:
+        if isinstance(term, MeanTerm):
+            return mean_and_std(self.programme.model.viewed((term.total, term.sign)), self.policy)[0]
+        return term.of_law(self.evaluation.law)
+
+    @property
+    def value(self) -> float:
+        """The policy's objective."""
+        return self.programme.value({term: self.figure(term) for _, term in self.programme.objective})
+
+    @property
+    def mean(self) -> float:
+        """Of the total in the objective's mean, or else of the model's own objective."""
+        return self.figure(self.programme.mean)
+
+    @property
+    def risk(self) -> float | None:
+        """The first tail term, or else the first constraint's."""
+        return self.programme.risk and self.figure(self.programme.risk)
+
+    @property
+    def risks(self) -> tuple[float, ...]:
+        """One for each constraint, in order."""
+        return tuple(self.figure(constraint.term) for constraint in self.programme.constraints)
+
+    @property
+    def best_risk(self) -> float | None:
+        return self.best_risk_bounds and self.best_risk_bounds[self.programme.constraints[self.conflict[-1]].term.side > 0]
+
+    @property
+    def lam(self) -> float | None:
+        """The first of the `multipliers`, each of which is what the optimum gains as its bound is loosened."""
+        return self.multipliers[0] if self.multipliers else None
+
+    @property
+    def nu(self) -> float | None:
+        """The Rockafellar-Uryasev level of the first CVaR."""
+        free = (term for term in self.programme.terms if term.has_free_level and term in self.levels)
+        return next((float(term.shown(self.levels[term])) for term in free), None)
 
     @cached_property
     def evaluation(self) -> Evaluation:
         with limited_by("max_size"):
-            return evaluate(self.model, self.policy, limit=self.max_size // 3)
-
-    @cached_property
-    def mean(self) -> float:
-        if self.guaranteed:
-            return self.guaranteed[0]
-        if isinstance(self.goal, Neutral):
-            return mean_and_std(self.model, self.policy)[0]
-        return self.evaluation.mean
-
-    @property
-    def risk(self) -> float | None:
-        if self.guaranteed:
-            return self.guaranteed[1]
-        return None if isinstance(self.goal, Neutral) else self.goal.risk(self.evaluation.law)
+            return evaluate(self.programme.model, self.policy, limit=self.max_size // 3)
 
     @cached_property
     def end_probability(self) -> float | None:
         """The chance that `policy` reaches an end state, if there is one, and is not cut by the horizon."""
-        if self.exact and not isinstance(self.goal, Neutral):
+        if self.exact and self.programme.tails and not self.model.always_ends:
             return self.evaluation.end_probability
-        bracket = end_probability(self.model, self.policy, limit=self.max_size // 3)
+        bracket = end_probability(self.programme.model, self.policy, limit=self.max_size // 3)
         return bracket and bracket[0]
 
+    def check(self, failure: Exception) -> None:
+        """Raise `failure` unless evaluating the policy of an exact answer bears out what the solver says of it."""
+        claims = [*self.known.items()] if self.exact else []
+        if self.exact and not self.conflict:
+            claims += [(term, float(term.shown(bound))) for term, bound in self.programme.constraints]
+        for term, claim in claims:
+            found, costs = self._evaluated(term), self.model.costs(term.total, term.sign).floats
+            size = smallest(costs) if isinstance(term, MeanTerm) or term.has_free_level else _COARSE
+            if term.side * (found - claim) > _COARSE * max(abs(found), size):
+                raise failure
+
     def __str__(self) -> str:
+        programme, risk = self.programme, self.programme.risk
         facts = [
             ("model", self.model.describe()),
-            ("goal", self.goal.describe(self.model.constraint_sign)),
-            ("status", self.status + ("" if self.best_risk is None else "; the figures are the safest policy's")),
+            ("goal", describe(self.model, self.goal)),
+            ("status", self.status + "; the figures are the safest policy's" * bool(self.conflict)),
             ("mean", f"{self.mean:.10g}"),
         ]
-        if self.risk is not None:
-            name = "P(tail)" if isinstance(self.goal, Chance) else "CVaR"
-            facts.append((name, f"{self.risk:.10g}" if self.exact else f"{self.risk!r} or better (guaranteed)"))
+        for term in dict.fromkeys(programme.terms):
+            name, figure = term.name if term == risk and is_plain(self.goal) else str(term), self.figure(term)
+            if term != programme.mean:
+                known = self.exact or isinstance(term, MeanTerm)
+                facts.append((name, f"{figure:.10g}" if known else f"{figure!r} or better (guaranteed)"))
+        if len(self.conflict) > 1:
+            facts.append(("conflict", " and ".join(str(programme.constraints[index]) for index in self.conflict)))
         if not self.exact and self.lower is not None:
-            optimised = "CVaR" if isinstance(self.goal, BestCVaR) else "mean"
             short = ", which is wider than the tolerance" * self.stopped_short
-            facts.append(("bounds", f"the best {optimised} lies in [{self.lower!r}, {self.upper!r}]{short}"))
+            facts.append(("bounds", f"the optimum lies in [{self.lower!r}, {self.upper!r}]{short}"))
         if self.end_probability is not None and not self.model.always_ends:
             facts.append(("P(end)", ending_text(self.model, f"{self.end_probability:.10g}")))
-        return "\n".join(f"{name:7}  {text}" for name, text in [*facts, quotation(self.model, _installed_version())])
+        width = max(len(name) for name, _ in facts)
+        return "\n".join(f"{name:{width}}  {text}" for name, text in [*facts, quotation(self.model, _installed_version())])
 
     def __repr__(self) -> str:
         risk = "" if self.risk is None else f", risk {'' if self.exact else 'no worse than '}{self.risk:.7g}"

@@ -11,7 +11,7 @@ from dp.errors import InputError, TooLargeError
 from dp.model import Model
 from dp.numerics.arrays import Bools, Floats, Ints, distinct, expand, offsets
 from dp.numerics.exact import Multiples, joined
-from dp.policy import Situations
+from dp.policy import Situations, Table, TablePolicy
 
 MAX_TRANSITIONS = 100_000_000
 _FEW_VALUES = 10_000
@@ -121,6 +121,15 @@ def unroll(model: Model, limit: int = MAX_TRANSITIONS) -> Unrolled:
     ]
     layers = [step.going for step in steps[:-1]]
     return Unrolled(model, layers, totals, targets[0].astype(np.int64), np.concatenate(targets[1:]))
+
+
+def policy_from_flow(graph: Unrolled, flow: Floats, default_pair: Ints) -> TablePolicy:
+    """Normalise an occupation measure `flow[node, action]`. Nodes without flow play their `default_pair`."""
+    unreached = np.flatnonzero(~flow.any(axis=1))
+    flow[unreached, graph.model.transitions.action[default_pair[unreached]]] = 1
+    flow /= flow.sum(axis=1, keepdims=True)
+    rows = np.split(flow, graph.first_node[1:-1])
+    return TablePolicy([Table(*layer) for layer in zip(graph.layers, rows, strict=True)], flow.shape[1])
 
 
 def check_size(transitions: int, limit: int, step: int) -> None:

@@ -1,4 +1,4 @@
-"""The optimal mean against the bound, in the user's units."""
+"""The optimum against one constraint's bound, in the user's units."""
 
 import contextlib
 import dataclasses
@@ -7,23 +7,26 @@ import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from dp.brackets.chain import Chain
 from dp.errors import InputError, TooLargeError
+from dp.evaluate import evaluate, mean_of
 from dp.frontier.curve import ExactCurve, Landmark
-from dp.goals import BestCVaR, Chance, CVaR, Goal, Neutral
+from dp.goals import BestChance, BestCVaR, Chance, CVaR, Goal, Goals, Mean, Neutral, Requirement
 from dp.law import TIE
 from dp.limits import MAX_SIZE, Limits
+from dp.methods.choice import Spaces
 from dp.model import Model
+from dp.numerics.arrays import Bracket
 from dp.numerics.exact import Number, exact, whole
-from dp.programme import checked_goal
+from dp.programme import Programme, checked_goal, describe, listed
 from dp.progress import Tell, progress_line
-from dp.search.answer import Bracket, Target
+from dp.search.chain import Chain
 from dp.solution import Solution, Status
-from dp.solve import TOLERANCE, exact_spaces, solve
+from dp.solve import TOLERANCE, checked_tolerance, solve
+from dp.terms import PenaltyTerm, Term
 
 EXACT_POINTS, SOLVED_POINTS, MOST_POINTS = 50, 8, 100_000
 
@@ -52,12 +55,15 @@ class Jump(NamedTuple):
 class Frontier:
     """`least` is the strictest feasible bound, which lies in `least_bounds`. From `slack` on, the bound costs nothing.
 
+    `goal` is the constraint that moves, and `term` its figure. A point's `mean` is the objective of `programme`.
     `marked` is the point at the goal's own bound. Where the frontier is not `exact`, each point is a separate solve,
     and `least`, `slack`, `jumps` and the duals are None.
     """
 
     model: Model
-    goal: CVaR | Chance
+    goal: Requirement
+    term: Term
+    programme: Programme
     points: list[Point]
     marked: Point | None
     least_bounds: tuple[float, float]
@@ -73,13 +79,14 @@ class Frontier:
     @property
     def risk_sign(self) -> int:
         """1 if a larger bound is looser, else -1."""
-        return _risk_sign(self.model, self.goal)
+        return self.term.side
 
 
 def frontier(
     model: Model,
-    goal: Goal | None = None,
+    goal: Goals | None = None,
     *,
+    vary: int | None = None,
     points: Number | None = None,
     bounds: Iterable[Number] | None = None,
     confidence: Number | None = None,
@@ -90,55 +97,84 @@ def frontier(
 ) -> Frontier:
     """The optimum at `bounds`, or at evenly spaced `points` from the least feasible bound to the slack one.
 
-    A `confidence` or a `threshold` can stand for the goal. There are 50 points by default, or 8 where the model is
-    endless or too large, so that each needs its own `solve`. The limits are those of `solve`.
+    A `confidence` or a `threshold` can stand for the goal. Of several constraints, `vary` numbers the one that moves,
+    from 0. There are 50 points by default, or 8 where each needs its own `solve`: the goal is not one mean under one
+    tail term, or the model is endless or too large. The limits are those of `solve`.
     """
-    family, marked = _family(model, goal, confidence, threshold)
-    request = _Request(model, family, marked, *_checked_grid(family, points, bounds))
-    if not 0 <= exact(tolerance, "tolerance") < 1:
-        raise InputError(f"tolerance is {tolerance}; give a relative width from 0 up to 1, such as 0.001")
+    goals, marked = _family(model, goal, confidence, threshold)
+    index, programme = _moving(goals, vary), Programme.of(model, goals)
+    moving = [one for one in goals if isinstance(one, Requirement)][index]
+    others = [one for place, one in enumerate(goals) if place != _places(goals)[index]]
+    grid, wanted = _checked_grid(moving, points, bounds), checked_tolerance(tolerance)
+    request = _Request(model, moving, programme.constraints[index].term, programme, others, marked, *grid)
     with progress_line("Tracing", progress) as tell:
-        return _traced(request, float(exact(tolerance)), Limits(whole(max_size, "max_size"), tell))
-
-
-def _traced(request: "_Request", tolerance: float, limits: Limits) -> Frontier:
-    model, family = request.model, request.goal
-
-    def solved(goal: Goal) -> Solution:
-        limits.tell(goal.describe(model.constraint_sign))
-        return solve(model, goal, tolerance=tolerance, max_size=limits.max_size, progress=limits.progress)
-
-    with contextlib.suppress(TooLargeError):
-        for space in () if model.endless else exact_spaces(model, limits):
-            with contextlib.suppress(TooLargeError):
-                return _exact_frontier(request, ExactCurve(space, Target.of(model, family), limits), solved)
-    return _solved_frontier(request, solved, tolerance, limits)
+        return _traced(request, wanted, Limits(whole(max_size, "max_size"), tell))
 
 
 class _Request(NamedTuple):
     model: Model
-    goal: CVaR | Chance
+    goal: Requirement
+    term: Term
+    programme: Programme
+    others: list[Goal]
     marked: bool
     points: int | None
     bounds: list[Number] | None
 
+    def at(self, bound: Number) -> list[Goal]:
+        return [*self.others, dataclasses.replace(self.goal, bound=bound)]
+
+    def frontier(self, **found: Any) -> Frontier:
+        return Frontier(model=self.model, goal=self.goal, term=self.term, programme=self.programme, **found)
+
+
+Solver = Callable[[Goals], Solution]
+
+
+def _traced(request: _Request, tolerance: float, limits: Limits) -> Frontier:
+    model, programme = request.model, request.programme
+
+    def solved(goal: Goals) -> Solution:
+        limits.tell(describe(model, checked_goal(model, goal)))
+        return solve(model, goal, tolerance=tolerance, max_size=limits.max_size, progress=limits.progress)
+
+    is_curve = programme.objective == ((1, programme.mean),) and len(programme.constraints) == 1
+    if is_curve and programme.tails and not model.endless:
+        with contextlib.suppress(TooLargeError):
+            for space in Spaces(programme.model, limits).suiting(programme):
+                with contextlib.suppress(TooLargeError):
+                    return _exact_frontier(request, ExactCurve(space, programme, limits), solved)
+    return _solved_frontier(request, solved, tolerance, limits)
+
 
 def _family(
-    model: Model, goal: Goal | None, confidence: Number | None, threshold: Number | None
-) -> tuple[CVaR | Chance, bool]:
-    """A goal of the right kind, and whether its bound is the user's."""
+    model: Model, goal: Goals | None, confidence: Number | None, threshold: Number | None
+) -> tuple[list[Goal], bool]:
+    """Goals with a constraint, and whether its bound is the user's."""
     if sum(given is not None for given in (goal, confidence, threshold)) > 1:
         raise InputError("a frontier is of one kind; give only one of a goal, a confidence and a threshold")
     goal = checked_goal(model, goal if confidence is None else BestCVaR(confidence=confidence))
     if threshold is not None:
-        return Chance(threshold=threshold, bound=1), False
-    if isinstance(goal, Neutral):
+        return [Chance(threshold=threshold, bound=1)], False
+    if isinstance(goal, BestCVaR | BestChance):
+        return [(CVaR if isinstance(goal, BestCVaR) else Chance)(**goal.given(), bound=1)], False
+    return listed(goal), True
+
+
+def _places(goals: list[Goal]) -> list[int]:
+    return [place for place, one in enumerate(goals) if isinstance(one, Requirement)]
+
+
+def _moving(goals: list[Goal], vary: int | None) -> int:
+    if not (count := len(_places(goals))):
         raise InputError("a frontier needs a risk; give `confidence=` for a CVaR, or `threshold=` for a chance")
-    return (CVaR(confidence=goal.confidence, bound=0), False) if isinstance(goal, BestCVaR) else (goal, True)
+    if (vary is None and count > 1) or (index := whole(vary or 0, "vary", 0)) >= count:
+        raise InputError(f"choose the constraint that moves with vary, from 0 to {count - 1}")
+    return index
 
 
 def _checked_grid(
-    goal: CVaR | Chance, points: Number | None, bounds: Iterable[Number] | None
+    goal: Requirement, points: Number | None, bounds: Iterable[Number] | None
 ) -> tuple[int | None, list[Number] | None]:
     if bounds is None:
         count = None if points is None else whole(points, "points", 2)
@@ -150,38 +186,34 @@ def _checked_grid(
     return None, [dataclasses.replace(goal, bound=bound).bound for bound in bounds]
 
 
-def _risk_sign(model: Model, goal: CVaR | Chance) -> int:
-    return 1 if isinstance(goal, Chance) else model.constraint_sign
-
-
 def _spaced(first: float, last: float, count: int) -> list[Number]:
     return list(dict.fromkeys(np.linspace(first, last, count).tolist()))
 
 
-def _exact_frontier(request: _Request, curve: ExactCurve, solved: Callable[[Goal], Solution]) -> Frontier:
-    model, goal = request.model, request.goal
-    risk_sign, sign = _risk_sign(model, goal), model.objective_sign
+def _exact_frontier(request: _Request, curve: ExactCurve, solved: Solver) -> Frontier:
+    term, sign = request.term, request.programme.side
 
     def written(cost: Fraction) -> float:
         """Rounded to the looser side, so that `solve` finds the same optimum at the printed bound."""
-        bound = float(cost) if exact(float(cost)) >= cost else math.nextafter(float(cost), math.inf)
-        return risk_sign * (min(bound, 1.0) if curve.chance else bound) + 0.0
+        shown = term.shown(min(cost, Fraction(1)) if curve.chance else cost)
+        bound = float(shown)
+        return (bound if term.side * (exact(bound) - shown) >= 0 else math.nextafter(bound, term.side * math.inf)) + 0.0
 
     @functools.cache
     def point(bound: Fraction) -> Point:
-        optimum = curve.mean(risk_sign * bound)
+        optimum = curve.mean(term.as_cost(bound))
         if optimum is None:
-            found = _point_of(solved(dataclasses.replace(goal, bound=bound)), bound)
+            found = _point_of(solved(request.at(bound)), bound)
         elif optimum == math.inf:
             found = Point(float(bound), "infeasible")
         else:
             found = Point(float(bound), "optimal", *[sign * optimum + 0.0] * 3)
         if found.mean is None:
             return found
-        return found._replace(dual=sign * curve.dual(risk_sign * bound, sign * found.mean) + 0.0)
+        return found._replace(dual=sign * curve.dual(term.as_cost(bound), sign * found.mean) + 0.0)
 
     def located(landmark: Landmark) -> Point:
-        found = None if landmark.perhaps is None else point(risk_sign * landmark.perhaps)
+        found = None if landmark.perhaps is None else point(term.shown(landmark.perhaps))
         if found and found.mean is not None and sign * found.mean <= (landmark.before + landmark.mean) / 2:
             return found
         return point(exact(written(landmark.surely)))
@@ -193,11 +225,9 @@ def _exact_frontier(request: _Request, curve: ExactCurve, solved: Callable[[Goal
         for jump, found in zip(curve.jumps, map(located, curve.jumps), strict=True)
         if found.mean is not None and found.dual is not None
     ]
-    return Frontier(
-        model=model,
-        goal=goal,
+    return request.frontier(
         points=[point(exact(bound)) for bound in (grid if request.bounds is None else request.bounds)],
-        marked=point(exact(goal.bound)) if request.marked else None,
+        marked=point(exact(request.goal.bound)) if request.marked else None,
         least_bounds=(least.bound, least.bound),
         least=least,
         slack=slack,
@@ -208,46 +238,52 @@ def _exact_frontier(request: _Request, curve: ExactCurve, solved: Callable[[Goal
 def _point_of(best: Solution, bound: Number) -> Point:
     if best.lower is None:
         return Point(float(exact(bound)), best.status)
-    return Point(float(exact(bound)), best.status, best.mean, best.lower, best.upper)
+    return Point(float(exact(bound)), best.status, best.value, best.lower, best.upper)
 
 
-def _solved_frontier(
-    request: _Request, solver: Callable[[Goal], Solution], tolerance: float, limits: Limits
-) -> Frontier:
-    model, goal, short = request.model, request.goal, []
+def _solved_frontier(request: _Request, solver: Solver, tolerance: float, limits: Limits) -> Frontier:
+    short = []
 
-    def solved(goal: Goal) -> Solution:
+    def solved(goal: Goals) -> Solution:
         short.append((best := solver(goal)).stopped_short)
         return best
 
     def point(bound: Number) -> Point:
-        return _point_of(solved(dataclasses.replace(goal, bound=bound)), bound)
+        return _point_of(solved(request.at(bound)), bound)
 
-    least_bounds, bounds = _least_bounds(goal, solved), request.bounds
+    least_bounds, bounds = _least_bounds(request, solved), request.bounds
     if bounds is None:
-        neutral = solved(Neutral())
-        if least_bounds[0] == least_bounds[1] and not model.endless:
-            neutral_bounds = (goal.risk(neutral.evaluation.law),) * 2
-        else:
-            neutral_bounds, _ = Chain(model, neutral.policy, tolerance or TOLERANCE, limits).risk(goal)
-        bounds = _solved_grid(request, least_bounds, neutral_bounds)
-    points, marked = [point(bound) for bound in bounds], point(goal.bound) if request.marked else None
-    return Frontier(
-        model=model, goal=goal, points=points, marked=marked, least_bounds=least_bounds, stopped_short=any(short)
-    )
+        in_reach = least_bounds[0] == least_bounds[1] and not request.model.endless
+        slack_bounds = _risk_of(request, solved(request.others), in_reach, tolerance or TOLERANCE, limits)
+        bounds = _solved_grid(request, least_bounds, slack_bounds)
+    points, marked = [point(bound) for bound in bounds], point(request.goal.bound) if request.marked else None
+    return request.frontier(points=points, marked=marked, least_bounds=least_bounds, stopped_short=any(short))
 
 
-def _least_bounds(goal: CVaR | Chance, solved: Callable[[Goal], Solution]) -> Bracket:
-    if isinstance(goal, Chance):
-        return solved(dataclasses.replace(goal, bound=0)).best_risk_bounds or (0.0, 0.0)
-    safest = solved(BestCVaR(confidence=goal.confidence))
-    assert safest.lower is not None and safest.upper is not None
+def _least_bounds(request: _Request, solved: Solver) -> Bracket:
+    named = dataclasses.replace(request.goal, of=request.goal.of or request.term.total)
+    objective = (named if isinstance(named, Mean) else request.goal).as_objective()
+    safest = solved([objective, *(one for one in request.others if isinstance(one, Requirement))])
+    if safest.lower is None or safest.upper is None:
+        raise InputError(f"the constraints that stay fixed are {safest.status}, so there is no frontier; loosen them")
     return safest.lower, safest.upper
 
 
+def _risk_of(request: _Request, best: Solution, in_reach: bool, tolerance: float, limits: Limits) -> Bracket:
+    """The moving term under a policy that was found without it."""
+    model, term = request.programme.model, request.term
+    if not isinstance(term, PenaltyTerm):
+        return (mean_of(model, best.policy, term.total),) * 2
+    if in_reach:
+        return (term.of_law(evaluate(model, best.policy, limit=limits.max_size // 3).law),) * 2
+    if best.policy.reads_spent:
+        raise InputError("the bound at which this frontier ends is out of reach; give `bounds=`")
+    return Chain(model, best.policy, tolerance, limits).risk(term)[0]
+
+
 def _solved_grid(request: _Request, least_bounds: Bracket, neutral_bounds: Bracket) -> list[Number]:
-    """Up to the risk of a policy with the best mean. The least bound is left out: no bracket need close there."""
-    sign = _risk_sign(request.model, request.goal)
+    """Up to the risk of a policy with the best objective. The least bound is left out: no bracket need close there."""
+    sign = request.term.side
     first, last = (max(sign * end for end in bracket) for bracket in (least_bounds, neutral_bounds))
     if min(sign * end for end in neutral_bounds) <= first:  # The brackets cannot tell the two ends apart.
         return [sign * max(first, last) + 0.0]

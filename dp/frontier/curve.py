@@ -8,21 +8,22 @@ dual is its convex envelope.
 import bisect
 import math
 from fractions import Fraction
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from dp.errors import TooLargeError
 from dp.frontier.lines import EXCESS, MEAN, Lines
-from dp.law import FAINT, TIE
+from dp.law import CANCELLING, FAINT, SAME, TIE
 from dp.limits import Limits
+from dp.methods.base import Method
+from dp.methods.choice import Space, method_on
 from dp.methods.lattice.layout import TRANSITION_SIZE, Lattice
-from dp.methods.lattice.method import LatticeRoute
+from dp.methods.lattice.method import LatticeMethod
+from dp.methods.unrolled import UnrolledMethod
 from dp.numerics.arrays import Floats, Ints, smallest
-from dp.search.answer import Target
-from dp.search.levels import SAFEST, SAME, Sweep, least_risk
-from dp.search.ties import CANCELLING, AnyRoute, Space, route_on
+from dp.programme import Programme
 from dp.unroll import Unrolled
 
 _FIRST_CANDIDATES, _SHORT_DIGITS = 64, 10
@@ -31,7 +32,7 @@ _STEEP = 1e9  # Times the frontier's overall slope, a `lam` at which the best po
 
 
 class Corner(NamedTuple):
-    """A policy's place in the plane. `risk` is measured from the route's reference."""
+    """A policy's place in the plane. `risk` is measured from the levels' reference."""
 
     risk: float
     mean: float
@@ -51,62 +52,68 @@ class Landmark(NamedTuple):
     mean: float
 
 
-class _MeanOnly(NamedTuple):
-    """A route whose every sweep is of the risk-neutral policy."""
+def _neutral_risk(method: Method) -> tuple[float, int]:
+    """The CVaR of a risk-neutral policy, measured from the reference, and its candidate. No later `nu` matters."""
+    (term,) = method.penalties
+    nus, tail = method.levels[term].floats, float(term.tail)
 
-    route: AnyRoute
+    @cache
+    def risks(candidate: int) -> Floats:
+        _, first, (_, excess) = method.sweep(candidate, (1.0, 0.0))
+        return nus[first : first + len(excess)] + excess / tail
 
-    @property
-    def nus(self) -> Floats:
-        return self.route.nus
-
-    def sweep(self, candidate: int, lam: float) -> Sweep:
-        return self.route.sweep(candidate, 0.0)._replace(lam=lam)
+    if method.sweeps_every_level:
+        return float(risks(0).min()), int(risks(0).argmin())
+    at = bisect.bisect_left(range(len(nus) - 1), True, key=lambda one: risks(one + 1)[0] >= risks(one)[0])
+    return float(risks(at)[0]), at
 
 
-def _unrolled_route(graph: Unrolled, tail: float, limits: Limits) -> tuple[AnyRoute, int]:
-    """A route, and how many of its candidates matter: no `nu` past the CVaR of a risk-neutral policy does."""
-    route = route_on(graph, graph.totals.fraction(len(graph.totals) // 2), chance=False)
-    risk, at = least_risk(_MeanOnly(route), tail)
-    count = min(int(np.searchsorted(route.nus, risk, "right")) + 1, len(route.nus))
+def _unrolled_method(graph: Unrolled, programme: Programme, limits: Limits) -> tuple[Method, int]:
+    """With how many of its candidates matter."""
+    term = programme.tails[0]
+    middle = term.sign * programme.model.constraint_sign * graph.totals.fraction(len(graph.totals) // 2)
+    risk, at = _neutral_risk(method := UnrolledMethod(programme, graph, limits, middle))
+    nus = method.levels[term].floats
+    count = min(int(np.searchsorted(nus, risk, "right")) + 1, len(nus))
     limits.check(TRANSITION_SIZE * _SWEEPS_EACH * count * len(graph.target), "the exact frontier")
-    return route_on(graph, route.nu(at), chance=False), count
+    return UnrolledMethod(programme, graph, limits, method.level(at)[term]), count
 
 
-def _lattice_route(lattice: Lattice, tail: float) -> tuple[AnyRoute, int]:
+def _lattice_method(lattice: Lattice, programme: Programme) -> tuple[Method, int]:
     """The same. Every candidate slows every sweep here, so the low ones that are feasible too late go as well."""
     lowest, highest = (end * lattice.unit for end in lattice.total_range)
-    span = _FIRST_CANDIDATES * lattice.unit
+    term, span = programme.tails[0], _FIRST_CANDIDATES * lattice.unit
     while True:
-        route = route_on(lattice, lowest, chance=False, highest_nu=lowest + span)
-        risk, at = least_risk(_MeanOnly(route), tail)
+        risk, at = _neutral_risk(method := LatticeMethod(programme, lattice, span=(None, lowest + span), around=lowest))
         if risk <= span or lowest + span >= highest:
             break
         span = min(4 * span, Fraction(risk))
-    in_time = route.nus + route.sweep(0, SAFEST).excess / tail <= risk * (1 + 10 * TIE)
-    nu_range = route.nu(int(in_time.argmax())), lowest + Fraction(risk)
-    route = LatticeRoute(lattice, route.nu(at), chance=False, nu_range=nu_range)
-    return route, len(route.nus)
+    starts = method.levels[term].floats + method.sweep(0, (0.0, 1.0)).figures[1] / float(term.tail)
+    first = method.level(int((starts <= risk * (1 + 10 * TIE)).argmax()))[term]
+    method = LatticeMethod(programme, lattice, span=(first, lowest + Fraction(risk)), around=method.level(at)[term])
+    return method, method.shape[0]
 
 
 class ExactCurve:
-    """`least` is the least feasible bound. From `slack` on, the mean is the best."""
+    """Of a mean under one penalty term. `least` is the least feasible bound. From `slack` on, the mean is the best."""
 
-    def __init__(self, space: Space, target: Target, limits: Limits) -> None:
-        self.tail, self.chance = float(target.tail), target.chance
-        if target.chance and target.reference is not None:
-            self.route, count = route_on(space, target.reference, chance=True), 1
+    def __init__(self, space: Space, programme: Programme, limits: Limits) -> None:
+        self.term, self.model = programme.tails[0], programme.model
+        self.tail, self.chance = float(self.term.tail), not self.term.has_free_level
+        unbounded = Programme(self.model, (*programme.objective, (Fraction(1), self.term)))
+        if self.chance or space is None:
+            method, count = method_on(space, unbounded, limits), 1
         elif isinstance(space, Lattice):
-            self.route, count = _lattice_route(space, self.tail)
+            method, count = _lattice_method(space, unbounded)
         else:
-            self.route, count = _unrolled_route(space, self.tail, limits)
-        self.lines = lines = Lines(self.route, count, limits)
+            method, count = _unrolled_method(space, unbounded, limits)
+        self.levels, self.lines = method.levels[self.term], (lines := Lines(method, count, limits))
         self._everyone, self._starts = np.arange(count), lines.nus + lines.safest[:, EXCESS] / self.tail
         at = int((lines.nus + lines.neutral[:, EXCESS] / self.tail).argmin())
         free = self._corner(at, *lines.neutral[at, [MEAN, EXCESS]].tolist())
         safest_mean = float(lines.safest[self._starts.argmin(), MEAN])
         self._check_digits(free)
-        self._least_rounding = TIE * 1e-2 * smallest(space.model.cost.floats)
+        self._least_rounding = TIE * 1e-2 * smallest(self.model.cost.floats)
         self._steep = _STEEP * abs(safest_mean - free.mean) / (self.tail * (free.risk - self._starts.min()) or 1.0)
         self._least = self._start_of(self._groups[0], math.inf)
         self._hull, self._proven = [self._least], set[tuple[Corner, Corner]]()
@@ -121,7 +128,7 @@ class ExactCurve:
     def _check_digits(self, free: Corner) -> None:
         """A CVaR that is a small difference of two large terms cannot be put in order among the others."""
         size = np.maximum(
-            np.abs(self._starts + float(self.route.reference)), smallest(self.route.model.constraint_cost.floats)
+            np.abs(self._starts + float(self.levels.reference)), smallest(self.model.constraint_cost.floats)
         )
         terms = self.lines.safest[:, EXCESS] / self.tail
         if not self.chance and ((terms > CANCELLING * size) & (self._starts - TIE * terms <= free.risk)).any():
@@ -144,10 +151,10 @@ class ExactCurve:
         return Landmark(perhaps, nu + Fraction(above * (1 + 3 * TIE)), before, corner.mean)
 
     def _nu(self, candidate: int) -> Fraction:
-        return Fraction(0) if self.chance else self.route.nu(candidate)
+        return Fraction(0) if self.chance else self.levels.exact.fraction(candidate)
 
     def _risk_of(self, bound: Fraction) -> float:
-        return float(bound if self.chance else bound - self.route.reference)
+        return float(bound if self.chance else bound - self.levels.reference)
 
     @cached_property
     def _groups(self) -> list[Ints]:
@@ -209,7 +216,7 @@ class ExactCurve:
         nearest = int(np.abs(nus - self._risk_of(bound)).argmin())
         allowance = (float(bound - self._nu(nearest)) + (nus[nearest] - nus)) * self.tail
         mean, _, decisive = self.lines.least_mean(self._everyone, allowance)
-        return mean if decisive and self.route.model.transitions.probability.min() > FAINT else None
+        return mean if decisive and self.model.transitions.probability.min() > FAINT else None
 
     def dual(self, bound: Fraction, mean: float) -> float:
         """The dual at a feasible bound whose optimum is `mean`. A chance goal is one LP, so it has no gap."""

@@ -1,29 +1,29 @@
-"""Every sweep of one route, kept as lines that serve any bound.
+"""Every sweep of a method with one mean and one penalty, kept as lines that serve any bound.
 
 A line is the `(lam, mean, excess)` of the best policy for one candidate `nu` at one `lam`. The cutting is that of
-`dp.search.levels`. Here it is compiled, and starts from all the lines so far, because a frontier asks hundreds of times.
+`dp.search.cutting` for one constraint. Here it is compiled, and starts from all the lines so far, because a frontier asks hundreds of times.
 """
 
 import math
 
 import numpy as np
 
-from dp.law import FAINT, TIE
+from dp.law import FAINT, SAME, TIE
 from dp.limits import Limits
 from dp.numerics.arrays import Floats, Ints
 from dp.numerics.jit import kernel
-from dp.search.levels import SAFEST, SAME, Route
+from dp.methods.base import Method
 
 LAM, MEAN, EXCESS, EARLIER = range(4)
 _LINE_SIZE = 32  # In triples: 32 bytes, in a table that doubles.
-_SAME_LAM = 1e-13
+_SAME_LAM, SAFEST = 1e-13, math.inf
 
 
 class Lines:
     """The lines of the first `count` candidates. Each links to the `EARLIER` one of its candidate."""
 
-    def __init__(self, route: Route, count: int, limits: Limits) -> None:
-        self.route, self.limits, self.nus = route, limits, route.nus[:count]
+    def __init__(self, method: Method, count: int, limits: Limits) -> None:
+        self.method, self.limits, self.nus = method, limits, method.levels[method.penalties[0]].floats[:count]
         self._table, self._used, self._latest = np.empty((8 * count, 4)), 0, np.full(count, -1)
         self.neutral, self.safest = self._sweep_all(0.0), self._sweep_all(SAFEST)
 
@@ -34,13 +34,13 @@ class Lines:
         return self._table[self._latest]
 
     def _sweep(self, candidate: int, lam: float) -> None:
-        sweep = self.route.sweep(candidate, lam)
-        if len(sweep.mean) < len(self.nus):  # A route that sweeps every candidate at once tells of its own progress.
+        _, first, (mean, excess) = self.method.sweep(candidate, (0.0, 1.0) if lam == SAFEST else (1.0, lam))
+        if len(mean) < len(self.nus):  # A method that sweeps every candidate at once tells of its own progress.
             self.limits.tell(f"sweep {self._used + 1} among {len(self.nus)} values of nu")
         if self._used + len(self.nus) > len(self._table):
             self.limits.check(_LINE_SIZE * self._used, "the frontier's table of sweeps")
             self._table = np.concatenate([self._table, np.empty_like(self._table)])
-        self._used = _append(self._table, self._used, self._latest, *sweep)
+        self._used = _append(self._table, self._used, self._latest, lam, first, mean, excess)
 
     def least_mean(
         self, candidates: Ints, allowance: Floats, *, ceiling: float = math.inf, enough: float = -math.inf,

@@ -23,9 +23,10 @@ class NeutralOptimum(NamedTuple):
     policy: ChoicePolicy
 
 
-def neutral_optimum(model: Model, limits: Limits) -> NeutralOptimum:
-    """Backward induction. For an endless model, value iteration runs until only rounding is left."""
-    t, gamma, order = model.transitions, float(model.discount), model.successors_first[0]
+def neutral_optimum(model: Model, limits: Limits, cost: Floats | None = None) -> NeutralOptimum:
+    """Backward induction, on each pair's `cost` if given. An endless model is iterated until only rounding is left."""
+    t = model.transitions if cost is None else model.transitions._replace(mean_cost=cost)
+    gamma, order = float(model.discount), model.successors_first[0]
     steps = model.horizon if model.clocked and model.horizon else 1
     rounds = int(np.log(_ROUNDING) / np.log1p(float(model.discount - 1) or -1e-300)) + 1 if model.endless else steps
     work = rounds * (len(t.cost) * TRANSITION_SIZE + 10)

@@ -1,321 +1,214 @@
-"""Backward sweeps and the search over `lam` in exact arithmetic, for what floats cannot settle and for certificates.
-
-A layer's values are whole numbers over one denominator, so no step takes a greatest common divisor.
-"""
+"""Sweeps in exact arithmetic, for what floats cannot settle and for certificates."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator
 from fractions import Fraction
-from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from dp.limits import Limits
-from dp.model import Model
-from dp.numerics.arrays import Ints, expand, offsets
+from dp.methods.base import Method, Shares, Sweep, Weights
+from dp.methods.stages import DIGIT_SIZE, EDGE_SIZE, STEP_SIZE, Layer, Stages, Whole, distinct_pairs, row_sums
+from dp.numerics.arrays import Floats, Ints, expand
 from dp.numerics.exact import Multiples
-from dp.policy import Policy, Situations, Table, TablePolicy
+from dp.policy import Policy, Situations, StatePolicy, Table, TablePolicy
 
-Whole = NDArray[Any]  # Python integers, or int64 where those fit.
-Shares = dict[int, Fraction]
-ZERO = Fraction(0)
-# What work counts for against the size limit: a step, an edge, and the product of two 30-bit digits on an edge.
-_STEP_SIZE, _EDGE_SIZE, _DIGIT_SIZE = 5000, 10, 0.1
+Play = dict[int, Fraction]  # The probability of each action.
 
 
-class Line(NamedTuple):
-    """A deterministic policy that is best at `lam`. None stands for minimising the excess, and then the mean.
+class ExactMethod(Method):
+    """It has the candidates of a method in `floats`. With `limits`, work past their size is refused."""
 
-    At step `k`, going node `n` takes the layer's choice number `choices[k][n]`.
-    """
-
-    lam: Fraction | None
-    mean: Fraction
-    excess: Fraction
-    choices: list[Ints]
-
-
-class Blend(NamedTuple):
-    """The optimum for one `nu`: the `risky` line with probability `share`, else the `safe` one, at the price `lam`."""
-
-    level: Fraction
-    safe: Line
-    risky: Line
-    share: Fraction
-    lam: Fraction
-
-    @classmethod
-    def pure(cls, level: Fraction, line: Line) -> "Blend":
-        return cls(level, line, line, ZERO, ZERO)
-
-    @property
-    def mean(self) -> Fraction:
-        return self.safe.mean + self.share * (self.risky.mean - self.safe.mean)
-
-
-class Stage(NamedTuple):
-    """One step of the model, over the states that it can be in. Its pairs and outcomes are numbered afresh.
-
-    Probabilities are over `denominator`. Between the `least` and the `most` that a state can still spend, in ticks, a
-    budget can affect what is best.
-    """
-
-    state: Ints
-    first_pair: Ints
-    action: Ints
-    first_outcome: Ints
-    after: Ints
-    probability: Whole
-    denominator: int
-    mean_cost: Whole
-    paid: Whole
-    least: Whole
-    most: Whole
-
-
-class Layer(NamedTuple):
-    """The nodes of a step for one level: each is a `place` among the stage's states, and a `budget`.
-
-    Node `n` owns the choices from `first_choice[n]` on, and choice `c` the edges from `first_edge[c]` on. An edge
-    arrives at `target`, with a budget that is `missing` ticks below that node's.
-    """
-
-    place: Ints
-    budget: Whole
-    first_choice: Ints
-    pair: Ints
-    first_edge: Ints
-    outcome: Ints
-    target: Ints
-    missing: Whole
-
-    @property
-    def going(self) -> Ints:
-        return np.flatnonzero(np.diff(self.first_choice))
-
-
-class RationalModel:
-    """A model in costs. The excess over a level is `E[(J - level)+]`, or `P(J >= level)` with `chance`.
-
-    Without `spend`, every constraint cost is 0. With `limits`, work past their size is refused.
-    """
-
-    def __init__(self, model: Model, *, chance: bool = False, spend: bool = True, limits: Limits | None = None) -> None:
-        assert model.longest_episode is not None
-        self.model, self.chance, self.limits, self._work = model, chance, limits, 0.0
-        self._charge(_STEP_SIZE * model.longest_episode + 30 * _EDGE_SIZE * len(model.cost.floats))
-        paid, cost = model.constraint_cost.levels[0], model.cost.levels[0]
-        discounted = model.discount.denominator**model.longest_episode
-        self.tick = Fraction(1, paid.denominator * discounted if spend else 1)
-        self._cost_unit = Fraction(1, cost.denominator * discounted)
-        self.stages = self._with_ranges(list(self._stages(model.longest_episode, spend)))
-        self._denominator = math.prod(stage.denominator for stage in self.stages)
-        self._layers: tuple[Fraction, list[Layer]] | None = None
+    def __init__(self, floats: Method, limits: Limits | None) -> None:
+        super().__init__(floats.programme)
+        self.name, self.levels, self.limits, self._work = floats.name, floats.levels, limits, 0.0
 
     def _charge(self, size: float) -> None:
         self._work += size
         if self.limits:
             self.limits.check(self._work, "settling a tie in fractions")
 
-    def _stages(self, last: int, spend: bool) -> Iterator[Stage]:
-        model, t, gamma = self.model, self.model.transitions, self.model.discount
-        written, cost, paid = (
-            levels.numerators.astype(object)[level]
-            for levels, level in (
-                column.levels for column in (model.written_probability, model.cost, model.constraint_cost)
-            )
-        )
-        written //= np.gcd.reduceat(written, t.first_outcome[:-1]).repeat(np.diff(t.first_outcome))
-        sums = np.add.reduceat(written, t.first_outcome[:-1])
-        paid *= spend
-        fits = np.abs(paid).max() * (last + 1) * gamma.denominator**last < 2**61
-        state = model.start_states
-        for step in range(last + 1):
-            owner, pair = expand(t.first_pair, state[: len(state) * (step < last)])
-            choice, outcome = expand(t.first_outcome, pair)
-            denominator = 1
-            for total in set(sums[pair].tolist()):
-                denominator = math.lcm(denominator, total)
-                self._charge(_DIGIT_SIZE * denominator.bit_length())
-            self._charge(len(outcome) * (3 * _EDGE_SIZE + denominator.bit_length() / 4))
-            probability = written[outcome] * (denominator // sums[pair])[choice]
-            first_outcome = offsets(np.diff(t.first_outcome)[pair])
-            weight = gamma.numerator**step * gamma.denominator ** (last - step)
-            following, after = np.unique(t.next_state[outcome], return_inverse=True)
-            ticks = (paid[outcome] * weight).astype(np.int64 if fits else object)
-            yield Stage(
-                state, offsets(np.bincount(owner, minlength=len(state))), t.action[pair], first_outcome, after,
-                probability, denominator, weight * _sums(probability * cost[outcome], first_outcome), ticks,
-                np.zeros(len(state), ticks.dtype), np.full(len(state), int(self.chance), ticks.dtype),
-            )  # fmt: skip
-            state = following
 
-    @staticmethod
-    def _with_ranges(stages: list[Stage]) -> list[Stage]:
-        for stage, later in reversed(list(pairwise(stages))):
-            going = np.flatnonzero(np.diff(stage.first_pair))
-            first = stage.first_outcome[stage.first_pair[going]]
-            stage.least[going] = np.minimum.reduceat(stage.paid + later.least[stage.after], first)
-            stage.most[going] = np.maximum.reduceat(stage.paid + later.most[stage.after], first)
-        return stages
+def in_fractions(method: Method, limits: Limits | None) -> ExactMethod:
+    return (RationalStationary if method.model.endless else RationalMethod)(method, limits)
 
-    def _first_budget(self, level: Fraction) -> int:
-        return -(-level // self.tick)  # A threshold between two ticks is reached at the next.
 
-    def layers(self, level: Fraction) -> list[Layer]:
-        if self._layers is None or self._layers[0] != level:
-            self._layers = level, list(self._explore(level))
-        return self._layers[1]
+class RationalMethod(ExactMethod):
+    """A layer's values are whole numbers over one denominator, so no step takes a greatest common divisor."""
 
-    def _explore(self, level: Fraction) -> Iterator[Layer]:
-        first = self.stages[0]
-        place = np.arange(len(first.state))
-        budget = np.full(len(place), self._first_budget(level), object).clip(first.least, first.most)
-        budget = budget.astype(first.paid.dtype)
-        for stage, later in zip(self.stages, [*self.stages[1:], self.stages[-1]], strict=True):
-            self._charge(_STEP_SIZE + _EDGE_SIZE * int(np.diff(stage.first_outcome[stage.first_pair])[place].sum()))
-            node, pair = expand(stage.first_pair, place)
-            choice, outcome = expand(stage.first_outcome, pair)
-            after, left = stage.after[outcome], budget[node[choice]] - stage.paid[outcome]
-            kept = left.clip(later.least[after], later.most[after])
-            next_place, next_budget, target = _distinct_pairs(after, kept)
-            first_choice, first_edge = (
-                offsets(np.diff(stage.first_pair)[place]),
-                offsets(np.diff(stage.first_outcome)[pair]),
-            )
-            missing = np.maximum(kept - left, 0) * (not self.chance)
-            yield Layer(place, budget, first_choice, pair, first_edge, outcome, target, missing)
-            place, budget = next_place, next_budget
+    def __init__(self, floats: Method, limits: Limits | None) -> None:
+        super().__init__(floats, limits)
+        costs = [self.model.costs(term.total, term.sign) for term in self.means]
+        self.stages = Stages(self.model, costs, self._charge, spend=bool(self.penalties))
+        self._units = self.stages.units + [self.stages.tick**term.slope for term in self.penalties]
+        self._ways = [term.sign * self.model.constraint_sign for term in self.penalties]
+        self._candidate = -1
 
-    def sweep(self, level: Fraction, lam: Fraction | None) -> Line:
-        layers, unit = self.layers(level), Fraction(1) if self.chance else self.tick
-        price = None if lam is None else lam * unit / self._cost_unit
-        digits = (self._denominator.bit_length() + self._cost_unit.denominator.bit_length()) / 30
-        factor = max(stage.denominator for stage in self.stages) * (price.numerator + price.denominator if price else 1)
-        edges = sum(len(layer.target) for layer in layers)
-        self._charge(_STEP_SIZE * len(layers) + edges * (_EDGE_SIZE + _DIGIT_SIZE * digits * factor.bit_length() / 60))
-        mean = excess = np.zeros(0, object)
-        scale, choices = 1, []
-        for stage, layer in zip(reversed(self.stages), reversed(layers), strict=True):
-            p, short = stage.probability[layer.outcome], np.flatnonzero(layer.missing)
-            arriving = excess[layer.target]
-            arriving[short] += layer.missing[short].astype(object) * scale
-            excesses = _sums(p * arriving, layer.first_edge)
-            means = _sums(p * mean[layer.target], layer.first_edge) + (stage.mean_cost * scale)[layer.pair]
-            keys = (
-                (excesses, means)
-                if price is None
-                else (means * price.denominator + excesses * price.numerator, excesses)
-            )
-            choices.append(best := _least_of_each(layer.first_choice, layer.going, *keys))
+    def _turn_to(self, candidate: int) -> None:
+        if candidate != self._candidate:
+            self._level = list(self.level(candidate).values())
+            self._layers = list(self.stages.layers([way * own for way, own in zip(self._ways, self._level, strict=True)]))
+            self._candidate, self._choices = candidate, dict[Weights, list[Ints]]()
+
+    def sweep(self, candidate: int, weights: Weights) -> Sweep:
+        self._turn_to(candidate)
+        whole = Multiples.of(weight * unit for weight, unit in zip(weights, self._units, strict=True)).numerators.tolist()
+        self._charge_sweep(max(whole))
+        values, scale, choices = [np.zeros(0, object)] * len(self.terms), 1, []
+        for stage, layer in zip(reversed(self.stages.steps), reversed(self._layers), strict=True):
+            p, arriving = stage.probability[layer.outcome], self._arriving(values, layer.target, layer.beyond, scale)
+            options = [row_sums(p * own, layer.first_edge) for own in arriving]
+            for own, cost in zip(options, stage.mean_costs, strict=False):
+                own += (cost * scale)[layer.pair]
+            score = sum((weight * own for weight, own in zip(whole, options, strict=True) if weight), options[0] * 0)
+            choices.append(best := _least_of_each(layer, score, options[-1 if whole[0] else 0]))
             scale *= stage.denominator
-            mean, excess = np.zeros((2, len(layer.place)), object)
-            excess[self.chance & (layer.budget <= 0)] = scale
-            mean[layer.going], excess[layer.going] = means[best], excesses[best]
-        if not self.chance:
-            excess += np.maximum(layers[0].budget.astype(object) - self._first_budget(level), 0) * scale
-        start = np.array(list(self.model.start.values()))
-        return Line(lam, start @ mean * self._cost_unit / scale, start @ excess * unit / scale, choices[::-1])
+            values = self._if_ended(layer, scale)
+            for own, option in zip(values, options, strict=True):
+                own[layer.going] = option[best]
+        self._choices[weights], start = choices[::-1], np.array(list(self.model.start.values()))
+        values = self._arriving(values, np.arange(len(start)), -self._layers[0].spent, scale)
+        figures = [[start @ own * unit / scale] for own, unit in zip(values, self._units, strict=True)]
+        return Sweep(weights, candidate, np.array(figures, object))
 
-    def optimum(self, level: Fraction, allowance: Fraction, guess: Fraction) -> Blend | None:
-        """The least mean with `excess <= allowance`, or None if there is none. A good `guess` of `lam` saves sweeps."""
-        nudge = Fraction(1, 10**7)
-        safe, risky = self.sweep(level, guess * (1 + nudge)), None
-        if safe.excess > allowance:
-            safe, risky = self.sweep(level, None), safe
-        if safe.excess > allowance:
-            return None
-        for lam in (guess * (1 - nudge), ZERO):
-            if risky is None and safe.lam != 0:
-                line = self.sweep(level, lam)
-                safe, risky = (line, None) if line.excess <= allowance else (safe, line)
-        if risky is None:
-            return Blend.pure(level, safe)
-        while True:
-            lam = (safe.mean - risky.mean) / (risky.excess - safe.excess)
-            line = self.sweep(level, lam)
-            if line.mean + lam * line.excess == safe.mean + lam * safe.excess:
-                return Blend(level, safe, risky, (allowance - safe.excess) / (risky.excess - safe.excess), lam)
-            safe, risky = (line, risky) if line.excess <= allowance else (safe, line)
+    def _charge_sweep(self, weight: int) -> None:
+        bits = [stage.denominator.bit_length() for stage in self.stages.steps]
+        products = (sum(bits) + self._units[0].denominator.bit_length()) * (max(bits) + weight.bit_length()) / 1800
+        edges = sum(len(layer.target) for layer in self._layers) * len(self.terms) / 2
+        self._charge(STEP_SIZE * len(bits) + edges * (EDGE_SIZE + DIGIT_SIZE * products))
 
-    def _plays(self, blend: Blend) -> Iterator[tuple[Ints, Ints, Whole]]:
-        """The Markov policy with the blend's occupation measure: each node's two choices, and the second's share."""
+    def _arriving(self, values: list[Whole], target: Ints, beyond: Whole, scale: int) -> list[Whole]:
+        """Past its clamp, a penalty is linear in what was spent."""
+        arriving = [own[target] for own in values]
+        for own, term, way in zip(arriving[len(self.means) :], self.penalties, self._ways, strict=True):
+            past = np.flatnonzero(way * term.slope * beyond > 0)
+            own[past] += beyond[past].astype(object) * (way * term.slope * scale)
+        return arriving
+
+    def _if_ended(self, layer: Layer, scale: int) -> list[Whole]:
+        values, totals = [np.zeros(len(layer.place), object) for _ in self.means], Multiples(layer.spent, 1)
+        for term, way, level in zip(self.penalties, self._ways, self._level, strict=True):
+            penalty = term.penalty(totals.times(way * self.stages.tick).minus(level))
+            values.append(penalty.over(self.stages.tick.denominator**term.slope).astype(object) * scale)
+        return values
+
+    def _plays(self, candidate: int, shares: Shares) -> Iterator[list[tuple[Ints, Whole]]]:
+        """For each step and each policy of the mixture: its choice at every going node, and its share of the mass."""
+        self._turn_to(candidate)
+        for weights in {weights for weights, _ in shares} - self._choices.keys():
+            self.sweep(candidate, weights)
         start = Multiples.of(self.model.start.values()).numerators.astype(object)
-        masses = [start * (blend.share.denominator - blend.share.numerator), start * blend.share.numerator]
-        layers = self.layers(blend.level)
-        for step, (stage, layer) in enumerate(zip(self.stages, layers[:-1], strict=False)):
-            safe, risky = blend.safe.choices[step], blend.risky.choices[step]
-            here, share = [mass[layer.going] for mass in masses], np.full(len(safe), ZERO)
-            for node in np.flatnonzero((safe != risky) & (here[1] > 0)):
-                share[node] = Fraction(here[1][node], here[0][node] + here[1][node])
-            yield safe, risky, share
-            masses = [np.zeros(len(layers[step + 1].place), object) for _ in range(2)]
-            for mass, before, choice in zip(masses, here, (safe, risky), strict=True):
+        masses = [start * part for part in Multiples.of(share for _, share in shares).numerators.tolist()]
+        for step, (stage, layer) in enumerate(zip(self.stages.steps, self._layers[:-1], strict=False)):
+            choices = np.array([self._choices[weights][step] for weights, _ in shares])
+            here = np.array([mass[layer.going] for mass in masses])
+            parts = np.zeros_like(here)
+            parts[0], differs = 1, ((choices != choices[0]) & (here > 0)).any(axis=0)
+            parts[:, differs] = here[:, differs] * Fraction(1) / here[:, differs].sum(axis=0)
+            yield list(zip(choices, parts, strict=True))
+            masses = [np.zeros(len(self._layers[step + 1].place), object) for _ in shares]
+            for mass, before, choice in zip(masses, here, choices, strict=True):
                 source, edge = expand(layer.first_edge, choice)
                 np.add.at(mass, layer.target[edge], before[source] * stage.probability[layer.outcome[edge]])
 
-    def policy(self, blend: Blend) -> Policy:
+    def policy(self, candidate: int, shares: Shares) -> Policy:
         """With its probabilities rounded to floats."""
         tables: list[Table | None] = []
-        first, sign, actions = self._first_budget(blend.level), self.model.constraint_sign, len(self.model.actions)
-        for stage, layer, (safe, risky, share) in zip(
-            self.stages, self.layers(blend.level), self._plays(blend), strict=False
-        ):
-            spent = Multiples(sign * (first - layer.budget[layer.going].astype(object)), self.tick.denominator)
+        for step, plays in enumerate(self._plays(candidate, shares)):
+            stage, layer = self.stages.steps[step], self._layers[step]
+            spent = Multiples(layer.spent[layer.going], 1).times(self.model.constraint_sign * self.stages.tick)
             (levels, level), state = spent.distinct(), stage.state[layer.place[layer.going]]
-            rows, order = np.zeros((len(state), actions)), np.lexsort((level, state))
-            for choice, part in ((safe, 1 - share), (risky, share)):
+            rows, order = np.zeros((len(state), len(self.model.actions))), np.lexsort((level, state))
+            for choice, part in plays:
                 rows[np.arange(len(state)), stage.action[layer.pair[choice]]] += part.astype(float)
             tables.append(Table(Situations(state[order], level[order], levels), rows[order]))
-        return ClampedPolicy(tables, actions)
+        return ClampedPolicy(tables, len(self.model.actions), reads_spent=bool(self.penalties))
 
-    def exact_policy(self, blend: Blend) -> Iterator[tuple[int, int, dict[int, Shares]]]:
-        """For each step and state that the blend reaches: its action probabilities at each amount spent, in ticks."""
-        node, spent = np.arange(len(self.model.start)), np.zeros(len(self.model.start), self.stages[0].paid.dtype)
-        steps = zip(self.stages, self.layers(blend.level), self._plays(blend), strict=False)
-        for step, (stage, layer, (safe, risky, share)) in enumerate(steps):
+    def exact_policy(self, candidate: int, shares: Shares) -> Iterator[tuple[int, int, dict[int, Play]]]:
+        """For each step and state that the mixture reaches: what it plays at each amount spent, in ticks."""
+        node, spent = np.arange(len(self.model.start)), np.zeros_like(self.stages.steps[0].least)
+        for step, plays in enumerate(self._plays(candidate, shares)):
+            stage, layer = self.stages.steps[step], self._layers[step]
             going = np.isin(node, layer.going)
-            row, spent, action = np.searchsorted(layer.going, node[going]), spent[going], stage.action[layer.pair]
-            plays: dict[int, dict[int, Shares]] = {}
-            for own, amount in zip(row.tolist(), spent.tolist(), strict=True):
-                mixed = (int(action[safe[own]]), 1 - share[own]), (int(action[risky[own]]), share[own])
-                state = int(stage.state[layer.place[layer.going[own]]])
-                plays.setdefault(state, {})[amount] = {played: p for played, p in mixed if p}
-            yield from ((step, state, dict(sorted(own.items()))) for state, own in plays.items())
-            played = np.concatenate([(share < 1)[row], (share > 0)[row]])
-            source, edge = expand(layer.first_edge, np.concatenate([safe[row], risky[row]])[played])
-            amounts = np.tile(spent, 2)[played][source] + stage.paid[layer.outcome[edge]]
-            node, spent, _ = _distinct_pairs(layer.target[edge], amounts)
+            row, spent = np.searchsorted(layer.going, node[going]), spent[going]
+            which, entry = np.nonzero([part[row] > 0 for _, part in plays])
+            choice, part = (np.array(column)[which, row[entry]] for column in zip(*plays, strict=True))
+            by_state: dict[int, dict[int, Play]] = defaultdict(lambda: defaultdict(lambda: defaultdict(Fraction)))
+            columns = stage.state[layer.place[node[going]]][entry], spent[entry], stage.action[layer.pair[choice]], part
+            for state, amount, action, p in zip(*(column.tolist() for column in columns), strict=True):
+                by_state[state][amount][action] += p
+            yield from ((step, state, dict(sorted(own.items()))) for state, own in sorted(by_state.items()))
+            source, edge = expand(layer.first_edge, choice)
+            node, spent, _ = distinct_pairs(layer.target[edge], spent[entry][source] + stage.paid[layer.outcome[edge]])
 
 
 class ClampedPolicy(TablePolicy):
     """Its tables stop where `spent` no longer affects what is best. Past that, a state's first or last row serves."""
 
-    def at(self, step: int, situations: Situations) -> Any:
+    def at(self, step: int, situations: Situations) -> Floats:
         table = self._table(step)
         return table.clamped(situations) if table else super().at(step, situations)
 
 
-def _sums(values: Whole, first: Ints) -> Whole:
-    """Of the rows `first[r]:first[r + 1]`, none of which is empty."""
-    return np.add.reduceat(values, first[:-1]) if len(values) else values
-
-
-def _distinct_pairs(index: Ints, amount: Whole) -> tuple[Ints, Whole, Ints]:
-    """The distinct `(index, amount)` in increasing order, and where each of the given ones is among them."""
-    amounts, code = np.unique(amount, return_inverse=True)
-    keys, place = np.unique(index * len(amounts) + code, return_inverse=True)
-    return keys // max(len(amounts), 1), amounts[keys % max(len(amounts), 1)], place
-
-
-def _least_of_each(first: Ints, rows: Ints, key: Whole, tie_break: Whole) -> Ints:
-    """For each of the rows, its entry with the least `(key, tie_break)`."""
-    best, counts = first[rows], np.diff(first)[rows]
+def _least_of_each(layer: Layer, key: Whole, tie_break: Whole) -> Ints:
+    """For each going node, its choice with the least `(key, tie_break)`."""
+    first, counts = layer.first_choice[layer.going], np.diff(layer.first_choice)[layer.going]
+    best = first.copy()
     for slot in range(1, int(counts.max(initial=0))):
         rivalled = np.flatnonzero(counts > slot)
-        rival, own = first[rows[rivalled]] + slot, best[rivalled]
+        rival, own = first[rivalled] + slot, best[rivalled]
         wins = (key[rival] < key[own]) | ((key[rival] == key[own]) & (tie_break[rival] < tie_break[own]))
         best[rivalled[wins]] = rival[wins]
     return best
+
+
+class RationalStationary(ExactMethod):
+    """Policy iteration in fractions, for the means of a small endless model."""
+
+    def __init__(self, floats: Method, limits: Limits | None) -> None:
+        super().__init__(floats, limits)
+        model, t = self.model, self.model.transitions
+        self._states = np.flatnonzero(model.reachable & ~model.ends)
+        self._charge(STEP_SIZE * len(self._states) ** 3 / 10)
+        p = np.array([outcome.probability for outcome in model.outcomes()])
+        self._moves = np.zeros((len(t.action), len(self._states)), object)
+        pair, outcome = expand(t.first_outcome, np.arange(len(t.action)))
+        going = np.isin(t.next_state, self._states)
+        np.add.at(self._moves, (pair[going], np.searchsorted(self._states, t.next_state[going])), model.discount * p[going])
+        costs = (np.array(model.costs(term.total, term.sign).fractions()) for term in self.means)
+        self._costs = np.array([row_sums(p * cost, t.first_outcome) for cost in costs])
+        self._start = np.array([model.start.get(state, Fraction(0)) for state in self._states.tolist()])
+        self._played, self._found = t.first_pair[self._states], dict[Weights, tuple[Ints, Whole]]()
+
+    def sweep(self, candidate: int, weights: Weights) -> Sweep:
+        cost, first, improved = np.array(weights, object) @ self._costs, self.model.transitions.first_pair, None
+        while improved is None or not np.array_equal(improved, self._played):
+            self._played = self._played if improved is None else improved
+            system = np.identity(len(self._states), object) - self._moves[self._played]
+            q = cost + self._moves @ self._solved(system, cost[self._played])
+            rivals = ([own, *range(first[x], first[x + 1])] for x, own in zip(self._states, self._played, strict=True))
+            improved = np.array([min(pairs, key=q.__getitem__) for pairs in rivals])
+        self._found[weights] = self._played, (visits := self._solved(system.T, self._start))
+        return Sweep(weights, 0, (self._costs[:, self._played] @ visits)[:, None])
+
+    def _solved(self, system: Whole, right: Whole) -> Whole:
+        """By Gauss and Jordan. The diagonal dominates, so no pivot is 0."""
+        table: Any = np.column_stack([system, right]) * Fraction(1)
+        for row in range(len(table)):
+            table[row] /= table[row, row]
+            others = np.flatnonzero((table[:, row] != 0) & (np.arange(len(table)) != row))
+            self._charge(table[others].size * (20 * EDGE_SIZE + math.log2(table[row, -1].denominator)))
+            table[others] -= table[others, row, None] * table[row]
+        return table[:, -1]
+
+    def policy(self, candidate: int, shares: Shares) -> Policy:
+        flow, action = np.zeros(self.model.legal.shape, object), self.model.transitions.action
+        for weights, share in shares:
+            played, visits = self._found[weights]
+            flow[self._states, action[played]] += share * visits
+        unreached = ~(flow[self._states] != 0).any(axis=1)
+        flow[self._states[unreached], action[played[unreached]]] = 1
+        flow[self._states] /= flow[self._states].sum(axis=1, keepdims=True)
+        return StatePolicy(flow.astype(float))

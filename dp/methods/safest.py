@@ -20,23 +20,8 @@ from dp.numerics.jit import inlined, kernel
 from dp.policy import Policy
 
 
-class Safest(NamedTuple):
-    """One candidate's least `excess`, with its `residue`. The best mean at that excess lies from `low` to `high`.
-
-    `policy()` has that excess to within rounding, and this `mean`.
-    """
-
-    candidate: int
-    excess: float
-    residue: int
-    mean: float
-    low: float
-    high: float
-    policy: Callable[[], Policy]
-
-
 class ToGo(NamedTuple):
-    """The same figures for each node of a layer."""
+    """The figures of `Safest`, for each node of a layer."""
 
     excess: Floats
     residue: Ints
@@ -117,7 +102,7 @@ def on_graph(
 @kernel
 def on_lattice(
     t: Transitions, odds: Ints, spending: Spending, rows: Rows, step: int, weight: float, last_mean: Floats,
-    chance: bool, row_of: Ints, later: ToGo, now: ToGo, choice: np.ndarray,
+    flat: bool, row_of: Ints, later: ToGo, now: ToGo, choice: np.ndarray,
 ) -> None:  # fmt: skip
     """Over one step of a lattice, with excesses in units. `row_of[state]` is of the next step, and then of this."""
     base, next_base = rows.cell[rows.first[step]], rows.cell[rows.first[step + 1]]
@@ -132,13 +117,13 @@ def on_lattice(
         for cell in range(rows.cell[row], rows.cell[row + 1]):
             budget, node = rows.low[row] + cell - rows.cell[row], cell - base
             if not going:
-                now.excess[node] = now.residue[node] = chance and budget <= spending.rest * (first < last)
+                now.excess[node] = now.residue[node] = flat and budget <= spending.rest * (first < last)
                 now.mean[node] = now.low[node] = now.high[node] = last_mean[state]
                 continue
             for edge in range(last - first):
                 after, offset = row_of[t.next_state[first + edge]], budget - moved[edge]
                 target[edge] = min(rows.cell[after] + max(offset, 0), rows.cell[after + 1] - 1) - next_base
-                missing[edge] = 0 if chance else max(-offset, 0)
+                missing[edge] = 0 if flat else max(-offset, 0)
             pair = _decide(t, odds, state, weight, target, missing, later, now, node, cell, excesses)
             choice[cell] = pair - t.first_pair[state]
     for row in range(rows.first[step], rows.first[step + 1]):

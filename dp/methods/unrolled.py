@@ -1,5 +1,6 @@
-"""The Bellman route: backward sweeps over the unrolled augmented MDP."""
+"""Backward sweeps over the unrolled augmented MDP, which takes any list of terms."""
 
+import math
 from fractions import Fraction
 from functools import partial
 
@@ -7,74 +8,98 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dp.law import FAINT, TIE
+from dp.limits import Limits
+from dp.methods.base import Levels, Method, Safest, Shares, Sweep, Weights
 from dp.methods.residues import probability_residues, residues
-from dp.methods.safest import Safest, ToGo, on_graph
+from dp.methods.safest import ToGo, on_graph
 from dp.model import Transitions
 from dp.numerics.arrays import Floats, Ints
+from dp.numerics.exact import Multiples
 from dp.numerics.jit import kernel
-from dp.policy import Policy, Table, TablePolicy
-from dp.search.levels import Mixture, Sweep, weights
-from dp.unroll import Unrolled
+from dp.policy import Policy
+from dp.programme import Programme
+from dp.terms import PenaltyTerm
+from dp.unroll import Unrolled, policy_from_flow
+
+_SHORTEST_CHORD = 8
+_CANDIDATE_SIZE = 100  # In triples.
 
 
-class BellmanRoute:
-    """Totals are measured from `reference`, exactly. For a chance goal the reference is the threshold."""
+class UnrolledMethod(Method):
+    """A sweep serves one candidate. The candidate levels are the possible totals."""
 
     name = "bellman"
 
-    def __init__(self, graph: Unrolled, reference: Fraction, *, chance: bool) -> None:
-        self.graph, self.model, self.reference, self.chance = graph, graph.model, reference, chance
-        self.totals = graph.totals.minus(reference)
-        self.nus = np.zeros(1) if chance else self.totals.floats
-        self._nodes = len(graph.state)
-        self._values = np.zeros((self._nodes + len(graph.totals), 2))
-        self._choice = np.empty(self._nodes, np.int64)
+    def __init__(self, programme: Programme, graph: Unrolled, limits: Limits, around: Fraction = Fraction(0)) -> None:
+        super().__init__(programme, around)
+        self.graph, self.limits, self.levels, self._nodes, self._sweeps = graph, limits, {}, len(graph.state), 0
+        self._values = np.zeros((self._nodes + len(graph.totals), len(self.terms)))
+        self._choice, self._past = np.empty(self._nodes, np.int64), {}
+        for term in self.penalties:
+            if term.has_free_level:
+                self._free(term)
+            else:
+                self.levels[term] = Levels.fixed(term.fixed_level)
+                self._values[self._nodes :, self.terms.index(term)] = self._penalty(term, term.fixed_level).floats
+        if sum(count > 1 for count in self.shape) > 1:
+            limits.check(_CANDIDATE_SIZE * math.prod(self.shape), "the list of the levels' combinations")
 
-    def nu(self, candidate: int) -> Fraction:
-        return self.graph.totals.fraction(candidate)
+    def _totals(self, term: PenaltyTerm) -> Multiples:
+        return self.graph.totals.times(term.sign * self.model.constraint_sign)
 
-    def penalty(self, candidate: int) -> Floats:
-        """What each total adds to the excess."""
-        if self.chance:
-            return (self.totals.numerators >= 0).astype(float)
-        return np.maximum(self.nus - self.nus[candidate], 0)
+    def _penalty(self, term: PenaltyTerm, level: Fraction) -> Multiples:
+        return term.penalty(self._totals(term).minus(level))
 
-    def sweep(self, candidate: int, lam: float) -> Sweep:
-        start = self._start_values(self.penalty(candidate), lam)
-        return Sweep(lam, candidate, start[:1], start[1:])
+    def _free(self, term: PenaltyTerm) -> None:
+        bound, order = self.bound_on(term), slice(None, None, term.sign * self.model.constraint_sign)
+        every = Levels.of(self._totals(term).take(order), self.reference(term))
+        kept = slice(None if bound is None else max(int(np.searchsorted(every.floats, 0, "right")), 1))
+        self.levels[term] = Levels(every.exact.take(kept), every.reference, every.floats[kept])
+        self._past[term] = every.floats[order]
 
-    def chord(self, run: slice, lam: float) -> Floats:
-        """Lower bounds on the swept minimum along a run of candidates, whose error is of second order in its length.
+    def _nus(self, candidate: int) -> dict[PenaltyTerm, float]:
+        places = zip(self.penalties, np.unravel_index(candidate, self.shape), strict=True) if self._past else ()
+        return {term: self.levels[term].floats[place] for term, place in places if term.has_free_level}
+
+    def sweep(self, candidate: int, weights: Weights) -> Sweep:
+        penalties = {term: term.float_penalty(self._past[term] - nu) for term, nu in self._nus(candidate).items()}
+        return Sweep(weights, candidate, self._start_values(penalties, weights)[:, None])
+
+    def has_chord(self, run: slice) -> bool:
+        return run.stop - run.start >= _SHORTEST_CHORD
+
+    def chord(self, run: slice, weights: Weights) -> Floats:
+        """Its error is of second order in the run's length.
 
         `(J - nu)+ >= (J - nu) 1{J > middle}`, which is linear in `nu`. The least over policies is then concave in
         `nu`, so it lies above its chord.
         """
-        nus = self.nus[run]
-        beyond = self.nus > (nus[0] + nus[-1]) / 2
-        ends = [self._start_values((self.nus - nu) * beyond, lam) * weights(lam) for nu in nus[[0, -1]]]
-        rounding = TIE * (np.abs(ends).sum() + weights(lam)[1] * np.abs(nus).max())
+        last, first = self.penalties[-1], run.start % self.shape[-1]
+        nus = self.levels[last].floats[first : first + run.stop - run.start]
+        fixed = {term: term.float_penalty(self._past[term] - nu) for term, nu in self._nus(run.start).items()}
+        slope = last.slope * (self._past[last] > (nus[0] + nus[-1]) / 2)
+        ends = [
+            self._start_values(fixed | {last: (self._past[last] - nu) * slope}, weights) * weights for nu in nus[[0, -1]]
+        ]
+        rounding = TIE * (np.abs(ends).sum() + weights[-1] * np.abs(nus).max())
         return np.interp(nus, nus[[0, -1]], np.sum(ends, axis=1)) - rounding
 
-    def _start_values(self, penalty: Floats, lam: float) -> Floats:
-        graph = self.graph
-        self._values[self._nodes :, 1] = penalty
-        _backward(
-            graph.model.transitions, graph.state, graph.weight, graph.first_edge, graph.target,
-            *weights(lam), self._values, self._choice,
-        )  # fmt: skip
-        return graph.model.start_probabilities @ self._values[graph.start]
+    def _start_values(self, penalties: dict[PenaltyTerm, Floats], weights: Weights) -> Floats:
+        graph, self._sweeps = self.graph, self._sweeps + 1
+        self.limits.tell(f"sweep {self._sweeps} of {self._nodes:,} triples")
+        for term, penalty in penalties.items():
+            self._values[self._nodes :, self.terms.index(term)] = penalty
+        edges = self.model.transitions, graph.state, graph.weight, graph.first_edge, graph.target
+        _backward(*edges, self.step_costs, tuple(map(float, weights)), self._values, self._choice)
+        return self.model.start_probabilities @ self._values[graph.start]
 
     def safest(self, candidates: Ints) -> list[Safest]:
-        graph, model, found = self.graph, self.model, []
+        graph, model, (term,), found = self.graph, self.model, self.penalties, []
         common = model.transitions, probability_residues(model), graph.state, graph.weight, graph.first_edge
         for candidate in candidates.tolist():
-            past = self.totals if self.chance else graph.totals.minus(self.nu(candidate))
-            to_go, ends = ToGo.zeros(len(self._values)), slice(self._nodes, None)
-            if self.chance:
-                to_go.excess[ends] = to_go.residue[ends] = past.numerators >= 0
-            else:
-                to_go.excess[ends] = np.maximum(past.floats, FAINT) * (past.numerators > 0)
-                to_go.residue[ends] = residues(past) * (past.numerators > 0)
+            penalty, to_go = self._penalty(term, self.level(candidate)[term]), ToGo.zeros(len(self._values))
+            to_go.excess[self._nodes :] = np.maximum(penalty.floats, FAINT) * (penalty.numerators > 0)
+            to_go.residue[self._nodes :] = residues(penalty)
             choice = np.empty(self._nodes, np.int64)
             on_graph(*common, graph.target, to_go, candidate * self._nodes, choice)
             figures = to_go.at_start(model, graph.start, np.zeros_like(graph.start))
@@ -84,60 +109,49 @@ class BellmanRoute:
     def _deterministic(self, choice: Ints) -> Policy:
         return policy_from_flow(self.graph, np.zeros((self._nodes, len(self.model.actions))), choice)
 
-    def greedy(self, candidate: int, lam: float) -> Ints:
-        """The pair that each node plays in the sweep's policy."""
-        self.sweep(candidate, lam)
-        return self._choice.copy()
-
-    def policy(self, mixture: Mixture) -> Policy:
-        """The Markov policy with the mixture's occupation measure. Where it never goes, it plays the safe line."""
-        graph, model = self.graph, self.graph.model
-        nodes = np.arange(self._nodes)
-        flow = np.zeros((self._nodes, len(model.actions)))
-        for line, share in ((mixture.risky, mixture.share), (mixture.safe, 1 - mixture.share)):
-            if share > 0 or line is mixture.safe:
-                choice = self.greedy(mixture.candidate, line.lam)
-                mass = np.zeros(len(self._values))
-                np.add.at(mass, graph.start, share * model.start_probabilities)
-                _forward(model.transitions, graph.state, graph.first_edge, graph.target, choice, mass)
-                flow[nodes, model.transitions.action[choice]] += mass[: self._nodes]
-        return policy_from_flow(graph, flow, choice)
-
-
-def policy_from_flow(graph: Unrolled, flow: Floats, default_pair: Ints) -> TablePolicy:
-    """Normalise an occupation measure `flow[node, action]`. Nodes without flow play their `default_pair`."""
-    unreached = np.flatnonzero(~flow.any(axis=1))
-    flow[unreached, graph.model.transitions.action[default_pair[unreached]]] = 1
-    flow /= flow.sum(axis=1, keepdims=True)
-    rows = np.split(flow, graph.first_node[1:-1])
-    return TablePolicy([Table(*layer) for layer in zip(graph.layers, rows, strict=True)], flow.shape[1])
+    def policy(self, candidate: int, shares: Shares) -> Policy:
+        """Where it never goes, it plays as the first of the mixture does."""
+        graph, t = self.graph, self.model.transitions
+        flow = np.zeros((self._nodes, len(self.model.actions)))
+        for weights, share in reversed(shares):
+            self.sweep(candidate, weights)
+            mass = np.bincount(graph.start, share * self.model.start_probabilities, len(self._values))
+            _forward(t, graph.state, graph.first_edge, graph.target, self._choice, mass)
+            flow[np.arange(self._nodes), t.action[self._choice]] += mass[: self._nodes]
+        return policy_from_flow(graph, flow, self._choice)
 
 
 @kernel
 def _backward(
-    t: Transitions, state: Ints, weight: Floats, first_edge: Ints, target: NDArray[np.int32],
-    on_mean: float, on_excess: float, values: Floats, choice: Ints,
+    t: Transitions, state: Ints, discount: Floats, first_edge: Ints, target: NDArray[np.int32],
+    step_costs: Floats, weights: tuple[float, ...], values: Floats, choice: Ints,
 ) -> None:  # fmt: skip
     """Apply the optimal Bellman operator from the last node to the first.
 
-    `values[node]` is the (mean, excess) to go, discounted to step 0; the rows of the ends come filled in.
+    `values[node, term]` is the figure to go, discounted to step 0; the rows of the ends come filled in. The weights are
+    a tuple, so that the loops over terms are unrolled when it compiles.
     """
+    own, best, means = np.empty(len(weights)), np.empty(len(weights)), len(step_costs)
     for node in range(len(state) - 1, -1, -1):
-        first = t.first_pair[state[node]]
-        edge = first_edge[node]
-        best, best_mean, best_excess = first, 0.0, 0.0
+        first, edge = t.first_pair[state[node]], first_edge[node]
         for pair in range(first, t.first_pair[state[node] + 1]):
-            mean, excess = weight[node] * t.mean_cost[pair], 0.0
+            for term in range(len(weights)):
+                own[term] = discount[node] * step_costs[term, pair] if term < means else 0.0
             for outcome in range(t.first_outcome[pair], t.first_outcome[pair + 1]):
-                arrival = np.uint32(target[edge])
-                mean += t.probability[np.uint64(outcome)] * values[arrival, 0]
-                excess += t.probability[np.uint64(outcome)] * values[arrival, 1]
+                arrival, p = np.uint32(target[edge]), t.probability[np.uint64(outcome)]
+                for term in range(len(weights)):
+                    own[term] += p * values[arrival, term]
                 edge += 1
-            # Comparing differences lets the mean decide between equal excesses, however large their price.
-            if pair == first or on_mean * (mean - best_mean) + on_excess * (excess - best_excess) < 0:
-                best, best_mean, best_excess = pair, mean, excess
-        choice[node], values[node, 0] = best, best_mean
-        values[node, 1] = FAINT if 0 < best_excess < FAINT else best_excess
+            # Comparing differences lets the mean decide between equal penalties, however large their price.
+            loss = 0.0
+            for term in range(len(weights)):
+                loss += weights[term] * (own[term] - best[term])
+            if pair == first or loss < 0:
+                choice[node] = pair
+                for term in range(len(weights)):
+                    best[term] = own[term]
+        for term in range(len(weights)):
+            values[node, term] = FAINT if term >= means and 0 < best[term] < FAINT else best[term]
 
 
 @kernel

@@ -1,65 +1,59 @@
-"""A route's result in costs, before it is turned into the user's units."""
+"""A method's result in costs, before it is turned into the user's units."""
 
+from collections.abc import Sequence
 from fractions import Fraction
-from typing import NamedTuple
+from typing import Any, Literal, NamedTuple
 
-from dp.goals import BestCVaR, Chance, CVaR, RiskGoal
-from dp.model import Model
-from dp.numerics.arrays import Floats
-from dp.numerics.exact import exact
+from dp.law import TIE
+from dp.programme import Programme
+from dp.methods.base import Method
+from dp.numerics.arrays import Bracket
 from dp.policy import Policy
+from dp.search.cutting import Mixture
+from dp.terms import Term
 
-Bracket = tuple[float, float]
+Unmet = Literal["infeasible", "undecided"]
 
 
 class Answer(NamedTuple):
-    """`mean` encloses the optimum, unless `least_risk` is given: where the bound is not known to be met, or absent.
+    """`optimum` encloses the least objective. `figures` are the policy's, and for a free level it may do better.
 
-    A bounded answer has the policy's `guaranteed` mean and risk.
+    Unless the answer is `exact`, it may do better in any term but a mean.
     """
 
     route: str
     policy: Policy
-    mean: Bracket
-    nu: Fraction | None = None
-    lam: float | None = None
-    least_risk: Bracket | None = None
-    guaranteed: tuple[float, float] | None = None
+    optimum: Bracket
+    figures: dict[Term, float]
+    levels: dict[Term, Fraction]
+    multipliers: tuple[float, ...] | None = None
+    exact: bool = True
     stopped_short: bool = False
-    undecided: bool = False
-
-
-class Target(NamedTuple):
-    """A risk goal as routes see it: `nu + excess / tail <= bound`, with `nu` and `bound` less the `reference`.
-
-    The reference is the CVaR bound or the threshold, as a cost. `BestCVaR` has no reference and no bound.
-    """
-
-    chance: bool
-    tail: Fraction
-    reference: Fraction | None
-    bound: Fraction | None
 
     @classmethod
-    def of(cls, model: Model, goal: RiskGoal) -> "Target":
-        if isinstance(goal, Chance):
-            return cls(True, Fraction(1), reference_of(model, goal), exact(goal.bound))
-        if isinstance(goal, BestCVaR):
-            return cls(False, 1 - exact(goal.confidence), None, None)
-        return cls(False, 1 - exact(goal.confidence), reference_of(model, goal), Fraction(0))
+    def of(cls, method: Method, mixture: Mixture, optimum: tuple[Any, Any] | None = None) -> "Answer":
+        policy = method.policy(mixture.candidate, mixture.policies)
+        priced = zip(mixture.prices[1:], method.programme.constraints, strict=False)
+        multipliers = tuple(float(min(price * constraint.term.tail, 10**300)) for price, constraint in priced)
+        low, high = optimum or (mixture.value, mixture.value)
+        answer = cls.at(method, mixture.candidate, policy, (float(low), float(high)), mixture.figures)
+        return answer._replace(multipliers=multipliers)
 
-    @property
-    def limit(self) -> Fraction:
-        """The bound on the risk itself."""
-        assert self.bound is not None and self.reference is not None
-        return self.bound if self.chance else self.reference
+    @classmethod
+    def at(cls, method: Method, candidate: int, policy: Policy, optimum: Bracket, figures: Sequence[Any]) -> "Answer":
+        """`figures` are the expectations of the method's terms."""
+        level = method.level(candidate)
+        values = {
+            term: float(term.value(level[term], Fraction(figure))) if term in level else float(figure)
+            for term, figure in zip(method.terms, figures, strict=True)
+        }
+        return cls(method.name, policy, optimum, values, level)
 
-    def allowance(self, nus: Floats) -> Floats:
-        """The excess that each candidate may have. A chance bound of 1 gets room, so that it is never a tie."""
-        assert self.bound is not None
-        return (float(self.bound) + (self.bound == 1) - nus) * float(self.tail)
-
-
-def reference_of(model: Model, goal: CVaR | Chance) -> Fraction:
-    """The total that the goal is about, as a cost: `beta` for CVaR and `t` for chance."""
-    return model.constraint_sign * exact(goal.threshold if isinstance(goal, Chance) else goal.bound)
+    def guaranteeing(self, programme: Programme) -> "Answer":
+        """No longer exact. Its policy was found within the `careful` allowances, and rounding is allowed for."""
+        figures = dict(self.figures)
+        for term, bound in programme.constraints:
+            if term in self.levels:
+                doubt = TIE * (figures[term] - float(term.offset(self.levels[term])))
+                figures[term] = min(figures[term] + doubt, float(bound))
+        return self._replace(figures=figures, exact=False)

@@ -1,197 +1,137 @@
-"""The exact optimum of a risk goal, on a lattice or on the unrolled MDP.
+"""The exact optimum, whichever way the ties fall.
 
 Floats give the answer where their rounding cannot change it. A tie that could is settled in fractions, and where that
 would take too long, the answer is a bracket.
 """
 
 import contextlib
+import dataclasses
+import math
 from fractions import Fraction
 
+import numpy as np
+
 from dp.errors import TooLargeError
-from dp.law import FAINT, TIE
+from dp.law import CANCELLING, FAINT, SAME
 from dp.limits import Limits
-from dp.methods.lattice.layout import Lattice
-from dp.methods.lattice.method import LatticeRoute
-from dp.methods.rational import Blend, RationalModel
-from dp.methods.residues import PRIME, residue
-from dp.methods.safest import Safest
-from dp.methods.unrolled import BellmanRoute
+from dp.methods.base import Method
+from dp.methods.rational import in_fractions
 from dp.numerics.arrays import smallest
-from dp.search.answer import Answer, Target
-from dp.search.levels import SAME, Search, least_risk, nearly_least_risk, with_margin
-from dp.unroll import Unrolled
+from dp.search.answer import Answer, Unmet
+from dp.search.cutting import Cutting, Mixture, Prices, best_mixture
+from dp.search.levels import Search
+from dp.search.rows import Rows
+from dp.search.safest import exactly_on_the_bound
 
-Space = Lattice | Unrolled
-AnyRoute = LatticeRoute | BellmanRoute
-FAR = 100  # A reference this many times the size of the answer costs it two digits.
-_FIRST_CANDIDATES = 64
-CANCELLING = 1e4  # A CVaR whose two terms are this many times its size loses digits that matter.
+_WORTH_BREAKING = 1e-7  # The relative gain in a tie-break that rounding in the objective cannot explain.
 
 
-def route_on(space: Space, reference: Fraction, *, chance: bool, highest_nu: Fraction | None = None) -> AnyRoute:
-    if isinstance(space, Lattice):
-        return LatticeRoute(space, reference, chance=chance, nu_range=(None, highest_nu))
-    return BellmanRoute(space, reference, chance=chance)
-
-
-def exact_optimum(space: Space, target: Target, limits: Limits) -> Answer:
-    if target.reference is None or target.bound is None:
-        return _safest(space, target, limits)
-    route = route_on(space, target.reference, chance=target.chance, highest_nu=target.reference)
-    allowance = target.allowance(route.nus)
-    hopeful = Search(route, allowance).run()
+def exact_optimum(method: Method, limits: Limits) -> Answer | Unmet:
+    rows = Rows.of(method, method.programme)
+    hopeful = Search(rows, rows.hopeful).run()
     if hopeful.best is None:
-        return _safest(space, target, limits)
-    steady = not _cancels(route, target, hopeful)
-    if steady and hopeful.is_decisive(trust_zero=space.model.transitions.probability.min() > FAINT):
-        return answer_of(route, hopeful, target)
-    careful = Search(route, with_margin(allowance), lam=hopeful.best.lam).run()
-    closed = careful.best is not None and careful.best.is_within_rounding(hopeful.lower_bound)
-    if careful.best is None and (line := exactly_on_the_bound(route, target)) and _is_narrow(line.low, line.high):
-        return answer_of_line(route, line)._replace(lam=hopeful.best.lam * float(target.tail))
+        return "infeasible"
+    lower, steady = hopeful.lower_bound, not _cancels(rows, hopeful.best)
+    if steady and (found := _whichever_way(hopeful)):
+        return _tie_broken(hopeful, found, lower)
+    careful = Search(rows, rows.careful, guess=hopeful.best.prices).run().best
+    closed = careful is not None and _is_within_rounding(careful, lower)
+    if careful is None and (answer := exactly_on_the_bound(method)) and answer.exact:
+        return answer._replace(multipliers=(hopeful.best.prices[1] * float(method.penalties[0].tail),))
     if steady or not closed:
         with contextlib.suppress(TooLargeError):
-            return _in_fractions(route, target, hopeful, limits) or _safest(space, target, limits)
-    if careful.best is None:
-        return _undecided(_safest(space, target, limits))
-    answer = answer_of(route, careful, target)._replace(mean=(hopeful.lower_bound, careful.best.mean))
-    return answer if closed else answer._replace(guaranteed=guarantee_of(route, careful, target))
+            return _in_fractions(hopeful, in_fractions(method, limits))
+    if careful is None:
+        return "undecided"
+    answer = _tie_broken(hopeful, careful, lower)
+    return answer if closed else answer.guaranteeing(method.programme)
 
 
-def answer_of(route: AnyRoute, search: Search, target: Target) -> Answer:
-    best = search.best
+def _is_within_rounding(mixture: Mixture, lower: float) -> bool:
+    """Whether a lower bound on the optimum leaves no room for a better policy."""
+    size = sum(share * abs(line.rows[0]) for line, share in zip(mixture.lines, mixture.shares, strict=True))
+    return bool(mixture.value - lower <= SAME * max(min(size, CANCELLING * abs(mixture.value) or size), abs(lower)))
+
+
+def _whichever_way(search: Search) -> Mixture | None:
+    """The search's best mixture at the true allowances, if one that clearly meets them is as good."""
+    rows, best = search.rows, search.best
     assert best is not None
-    nu = None if route.chance else route.nu(best.candidate)
-    return Answer(route.name, route.policy(best), (search.lower_bound, best.mean), nu, best.lam * float(target.tail))
+    candidate, careful = best.candidate, rows.careful[:, best.candidate].tolist()
+    if 0 in careful[1:] and rows.method.model.transitions.probability.min() <= FAINT:
+        return None  # A chance that seems to be 0 may have underflowed.
+    for lines in best.lines, search.lines(candidate):
+        if (clear := best_mixture(candidate, lines, careful)) and _is_within_rounding(clear, search.lower_bound):
+            # Where a constraint costs nothing, no risk is taken for no gain.
+            alone = (line for line in lines if line.rows[0] - careful[0] <= clear.value)
+            safe = [line for line in alone if np.less_equal(line.rows[1:], careful[1:]).all()]
+            found = best_mixture(candidate, safe[-1:] or lines, rows.allowance[:, candidate].tolist())
+            return found and found._replace(prices=best.prices)
+    return None
 
 
-def guarantee_of(route: AnyRoute, search: Search, target: Target) -> tuple[float, float]:
-    """The mean of a search's policy, and a risk that it does not pass."""
-    best = search.best
-    assert best is not None
-    return best.mean, float(_risk(route, target, best.candidate, Fraction(best.excess * (1 + TIE))))
-
-
-def _nu(route: AnyRoute, candidate: int) -> Fraction:
-    return Fraction(0) if route.chance else route.nu(candidate)
-
-
-def _level(route: AnyRoute, candidate: int) -> Fraction:
-    return route.reference if route.chance else route.nu(candidate)
-
-
-def _risk(route: AnyRoute, target: Target, candidate: int, excess: Fraction) -> Fraction:
-    return min(excess, Fraction(1)) if route.chance else route.nu(candidate) + excess / target.tail
-
-
-def _cancels(route: AnyRoute, target: Target, search: Search) -> bool:
+def _cancels(rows: Rows, mixture: Mixture) -> bool:
     """Whether the last digit of a probability would move the CVaR of a policy on its bound visibly past it."""
-    assert search.best is not None
-    allowance = search.allowance[search.best.candidate]
-    size = max(abs(float(route.reference)), smallest(route.model.constraint_cost.floats))
-    on_the_bound = search.best.excess >= allowance * (1 - 2 * TIE)
-    return not route.chance and on_the_bound and allowance > CANCELLING * size * float(target.tail)
+    method, allowances = rows.method, rows.allowance[1:, mixture.candidate]
+    for (term, bound), price, allowance in zip(method.programme.constraints, mixture.prices[1:], allowances, strict=True):
+        distance = allowance / float(term.tail) / CANCELLING if term.has_free_level and price else 0
+        if distance > abs(bound) and distance > smallest(method.model.constraint_cost.floats):
+            return True
+    return False
 
 
-def _in_fractions(route: AnyRoute, target: Target, search: Search, limits: Limits) -> Answer | None:
-    """Solve the most promising candidate exactly, until floats rule out the rest. None if the bound cannot be met."""
-    rational, allowance = RationalModel(route.model, chance=route.chance, limits=limits), search.allowance.copy()
-    best: Blend | None = None
-    while search.best and not (best and search.lower_bound >= best.mean - 0.1 * SAME * abs(best.mean)):
-        candidate, guess = search.best.candidate, Fraction(f"{search.best.lam:.9g}")
-        blend = rational.optimum(_level(route, candidate), (target.limit - _nu(route, candidate)) * target.tail, guess)
-        best = min(filter(None, (best, blend)), key=lambda one: one.mean, default=None)
-        allowance[candidate] = -1
-        search = Search(route, allowance).run()
-    return best and _answer_in_fractions(route, rational, best)._replace(
-        lam=float(min(best.lam * target.tail, Fraction(10**300)))
-    )
+def _tie_broken(first: Search, mixture: Mixture, lower: float) -> Answer:
+    """With the best tie-break among the policies whose objective is the optimum's to within rounding."""
+    method, tie_break = first.method, first.method.programme.tie_break
+    optimum = min(lower, mixture.value), mixture.value
+    if tie_break is None:
+        return Answer.of(method, mixture, optimum)
+    clear = best_mixture(mixture.candidate, first.lines(mixture.candidate), first.rows.careful[:, mixture.candidate])
+    rows = first.rows.then(tie_break, Fraction((clear or mixture).value))
+    figure, allowance = method.terms.index(tie_break), np.vstack([rows.careful[:-1], rows.hopeful[-1]])
+    worth = _WORTH_BREAKING * abs(mixture.figures[figure])
+    search = Search(rows, allowance, gap=0.1 * worth)
+    search.lower[first.lower > mixture.value + SAME * abs(mixture.value) + rows.doubt[-1]] = math.inf
+    search.seed(mixture.candidate, first.lines(mixture.candidate))
+    if (found := search.run().best) and found.value < mixture.figures[figure] - worth:
+        # The room left for rounding lets in traces of other policies, which the answer is better without.
+        kept = [first.rows.line(None, line.weights, line.figures) for line, share in zip(found.lines, found.shares, strict=True) if share > SAME]
+        clean = best_mixture(found.candidate, kept, first.rows.allowance[:, found.candidate].tolist())
+        if clean and clean.figures[figure] <= found.value + 0.1 * worth and _is_within_rounding(clean, mixture.value):
+            found = clean
+        mixture = found._replace(prices=mixture.prices)
+    return Answer.of(method, mixture, optimum)
 
 
-def _answer_in_fractions(route: AnyRoute, rational: RationalModel, blend: Blend) -> Answer:
-    mean = float(blend.mean)
-    return Answer(route.name, rational.policy(blend), (mean, mean), None if route.chance else blend.level)
+def _in_fractions(search: Search, exact: Method) -> Answer | Unmet:
+    best, tie_break = _least_in_fractions(search, exact), exact.programme.tie_break
+    if best is None:
+        return "infeasible"
+    if tie_break is None:
+        return Answer.of(exact, best)
+    rows = search.rows.then(tie_break, best.value)
+    broken = _least_in_fractions(Search(rows, rows.hopeful).run(), exact) or best
+    return Answer.of(exact, broken._replace(prices=best.prices, value=best.value))
 
 
-def safest_lines(route: AnyRoute, target: Target) -> list[Safest]:
-    """Of each candidate that may have the least risk. The first is the best that floats can vouch for."""
-    lines = route.safest(nearly_least_risk(route, float(target.tail)))
-    first = min(lines, key=lambda line: _risk(route, target, line.candidate, Fraction(line.excess * (1 + TIE))))
-    tied = risk_residue(route, target, first)
-    return sorted(lines, key=lambda line: (risk_residue(route, target, line) != tied, line.high, -line.candidate))
+def _least_in_fractions(search: Search, exact: Method) -> Mixture | None:
+    """Solve the most promising candidate exactly, until floats rule out the rest."""
+    rows, best, done = dataclasses.replace(search.rows, method=exact), None, []
+    while search.best and not (best and search.lower_bound >= best.value - 0.1 * SAME * abs(best.value)):
+        done.append(search.best.candidate)
+        found = mixture_in_fractions(rows, done[-1], search.best.prices)
+        best = min(filter(None, (best, found)), key=lambda mixture: mixture.value, default=None)
+        search = Search(search.rows, search.allowance)
+        search.lower[done] = math.inf
+        search.run()
+    return best
 
 
-def exactly_on_the_bound(route: AnyRoute, target: Target) -> Safest | None:
-    """The safest line, if its risk is exactly the bound and no other may have less."""
-    lines = safest_lines(route, target)
-    return lines[0] if {risk_residue(route, target, line) for line in lines} == {residue(target.limit)} else None
-
-
-def answer_of_line(route: AnyRoute, line: Safest) -> Answer:
-    return Answer(route.name, line.policy(), (line.low, line.mean), None if route.chance else route.nu(line.candidate))
-
-
-def _is_narrow(low: float, high: float) -> bool:
-    return high - low <= SAME * max(abs(low), abs(high))
-
-
-def risk_residue(route: AnyRoute, target: Target, line: Safest) -> int:
-    return (residue(_nu(route, line.candidate)) + line.residue * residue(1 / target.tail)) % PRIME
-
-
-def _safest(space: Space, target: Target, limits: Limits) -> Answer:
-    """The least risk, and the best mean among the policies that have it."""
-    route = (
-        route_on(space, target.reference or Fraction(0), chance=True) if target.chance else _near_least(space, target)
-    )
-    first, *others = lines = safest_lines(route, target)
-    tied = risk_residue(route, target, first)
-    rivals = [line for line in others if risk_residue(route, target, line) != tied]
-    low, high = min(line.low for line in lines), max(line.high for line in (first, *rivals))
-    least, most = (
-        float(min(_risk(route, target, line.candidate, Fraction(excess(line.excess))) for line in lines))
-        for excess in (lambda found: max(found * (1 - TIE) - FAINT / TIE, 0), lambda found: found * (1 + TIE))
-    )
-    nearest = max(lines[: len(lines) - len(rivals)], key=lambda line: line.candidate)
-    risk = float(_risk(route, target, nearest.candidate, Fraction(nearest.excess))) if tied else 0.0
-    risk_is_known = most - least <= 2 * CANCELLING * TIE * abs(risk) or not (tied or rivals)
-    answer = answer_of_line(route, first)
-    if risk_is_known and _is_narrow(low, high):
-        return answer._replace(least_risk=(risk, risk))
-    with contextlib.suppress(TooLargeError):
-        return _safest_in_fractions(route, target, [line.candidate for line in lines], limits)
-    return answer._replace(least_risk=(least, most), guaranteed=(first.mean, most))
-
-
-def _safest_in_fractions(route: AnyRoute, target: Target, candidates: list[int], limits: Limits) -> Answer:
-    rational = RationalModel(route.model, chance=route.chance, limits=limits)
-    lines = {candidate: rational.sweep(_level(route, candidate), None) for candidate in candidates}
-    risk, _, at = min((_risk(route, target, one, line.excess), line.mean, one) for one, line in lines.items())
-    answer = _answer_in_fractions(route, rational, Blend.pure(_level(route, at), lines[at]))
-    return answer._replace(least_risk=(float(risk), float(risk)))
-
-
-def _undecided(safest: Answer) -> Answer:
-    """The bound is too near the least risk for floats, in a model too large for fractions."""
-    assert safest.least_risk is not None
-    low, high = (end + side * 4 * TIE * abs(end) for end, side in zip(safest.least_risk, (-1, 1), strict=True))
-    return safest._replace(least_risk=(low, high), guaranteed=(safest.mean[1], high), undecided=True)
-
-
-def _near_least(space: Space, target: Target) -> AnyRoute:
-    """A route that holds the `nu` of the least CVaR, with a reference that costs that no digits."""
-    if isinstance(space, Lattice):
-        lowest, highest = (end * space.unit for end in space.total_range)
-        span = _FIRST_CANDIDATES * space.unit
-    else:
-        lowest, highest = space.totals.fraction(0), space.totals.fraction(-1)
-        span = highest - lowest
-    while True:  # No nu above the least CVaR matters, so the lattice grows only until it passes that.
-        route = route_on(space, lowest, chance=False, highest_nu=lowest + span)
-        least, candidate = least_risk(route, float(target.tail))
-        if least * (1 + TIE) <= span or lowest + span >= highest:
-            break
-        span = min(4 * span, Fraction(least * (1 + 2 * TIE)))
-    if least > FAR * abs(least + float(lowest)):
-        return route_on(space, route.nu(candidate), chance=False, highest_nu=lowest + span)
-    return route
+def mixture_in_fractions(rows: Rows, candidate: int, guess: Prices) -> Mixture | None:
+    """The optimum at one candidate, on a method that works in fractions. None if there is none."""
+    prices = 1, *(Fraction(f"{price:.9g}") for price in guess[1:])
+    cutting = Cutting(candidate, rows.exact_allowance(candidate), prices, exactly=True)
+    while not cutting.settled:
+        weights = rows.weights(prices := cutting.next_prices(), exactly=True)
+        cutting.add([rows.line(prices, weights, rows.method.sweep(candidate, weights).figures[:, 0].tolist())])
+    return cutting.mixture

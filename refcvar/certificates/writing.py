@@ -9,11 +9,15 @@ from pathlib import Path
 from typing import Any
 
 from dp.errors import InputError, TooLargeError
-from dp.goals import BestCVaR, Chance, CVaR, Goal, Neutral
-from dp.methods.rational import ZERO, Blend, RationalModel
+from dp.goals import BestCVaR, Chance, CVaR, Goals, Neutral
+from dp.methods.rational import RationalMethod
+from dp.methods.base import Shares
+from dp.methods.states import StateMethod
+from dp.limits import Limits
+from dp.terms import Term
 from dp.model import Model
 from dp.numerics.exact import as_ratio, as_text, exact
-from dp.programme import paper_goal
+from dp.programme import Programme, paper_goal
 from dp.proving.witnesses import MAX_TRANSITIONS, Prover, Witness
 from proofs_check import checker
 from refcvar.files import write_atomically
@@ -24,7 +28,7 @@ _KINDS = {Neutral: "neutral", CVaR: "cvar", Chance: "chance", BestCVaR: "best-cv
 _SIGN_NAMES = {sign: name for name, sign in checker.SIGNS.items()}
 
 
-def certify(model: Model, goal: Goal | None = None, path: str | os.PathLike[str] | None = None) -> Certificate:
+def certify(model: Model, goal: Goals | None = None, path: str | os.PathLike[str] | None = None) -> Certificate:
     """The exact rational optimum with its witnesses. It has passed the checker, and is written to `path` if given."""
     view, goal = paper_goal(model, goal, "a certificate")
     if view is not model:
@@ -39,7 +43,7 @@ def certify(model: Model, goal: Goal | None = None, path: str | os.PathLike[str]
         "optimum": None,
         "witnesses": [],
         "risk_witnesses": [],
-        **(_neutral_proof(model) if isinstance(goal, Neutral) else _proof(model, goal)),
+        **(_neutral_proof(model) if isinstance(goal, Neutral) else _proof(Programme.of(model, goal))),
         "model": _model_part(model),
     }
     text = _one_row_a_line(certificate)
@@ -61,49 +65,46 @@ def _neutral_proof(model: Model) -> Certificate:
         raise InputError(
             f"{size:,} transitions are past a certificate's limit of {MAX_TRANSITIONS:,}; shorten the `horizon=`"
         )
-    rational = RationalModel(model, spend=False)
-    line = rational.sweep(ZERO, ZERO)
-    policy = list(_policy_rows(rational, Blend.pure(ZERO, line)))
-    return {"optimum": as_ratio(model.objective_sign * line.mean), "policy": policy}
+    exactly = RationalMethod(StateMethod(Programme.of(model, Neutral()), Limits()), None)
+    mean, policy = exactly.sweep(0, (1,)).figures[0, 0], list(_policy_rows(exactly, 0, [((1,), Fraction(1))]))
+    return {"optimum": as_ratio(model.objective_sign * mean), "policy": policy}
 
 
-def _proof(model: Model, goal: CVaR | Chance | BestCVaR) -> Certificate:
-    if isinstance(goal, Chance):
-        prover, sign = Prover(model, Fraction(1), model.constraint_sign * exact(goal.threshold)), 1
-    else:
-        prover, sign = Prover(model, 1 - exact(goal.confidence)), model.constraint_sign
-    bound = None if isinstance(goal, BestCVaR) else sign * exact(goal.bound)
-    blend = None if bound is None else prover.guess(bound)
-    proof: Certificate = {}
-    if bound is None or blend is None:
+def _proof(programme: Programme) -> Certificate:
+    prover, proof = Prover(programme), Certificate()
+    term, bound = prover.term, programme.constraints[0].bound if programme.constraints else None
+    best = None if bound is None else prover.guess(bound)
+    if bound is None or best is None:
         least, candidate, witnesses = prover.least_risk()
-        risk_proof = {"risk_witnesses": _witness_part(witnesses, goal)}
+        risk_proof = {"risk_witnesses": _witness_part(witnesses, term)}
         if bound is None:
-            bound, proof = least, risk_proof | {"optimum": as_ratio(sign * least)}
+            bound, proof = least, risk_proof | {"optimum": as_ratio(term.shown(least))}
         elif least > bound:
-            policy = list(_policy_rows(prover.exact, prover.at(candidate, least)))
-            return risk_proof | {"status": "infeasible", "best_risk": as_ratio(sign * least), "policy": policy}
-        blend = prover.at(candidate, bound)
-    blend, witnesses = prover.least_mean(bound, blend)
-    proof["mean" if proof else "optimum"] = as_ratio(model.objective_sign * blend.mean)
-    return proof | {"witnesses": _witness_part(witnesses, goal), "policy": list(_policy_rows(prover.exact, blend))}
+            policy = list(_policy_rows(prover.exact, candidate, [((0, 1), Fraction(1))]))
+            return risk_proof | {"status": "infeasible", "best_risk": as_ratio(term.shown(least)), "policy": policy}
+        best = prover.at(candidate, bound)
+    assert best is not None
+    best, witnesses = prover.least_mean(bound, best)
+    proof["mean" if proof else "optimum"] = as_ratio(programme.mean.shown(best.value))
+    policy = list(_policy_rows(prover.exact, best.candidate, best.policies))
+    return proof | {"witnesses": _witness_part(witnesses, term), "policy": policy}
 
 
-def _witness_part(witnesses: list[Witness], goal: Goal) -> list[Certificate]:
+def _witness_part(witnesses: list[Witness], term: Term) -> list[Certificate]:
     return [
-        ({} if isinstance(goal, Chance) else {"nu": [as_text(low), as_text(high)]})
+        ({"nu": [as_text(low), as_text(high)]} if term.has_free_level else {})
         | {"lam": None if lam is None else as_text(lam)}
         for low, high, lam in witnesses
     ]
 
 
-def _policy_rows(rational: RationalModel, blend: Blend) -> Iterator[list[Any]]:
+def _policy_rows(rational: RationalMethod, candidate: int, shares: Shares) -> Iterator[list[Any]]:
     """Each state's commonest play is written once, for any amount spent, and then its exceptions."""
     model = rational.model
-    for step, state, plays in rational.exact_policy(blend):
+    for step, state, plays in rational.exact_policy(candidate, shares):
         usual = dict(Counter(tuple(play.items()) for play in plays.values()).most_common(1)[0][0])
         for ticks, play in [(None, usual), *(item for item in plays.items() if item[1] != usual)]:
-            spent = None if ticks is None else as_text(model.constraint_sign * ticks * rational.tick)
+            spent = None if ticks is None else as_text(model.constraint_sign * ticks * rational.stages.tick)
             for action, p in play.items():
                 yield [step, str(model.states[state]), spent, str(model.actions[action]), as_text(p)]
 

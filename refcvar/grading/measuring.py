@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Literal, NamedTuple
 
-from dp.brackets.chain import Chain
+from dp.search.chain import Chain
 from dp.errors import TooLargeError, limited_by
 from dp.evaluate import evaluate, mean_and_std
 from dp.evaluate.ending import end_probability
@@ -116,7 +116,7 @@ def measure(model: Model, policy: Policy, goals: Sequence[Goal], effort: Effort)
         return _estimated(model, policy, risky, effort)
     with contextlib.suppress(TooLargeError):
         chain = Chain(model, policy, effort.tolerance, Limits(effort.size))
-        risks = {risk_name(goal): _bounded(model, goal, *chain.risk(goal)) for goal in risky}
+        risks = {risk_name(goal): _bounded(model, goal, *chain.risk(goal.term(model.constraint_name, model.constraint_sign))) for goal in risky}
         return measure(model, policy, [], effort)._replace(risks=risks)
     risks = dict(_estimated(model, policy, risky, effort).risks)
     return measure(model, policy, [], effort)._replace(risks=risks)

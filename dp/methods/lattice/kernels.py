@@ -12,12 +12,14 @@ from dp.numerics.jit import inlined, kernel, lean_kernel
 from dp.numerics.lanes import LANES, load, multiply_add, spread, store, where_negative
 
 _u = np.uint64
+COST, EXCESS, FIRST_MEAN = range(3)
 _COUNTDOWN = np.arange(LANES, 0.0, -1)
 
 
 class Layers(NamedTuple):
-    """Step `k` has its means in `values[k % 2, 0]`, and its excesses, in units, in `values[k % 2, 1]`.
+    """Step `k` has its costs to go in `values[k % 2, COST]`, and its excesses, in units, in `values[k % 2, EXCESS]`.
 
+    Where the cost is a weighted sum of means, each of those follows from `FIRST_MEAN` on.
     `window[k % 2, state]` is the (low, width, place) of a state's row. Each row is extended by `LANES` cells on both
     sides, so that a block can be read across its edge. `last_mean[state]` is the cost to go after the last step, and
     `slope` the excess of one missing unit of budget.
@@ -40,17 +42,19 @@ class Scratch(NamedTuple):
 @lean_kernel
 def backward(
     t: Transitions, spending: Spending, rows: Rows, layers: Layers, on_mean: float, on_excess: float,
-    choice: np.ndarray, first_step: int, last_step: int, part: int, parts: int, scratch: Scratch,
+    step_costs: Floats | None, choice: np.ndarray, first_step: int, last_step: int, part: int, parts: int,
+    scratch: Scratch,
 ) -> None:  # fmt: skip
     """The optimal Bellman operator, from `last_step` down to `first_step`, on one of `parts` shares of the cells.
 
-    Unless `choice` is empty, it gets each cell's best action, counted from its state's first.
+    Unless `choice` is empty, it gets each cell's best action, counted from its state's first. Means with these
+    `step_costs` are taken along the best actions.
     """
     for step in range(last_step, first_step - 1, -1):
         side, first_row, end_row = step % 2, rows.first[step], rows.first[step + 1]
         base, cells = rows.cell[first_row], rows.cell[end_row] - rows.cell[first_row]
         begin, end = base + cells * part // parts, base + cells * (part + 1) // parts
-        means, excesses = layers.values[side, 0], layers.values[side, 1]
+        means, excesses = layers.values[side, COST], layers.values[side, EXCESS]
         for row in range(first_row, end_row):
             state, start, stop = rows.state[row], rows.cell[row], rows.cell[row + 1]
             if stop <= begin or start >= end:
@@ -64,12 +68,18 @@ def backward(
                     for index in range(cell, min(cell + LANES, width)):
                         means[place + index] = layers.last_mean[state]
                         excesses[place + index] = layers.slope == 0 and rows.low[row] + index <= rest
+                    if step_costs is not None:
+                        for term in range(len(step_costs)):
+                            store(layers.values[side, FIRST_MEAN + term], place + cell, spread(0.0))
             else:
                 _find_reads(t, spending, layers.window[1 - side], step, state, rows.low[row], scratch.reads)
                 for cell in blocks:
                     mean, excess, slots = _best_block(t, layers, scratch.reads, step, state, cell, on_mean, on_excess)
                     store(means, place + cell, mean)
                     store(excesses, place + cell, excess)
+                    if step_costs is not None:
+                        store(scratch.slots, 0, slots)
+                        _follow_block(t, layers, step_costs, scratch, step, state, cell, min(LANES, width - cell), place)
                     if len(choice):
                         store(scratch.slots, 0, slots)
                         for lane in range(min(LANES, width - cell)):
@@ -83,7 +93,15 @@ def backward(
                     place - LANES,
                     multiply_add(spread(layers.slope), load(_COUNTDOWN, 0), spread(excesses[place])),
                 )
+                if step_costs is not None:
+                    for term in range(len(step_costs)):
+                        own = layers.values[side, FIRST_MEAN + term]
+                        store(own, place - LANES, spread(own[place]))
             if begin <= start + (width - 1) // LANES * LANES < end:
+                if step_costs is not None:
+                    for term in range(len(step_costs)):
+                        own = layers.values[side, FIRST_MEAN + term]
+                        store(own, place + width, spread(own[place + width - 1]))
                 store(means, place + width, spread(means[place + width - 1]))
                 store(excesses, place + width, spread(excesses[place + width - 1]))
 
@@ -102,7 +120,7 @@ def _best_block(
     t: Transitions, layers: Layers, reads: Ints, step: int, state: int, cell: int, on_mean: float, on_excess: float
 ) -> tuple[Any, Any, Any]:
     """The mean, excess and number of the best action, at `LANES` budgets."""
-    means, excesses = layers.values[1 - step % 2, 0], layers.values[1 - step % 2, 1]
+    means, excesses = layers.values[1 - step % 2, COST], layers.values[1 - step % 2, EXCESS]
     first_pair, zero, minus_one = _u(t.first_pair[state]), spread(0.0), spread(-1.0)
     sloped = layers.slope != 0
     first, best_mean, best_excess, slots = _u(t.first_outcome[first_pair]), zero, zero, zero
@@ -127,45 +145,75 @@ def _best_block(
     return best_mean, where_negative(multiply_add(minus_one, faint, best_excess), faint, best_excess), slots
 
 
+@inlined
+def _follow_block(
+    t: Transitions, layers: Layers, step_costs: Floats, scratch: Scratch,
+    step: int, state: int, cell: int, lanes: int, place: int,
+) -> None:  # fmt: skip
+    """Each mean under the actions in `scratch.slots`. Neighbouring budgets mostly share one, so few are summed."""
+    least = most = scratch.slots[0]
+    for lane in range(1, lanes):
+        least, most = min(least, scratch.slots[lane]), max(most, scratch.slots[lane])
+    first_pair, slots, reads = t.first_pair[state], load(scratch.slots, 0), scratch.reads
+    first = _u(t.first_outcome[first_pair])
+    for term in range(len(step_costs)):
+        later, chosen = layers.values[1 - step % 2, FIRST_MEAN + term], spread(0.0)
+        for slot in range(int(least), int(most) + 1):
+            pair = _u(first_pair + slot)
+            mean = spread(layers.weight[step] * step_costs[term, pair])
+            for outcome in range(_u(t.first_outcome[pair]), _u(t.first_outcome[pair + _u(1)])):
+                read = outcome - first
+                source = reads[read, 2] + min(max(reads[read, 0] + cell, -LANES), reads[read, 1])
+                mean = multiply_add(spread(t.probability[outcome]), load(later, source), mean)
+            chosen = where_negative(multiply_add(spread(-1.0), spread(float(slot)), slots), chosen, mean)
+        store(layers.values[step % 2, FIRST_MEAN + term], place + cell, chosen)
+
+
 @kernel
-def start_values(layers: Layers, states: Ints, probabilities: Floats, lowest: int, count: int) -> tuple[Floats, Floats]:
-    """The mean and the excess of the first budgets from `lowest` on."""
-    mean, excess = np.zeros(count), np.zeros(count)
+def start_values(layers: Layers, states: Ints, probabilities: Floats, lowest: int, count: int) -> Floats:
+    """Each of the values, at the first budgets from `lowest` on."""
+    values = np.zeros((layers.values.shape[1], count))
     for index, state in enumerate(states):
         low, width, place = layers.window[0, state]
         for candidate in range(count):
             offset = lowest + candidate - low
-            source, missing = place + min(max(offset, 0), width - 1), max(-offset, 0)
-            mean[candidate] += probabilities[index] * layers.values[0, 0, source]
-            excess[candidate] += probabilities[index] * (layers.values[0, 1, source] + layers.slope * missing)
-    return mean, excess
+            source, missing = place + min(max(offset, 0), width - 1), layers.slope * max(-offset, 0)
+            for row in range(len(values)):
+                value = layers.values[0, row, source] + missing * (row == EXCESS)
+                values[row, candidate] += probabilities[index] * value
+    return values
 
 
 @lean_kernel
 def forward(
-    t: Transitions, spending: Spending, rows: Rows, safe: np.ndarray, risky: np.ndarray, mass: Floats,
-    row_of: Ints, first_step: int, last_step: int, cells: Ints, shares: Floats,
+    t: Transitions, spending: Spending, rows: Rows, choices: np.ndarray, mass: Floats,
+    row_of: Ints, first_step: int, last_step: int, cells: Ints, slots: np.ndarray, shares: Floats,
 ) -> int:  # fmt: skip
-    """Push the masses of two deterministic policies, `mass[step % 2, 0]` and `[..., 1]`, through these steps.
+    """Push the masses of deterministic policies, `mass[step % 2, policy]`, through these steps.
 
-    Lists the `cells` where the risky one arrives and differs, with its `shares` of their mass, and returns how many.
+    At the `cells` where one arrives and differs from the first, lists the `slots` played and their `shares`.
     """
-    found = 0
+    found, policies = 0, len(choices)
     for step in range(first_step, last_step + 1):
         now, later = mass[step % 2], mass[1 - step % 2]
         base, next_base = rows.cell[rows.first[step]], rows.cell[rows.first[step + 1]]
-        for cell in range(next_base - base):
-            if safe[_u(base + cell)] != risky[_u(base + cell)] and now[1, cell] > 0:
-                cells[found], shares[found] = base + cell, now[1, cell] / (now[0, cell] + now[1, cell])
+        for cell in range(_u(next_base - base)):
+            differs, total = False, now[0, cell]
+            for policy in range(1, policies):
+                differs |= (choices[policy, _u(base) + cell] != choices[0, _u(base) + cell]) & (now[policy, cell] > 0)
+                total += now[policy, cell]
+            for policy in range(policies if differs else 0):
+                cells[found], slots[found] = _u(base) + cell, choices[policy, _u(base) + cell]
+                shares[found] = now[policy, cell] / total
                 found += 1
         for row in range(rows.first[step + 1], rows.first[step + 2]):
             row_of[rows.state[row]] = row
-        for which in range(2):
-            for cell in range(rows.cell[rows.first[step + 2]] - next_base):
-                later[which, _u(cell)] = 0
+        for policy in range(policies):
+            for cell in range(_u(rows.cell[rows.first[step + 2]] - next_base)):
+                later[policy, cell] = 0
             for row in range(rows.first[step], rows.first[step + 1]):
                 if t.first_pair[rows.state[row]] < t.first_pair[rows.state[row] + 1]:
-                    _push_row(t, spending, rows, risky if which else safe, now[which], later[which], row_of, step, row)
+                    _push_row(t, spending, rows, choices[policy], now[policy], later[policy], row_of, step, row)
     return found
 
 

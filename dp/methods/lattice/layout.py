@@ -122,13 +122,13 @@ class Lattice:
         first, _, least, most = self._reach
         return int(least[: first[1]].min()), int(most[: first[1]].max())
 
-    def rows(self, lowest: int, highest: int, *, chance: bool) -> Rows:
-        """The windows that first budgets from `lowest` to `highest` can reach."""
+    def rows(self, lowest: int, highest: int, *, flat: bool) -> Rows:
+        """The windows that first budgets from `lowest` to `highest` can reach. A `flat` penalty needs one more cell."""
         first, state, least, most = self._reach
         model = self.model
         low, width = _windows(
             model.state_first_outcome, model.transitions.next_state, self.spending,
-            first, state, least, most + chance, lowest, highest,
+            first, state, least, most + flat, lowest, highest,
         )  # fmt: skip
         if width.sum(dtype=float) > _FARTHEST:
             raise TooLargeError("the constraint costs are too far apart for a lattice; round them to a coarser unit")
@@ -137,9 +137,9 @@ class Lattice:
     def transitions(self, rows: Rows) -> float:
         return float(np.diff(rows.cell) @ np.diff(self.model.state_first_outcome)[rows.state].astype(float))
 
-    def size(self, rows: Rows, candidates: int) -> float:
+    def size(self, rows: Rows, candidates: int, means: int = 1) -> float:
         work = TRANSITION_SIZE * self.transitions(rows)
-        return max(int(rows.cell[-1]), LAYER_CELL_SIZE * widest_layer(rows), CANDIDATE_SIZE * candidates, work)
+        return max(int(rows.cell[-1]) * means, LAYER_CELL_SIZE * means * widest_layer(rows), CANDIDATE_SIZE * candidates, work)
 
 
 def widest_layer(rows: Rows) -> int:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dp.brackets.rounding import Refinement, least_risk_bracket
+from dp.search.rounding import Refinement, least_risk_bracket
 from dp.errors import InputError
 from dp.evaluate import checked, steps_until
 from dp.goals import Chance, RiskGoal
@@ -23,7 +23,9 @@ from dp.model.build import from_columns
 from dp.numerics.arrays import Floats, Ints, expand
 from dp.policy import MemoryPolicy, Policy
 from dp.relabel import fitted
-from dp.search.answer import Bracket, Target
+from dp.numerics.arrays import Bracket
+from dp.programme import Programme
+from dp.terms import PenaltyTerm
 
 # An outcome of a chain takes as much memory as this many triples of a lattice.
 OUTCOME_SIZE = 100
@@ -56,19 +58,15 @@ class Chain:
             self.margin = Fraction(largest * float(model.discount) ** self._steps * (1 + 1e-6))
         self._chain = self._as_model(self._by_step() if layered else self._by_state())
 
-    def risk(self, goal: RiskGoal) -> tuple[Bracket, bool]:
+    def risk(self, term: PenaltyTerm) -> tuple[Bracket, bool]:
         """A bracket in the user's units, and whether it closed to the tolerance."""
-        sign = self.model.constraint_sign
         if self._chain.longest_episode == 0:  # The policy stays for ever where nothing is spent.
-            risk = goal.risk(Law([0], [1], sign))
-            return (risk, risk), True
-        target = Target.of(self.model, goal)
-        target = target._replace(bound=None, reference=target.reference if target.chance else None)
-        refinement = Refinement(self._chain, target, self.tolerance, self.limits)
-        (low, high), closed, _ = least_risk_bracket(refinement, self.margin)
-        if isinstance(goal, Chance):
-            return (min(low, 1.0), min(high, 1.0)), closed
-        return ((low + 0.0, high + 0.0) if sign > 0 else (0.0 - high, 0.0 - low)), closed
+            return (term.of_law(Law([0], [1])),) * 2, True
+        own = dataclasses.replace(term, total=self._chain.constraint_name, sign=term.sign * self.model.constraint_sign)
+        refinement = Refinement(Programme.on(self._chain, ((Fraction(1), own),), (), 1), self.tolerance, self.limits)
+        bracket, closed, _ = least_risk_bracket(refinement, self.margin)
+        low, high = sorted(term.shown(end if term.slope else min(end, 1.0)) for end in bracket)
+        return (low, high), closed
 
     def _moves(self, step: int, state: Ints, memory: Floats) -> tuple[Ints, Ints, Floats]:
         """Every outcome that can follow: the index of its situation, the outcome, and its probability."""

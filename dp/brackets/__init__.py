@@ -1,1 +1,0 @@
-"""Guaranteed bounds, where exact answers are out of reach."""

@@ -1,0 +1,120 @@
+"""The optimum of any programme, by the first method that is within reach."""
+
+import dataclasses
+import functools
+from bisect import bisect_left
+from fractions import Fraction
+
+import numpy as np
+
+from dp.errors import InputError, TooLargeError
+from dp.limits import Limits
+from dp.methods.choice import Space, Spaces, method_on
+from dp.methods.lattice.layout import Lattice
+from dp.methods.neutral import neutral_optimum
+from dp.model import Model
+from dp.numerics.exact import Multiples
+from dp.programme import Programme
+from dp.search.answer import Answer, Unmet
+from dp.search.rounding import bounded_optimum, can_be_bounded
+from dp.search.safest import safest_optimum
+from dp.search.ties import exact_optimum
+from dp.terms import Constraint, PenaltyTerm, QuantileTerm
+
+
+class Optimiser:
+    """For the programmes of one model. Short of an exact answer it gives a bracket, unless `tolerance` is 0."""
+
+    def __init__(self, model: Model, route: str, tolerance: float, limits: Limits) -> None:
+        self.route, self.tolerance, self.limits, self.spaces = route, tolerance, limits, Spaces(model, limits, route)
+
+    def optimum(self, programme: Programme) -> Answer | Unmet:
+        if programme.tails and (self.route == "rounded" or (programme.model.endless and self._may_round)):
+            return bounded_optimum(programme, self.tolerance, self.limits)
+        if programme.objective and isinstance(term := programme.terms[0], QuantileTerm):
+            return self._least_quantile(programme, term)
+        try:
+            found = self._exact(programme)
+        except TooLargeError:
+            if self._may_round and can_be_bounded(programme) and not self.spaces.is_coarse:
+                return bounded_optimum(programme, self.tolerance, self.limits)
+            raise
+        if found == "infeasible" or (isinstance(found, Answer) and found.exact):
+            return found
+        if not self.tolerance:
+            raise TooLargeError("the answer rests on a tie that is too large to settle in fractions; raise `max_size=`")
+        if isinstance(found, Answer):
+            low, high = found.optimum
+            return found._replace(stopped_short=high - low > self.tolerance * max(abs(low), abs(high)))
+        return found
+
+    @property
+    def _may_round(self) -> bool:
+        return self.route == "auto" and self.tolerance > 0
+
+    def _exact(self, programme: Programme) -> Answer | Unmet:
+        if not (programme.constraints or programme.tie_break):
+            best, weight = neutral_optimum(programme.model, self.limits), float(programme.objective[0][0])
+            optimum = weight * (best.mean - best.error), weight * (best.mean + best.error)
+            return Answer("bellman", best.policy, optimum, {programme.mean: best.mean}, {}, multipliers=())
+        for space in self.spaces.suiting(programme):
+            try:
+                return self._on(space, programme)
+            except TooLargeError as error:
+                refusal = error
+        raise refusal
+
+    def _on(self, space: Space, programme: Programme) -> Answer | Unmet:
+        if len(programme.terms) > 1 or programme.constraints or not isinstance(programme.terms[0], PenaltyTerm):
+            return exact_optimum(method_on(space, programme, self.limits), self.limits)
+        answer, weight = safest_optimum(space, programme, self.limits), float(programme.objective[0][0])
+        return answer._replace(optimum=(weight * answer.optimum[0], weight * answer.optimum[1]))
+
+    def status(self, programme: Programme, constraints: tuple[Constraint, ...]) -> Unmet | None:
+        """None if the constraints can be met together."""
+        if not constraints:
+            return None
+        found = self.optimum(dataclasses.replace(programme, objective=(), constraints=constraints, tie_break=None))
+        return None if isinstance(found, Answer) else found
+
+    def conflict(self, programme: Programme, status: Unmet) -> list[int]:
+        """Constraints that cannot be met together, though they can if any one of them is dropped."""
+        kept = list(range(len(programme.constraints)))
+        for dropped in reversed(kept):
+            rest = [index for index in kept if index != dropped]
+            if self.status(programme, tuple(programme.constraints[index] for index in rest)) == status:
+                kept = rest
+        return kept
+
+    def _least_quantile(self, programme: Programme, term: QuantileTerm) -> Answer | Unmet:
+        """The least total that some policy passes rarely enough, by bisection."""
+        levels = self._possible_totals(programme, term)
+
+        def constraints(index: int) -> tuple[Constraint, ...]:
+            return *programme.constraints, term.at_most(levels.fraction(index))
+
+        status = functools.cache(lambda index: self.status(programme, constraints(index)))
+        if unmet := self.status(programme, programme.constraints):
+            return unmet
+        low, high = (bisect_left(range(len(levels) - 1), True, key=key) for key in (
+            lambda index: status(index) != "infeasible", lambda index: status(index) is None
+        ))  # fmt: skip
+        best_mean = (Fraction(1), programme.mean)
+        found = self.optimum(
+            dataclasses.replace(programme, objective=(best_mean,), constraints=constraints(high), tie_break=None)
+        )
+        if not isinstance(found, Answer):
+            return found
+        optimum = float(levels.fraction(low)), float(levels.fraction(high))
+        figures, exact = found.figures | {term: optimum[1]}, found.exact and low == high
+        return found._replace(optimum=optimum, figures=figures, multipliers=None, exact=exact)
+
+    def _possible_totals(self, programme: Programme, term: QuantileTerm) -> Multiples:
+        """As costs, increasing. Some may be out of every policy's reach."""
+        space = next(self.spaces.suiting(programme))
+        assert space is not None
+        if not isinstance(space, Lattice):
+            return space.totals
+        least, most = space.total_range
+        self.limits.check(8 * (most - least), "the list of possible totals")
+        return Multiples(np.arange(least, most + 1), 1).times(space.unit)
