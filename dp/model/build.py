@@ -2,19 +2,22 @@
 
 import dataclasses
 from collections import defaultdict
-from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from decimal import Decimal
 from fractions import Fraction
-from itertools import count
-from typing import Any
+from functools import partial
+from itertools import chain, count
+from operator import itemgetter
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from dp.errors import InputError
 from dp.law import SUM_TOLERANCE
 from dp.model import Model, Start, Transitions
-from dp.model.labels import check_print_apart, value_text
+from dp.model.labels import check_print_apart, heading_key, value_text
 from dp.model.spelling import mistyped_ends, mistyped_sources
+from dp.model.totals import Source, Total, attempt
 from dp.numerics.arrays import Bools, Floats, Ints, offsets
 from dp.numerics.exact import LARGEST, Column, Number, simple_fraction
 
@@ -31,16 +34,17 @@ def from_outcomes(
     objective: str = "cost",
     name: str = "model",
 ) -> Model:
-    """A model from rows `(state, action, next_state, probability, value[, constraint_cost])`.
+    """A model from rows `(state, action, next_state, probability, value[, constraint_cost][, totals])`.
 
-    `objective` says whether `value` is a "cost" or a "reward". Without the last entry, the risk is that of `value`.
+    `objective` says whether `value` is a "cost" or a "reward". Without a constraint cost, the risk is that of `value`.
+    `totals` is a dictionary of named amounts that a goal can use. A row adds 0 to those that it leaves out.
     """
-    columns = outcome_columns(list(outcomes))
-    return from_table(*columns, start=start, horizon=horizon, discount=discount, objective=objective, name=name)
+    return from_rows(list(outcomes), start=start, horizon=horizon, discount=discount, objective=objective, name=name)
 
 
-def outcome_columns(rows: Sequence[Sequence[Any]]) -> tuple[Any, ...]:
-    """The positional arguments of `from_table`."""
+def from_rows(rows: Sequence[Sequence[Any]], **options: Any) -> Model:
+    """`options` are those of `from_table`."""
+    rows, totals = _without_totals(rows)
     if not rows or {len(row) for row in rows} not in ({5}, {6}):
         raise InputError("give outcomes as (state, action, next_state, probability, value), all with a sixth or none")
     state, action, next_state, *numbers = zip(*rows, strict=True)
@@ -48,7 +52,26 @@ def outcome_columns(rows: Sequence[Sequence[Any]]) -> tuple[Any, ...]:
         (states, state_codes), (actions, action_codes) = encode(state + next_state), encode(action)
     except TypeError as error:
         raise InputError(f"a state or action cannot be a label ({error}); give a tuple, a number or text") from None
-    return states, actions, state_codes[: len(rows)], action_codes, state_codes[len(rows) :], *numbers
+    codes = state_codes[: len(rows)], action_codes, state_codes[len(rows) :]
+    return from_table(states, actions, *codes, *numbers, totals=totals, **options)
+
+
+def _without_totals(rows: Sequence[Sequence[Any]]) -> tuple[Sequence[Sequence[Any]], dict[str, Source]]:
+    """The rows less their dictionaries of named amounts, and a column for each name."""
+    last_kinds = set(map(type, map(itemgetter(-1), filter(len, rows))))
+    if not any(issubclass(kind, Mapping) for kind in last_kinds):
+        return rows, {}
+    split = [(row[:-1], row[-1]) if len(row) and isinstance(row[-1], Mapping) else (row, {}) for row in rows]
+    names = dict.fromkeys(chain.from_iterable(amounts for _, amounts in split))
+    columns = {name: [amounts.get(name, 0) for _, amounts in split] for name in names}
+    return [row for row, _ in split], {name: attempt(partial(_amounts, columns[name], name)) for name in names}
+
+
+def _amounts(amounts: Sequence[Any], name: str) -> Column:
+    try:
+        return Column.of(amounts, f"an amount of {name}")
+    except TypeError as error:
+        raise InputError(f"an amount of {name} is not a number ({error}); give one for each outcome") from None
 
 
 def from_table(
@@ -61,6 +84,8 @@ def from_table(
     *values: Numbers,
     objective: str,
     name: str,
+    names: Sequence[str] = (),
+    totals: Mapping[str, Source] | None = None,
     unexplored: Collection[Hashable] = (),
     error: Callable[[int, str], InputError] = lambda row, message: InputError(message),
     **options: Any,
@@ -74,7 +99,10 @@ def from_table(
     states, same_state = _merged(states, "states", state, action, p)
     actions, same_action = _merged(actions, "actions", action, same_state[state], p)
     codes = same_state[state], same_action[action], same_state[next_state]
-    model = from_columns(states, actions, *codes, p, *values, objective=objective, name=name).with_options(**options)
+    model = from_columns(
+        states, actions, *codes, p, *values, objective=objective, name=name, names=names, totals=totals
+    )
+    model = model.with_options(**options)
     unlisted = np.bincount(codes[0], minlength=len(states)) == 0
     beyond = same_state[cut_off][unlisted[same_state[cut_off]]]
     unlisted[beyond] = False
@@ -132,8 +160,13 @@ def from_columns(
     *,
     objective: str = "cost",
     name: str = "model",
+    names: Sequence[str] = (),
+    totals: Mapping[str, Source] | None = None,
 ) -> Model:
-    """A model that starts in the first row's state. Finish it with `Model.with_options`, which checks that it ends."""
+    """A model that starts in the first row's state. Finish it with `Model.with_options`, which checks that it ends.
+
+    `names` are those of `value` and `constraint_cost`, and `totals` are the others.
+    """
     if objective not in ("cost", "reward"):
         raise InputError(f"objective is {objective!r}; give 'cost' or 'reward'")
     check_print_apart(states, "states")
@@ -142,8 +175,12 @@ def from_columns(
     p = Column.of(probability, "probability")
     cost = Column.of(value, objective).times(sign)
     constraint = cost if constraint_cost is None else Column.of(constraint_cost, "constraint_cost")
+    names = names or ([objective] if constraint is cost else [objective, "constraint_cost"])
     pair_key = state * len(actions) + action
-    _check_numbers(states, actions, pair_key, p, {objective: cost, "constraint_cost": constraint})
+    given = _Rows(tuple(states), tuple(actions), pair_key)
+    given.check_amounts(names[0], cost)
+    given.check_amounts(names[-1], constraint)
+    given.check_probabilities(p)
 
     possible = (p.floats > 0) & ~_left_by_rounding(p.floats, pair_key)
     matters = possible & ((next_state != state) | (cost.floats != 0) | (constraint.floats != 0))
@@ -162,9 +199,15 @@ def from_columns(
         probability=normalised,
         cost=kept_cost.floats,
     )
+    others, at_ends = {}, np.flatnonzero(possible & ~goes_on[state])
+    for total, source in (totals or {}).items():
+        if not isinstance(total, str) or total in names:
+            raise InputError(f"a total is named {total!r}; give it text that differs from {' and '.join(names)}")
+        kept = partial(given.kept, total, source, rows, at_ends)
+        others[total] = Total(source if isinstance(source, str) else kept, -1 if heading_key(total) == "reward" else 1)
     return Model(
-        states=tuple(states),
-        actions=tuple(actions),
+        states=given.states,
+        actions=given.actions,
         transitions=transitions,
         written_probability=p,
         cost=kept_cost,
@@ -172,8 +215,9 @@ def from_columns(
         start={int(state[0]): Fraction(1)},
         objective_sign=sign,
         constraint_sign=sign if constraint is cost else 1,
-        objective_name=objective,
-        constraint_name=objective if constraint is cost else "constraint_cost",
+        objective_name=names[0],
+        constraint_name=names[-1],
+        other_totals=others,
         name=name,
     )
 
@@ -196,23 +240,42 @@ def _left_by_rounding(p: Floats, pair_key: Ints) -> Bools:
     return left & np.isin(pair_key, pairs[complete])
 
 
-def _check_numbers(
-    states: Sequence[Hashable], actions: Sequence[Hashable], pair_key: Ints, p: Column, costs: dict[str, Column]
-) -> None:
-    def require(good: Bools, shown: Any, problem: str) -> None:
+class _Rows(NamedTuple):
+    """The state and action of each row as it was given, for the checks that name them."""
+
+    states: tuple[Hashable, ...]
+    actions: tuple[Hashable, ...]
+    pair_key: Ints
+
+    def require(self, good: Bools, problem: Callable[[int], str]) -> None:
         if not good.all():
             row = int(good.argmin())
-            state, action = divmod(int(pair_key[row]), len(actions))
-            raise InputError(
-                f"state {str(states[state])!r}, action {str(actions[action])!r}: {problem.format(shown[row])}"
-            )
+            state, action = divmod(int(self.pair_key[row]), len(self.actions))
+            raise InputError(f"state {str(self.states[state])!r}, action {str(self.actions[action])!r}: {problem(row)}")
 
-    for name, column in costs.items():
-        remedy = f"give a finite number, at most {LARGEST:g} in size"
-        require(np.abs(column.floats) <= LARGEST, column.sign * column.floats, f"a {name} is {{:g}}; {remedy}")
-    require(p.floats >= -_ROUNDING, p.floats, "a probability is {:g}; give a number from 0 to 1")
-    pair = np.unique(pair_key, return_inverse=True)[1]
-    total = np.bincount(pair, p.floats)[pair]
-    # The margin keeps a sum that is off by exactly the tolerance, such as three times 0.333333.
-    near = np.abs(total - 1) <= SUM_TOLERANCE * (1 + 1e-6)
-    require(near, total, "the probability column sums to {:.9g}; make it sum to 1 over this action's outcomes")
+    def check_amounts(self, name: str, column: Column) -> None:
+        remedy, floats = f"give a finite number, at most {LARGEST:g} in size", column.floats
+        self.require(np.abs(floats) <= LARGEST, lambda row: f"a {name} is {column.sign * floats[row]:g}; {remedy}")
+
+    def check_probabilities(self, p: Column) -> None:
+        self.require(
+            p.floats >= -_ROUNDING, lambda row: f"a probability is {p.floats[row]:g}; give a number from 0 to 1"
+        )
+        pair = np.unique(self.pair_key, return_inverse=True)[1]
+        total, remedy = np.bincount(pair, p.floats)[pair], "make it sum to 1 over this action's outcomes"
+        # The margin keeps a sum that is off by exactly the tolerance, such as three times 0.333333.
+        near = np.abs(total - 1) <= SUM_TOLERANCE * (1 + 1e-6)
+        self.require(near, lambda row: f"the probability column sums to {total[row]:.9g}; {remedy}")
+
+    def kept(self, name: str, source: Source, rows: Ints, at_ends: Ints) -> Column:
+        """A total on the `rows` that the model keeps. It must be 0 on those that it dropped `at_ends`."""
+        column = Total(source).column
+        self.check_amounts(name, column)
+        self._replace(pair_key=self.pair_key[at_ends]).require(
+            column.floats[at_ends] == 0,
+            lambda _: (
+                f"this state stays put for free, so it was read as an end, but it adds to {name!r}; "
+                "write 0 there, or if the episode goes on, make that total the model's `constraint_cost=`"
+            ),
+        )
+        return column.take(rows)

@@ -205,6 +205,10 @@ class Column:
         floats = [value if isinstance(value, float) else float(exact(value, name)) for value in written]
         return cls(written, index, np.array(floats, float)[index])
 
+    @classmethod
+    def ones(cls, count: int) -> "Column":
+        return cls([1], np.zeros(count, np.int64), np.ones(count))
+
     def take(self, rows: Any) -> "Column":
         return Column(self.written, self.index[rows], self.floats[rows], self.sign)
 

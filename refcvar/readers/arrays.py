@@ -1,6 +1,7 @@
 """A model from arrays, in the layouts of pymdptoolbox and QuantEcon."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from dp.model import Model, Start
 from dp.model.build import from_columns
 from dp.model.labels import value_text
 from dp.numerics.arrays import Floats, Ints
-from dp.numerics.exact import Number
+from dp.numerics.exact import Column, Number
 
 _LAYOUTS = "'pymdptoolbox' for transitions[action, state, next] or 'quantecon' for transitions[state, action, next]"
 
@@ -38,6 +39,7 @@ def from_arrays(
     layout: str | None = None,
     objective: str = "reward",
     constraint_cost: Any = None,
+    totals: Mapping[str, Any] | None = None,
     state_indices: Any = None,
     action_indices: Any = None,
     states: Sequence[Hashable] | None = None,
@@ -53,14 +55,19 @@ def from_arrays(
     `transitions` (S, A, S), or (L, S) for the L pairs in `state_indices` and `action_indices`.
     `values` and `constraint_cost` are (S, A) or (S,), or (L,) for pairs, or have the shape of `transitions`.
     Only the last can depend on the next state. For "pymdptoolbox" they may also be a tuple of A vectors.
-    A DiscreteDP of pairs sorts them, so its `constraint_cost` needs the indices that give the order of the costs.
+    `totals` has more such arrays, under names that a goal can use.
+    A DiscreteDP of pairs sorts them, so arrays beside it need the indices that give their order.
     `states` and `actions` are labels, by default 0, 1, ...; the start defaults to the first state.
     """
+    if not isinstance(totals := {} if totals is None else totals, Mapping):
+        raise InputError(f"totals is a {type(totals).__name__}; give a dictionary of names and arrays")
+    given = [] if constraint_cost is None else [(constraint_cost, "constraint_cost")]
+    given += [(array, total) for total, array in totals.items()]
     if all(hasattr(transitions, part) for part in ("R", "Q", "beta")):
         if values is not None or layout == "pymdptoolbox":
             raise InputError("a DiscreteDP has its own rewards and layout; leave those out")
         ddp, layout = transitions, "quantecon"
-        transitions, values, state_indices, action_indices = _parts(ddp, state_indices, action_indices, constraint_cost)
+        transitions, values, state_indices, action_indices = _parts(ddp, state_indices, action_indices, bool(given))
         discount = ddp.beta if discount is None else discount
     if layout not in ("pymdptoolbox", "quantecon"):
         raise InputError(f"layout is {layout!r}, and shapes cannot tell; give as `layout=` {_LAYOUTS}")
@@ -69,33 +76,33 @@ def from_arrays(
     table = _table(transitions, "transitions")
     pairs = _pairs(table.shape, layout, state_indices, action_indices)
     row, next_state, probability = _entries(table.matrix)
-    given: list[tuple[Any, str]] = [(values, objective)] + (
-        [] if constraint_cost is None else [(constraint_cost, "constraint_cost")]
-    )
+    given = [(values, objective), *given]
     if layout == "pymdptoolbox":
         given = [(_by_state(array, total, *table.shape[:2]), total) for array, total in given]
-    totals = [_values(_table(*named), named[1], table.shape, pairs, row, next_state) for named in given]
+    amounts = [_values(_table(*named), named[1], table.shape, pairs, row, next_state) for named in given]
     states, actions = _labels(states, table.shape[-1], "states"), _labels(actions, pairs.action.max() + 1, "actions")
     kept = np.ones(len(row), bool)
     if layout == "quantecon":
-        infeasible = totals[0] == (np.inf if objective == "cost" else -np.inf)
+        infeasible = amounts[0] == (np.inf if objective == "cost" else -np.inf)
         # A pair is infeasible as a whole. One infinite outcome among finite ones stays, to be refused.
         kept = np.bincount(row, ~infeasible)[row] > 0
     state, action = pairs.state[row[kept]], pairs.action[row[kept]]
     if len(stuck := np.flatnonzero(np.bincount(state, minlength=len(states)) == 0)):
         raise InputError(f"state {str(states[stuck[0]])!r} has no feasible action; to end there, stay put for free")
-    numbers = (column[kept] for column in (probability, *totals))
-    model = from_columns(states, actions, state, action, next_state[kept], *numbers, objective=objective, name=name)
+    numbers, own = [column[kept] for column in (probability, *amounts)], 1 + len(amounts) - len(totals)
+    others = {total: partial(Column.of, column, total) for total, column in zip(totals, numbers[own:], strict=True)}
+    codes = state, action, next_state[kept]
+    model = from_columns(states, actions, *codes, *numbers[:own], objective=objective, name=name, totals=others)
     return model.with_options(start=states[0] if start is None else start, horizon=horizon, discount=discount)
 
 
-def _parts(ddp: Any, state: Any, action: Any, constraint_cost: Any) -> tuple[Any, Any, Any, Any]:
+def _parts(ddp: Any, state: Any, action: Any, has_more: bool) -> tuple[Any, Any, Any, Any]:
     """A DiscreteDP's transitions, rewards and indices, with its pairs in the order of `state` and `action`."""
     if state is None and action is None:
-        if ddp.s_indices is not None and constraint_cost is not None:
+        if ddp.s_indices is not None and has_more:
             raise InputError(
                 "a DiscreteDP sorts its pairs and forgets their first order; "
-                "give the `state_indices=` and `action_indices=` that the constraint costs follow"
+                "give the `state_indices=` and `action_indices=` that the constraint costs and other totals follow"
             )
         return ddp.Q, ddp.R, ddp.s_indices, ddp.a_indices
     if ddp.s_indices is None:

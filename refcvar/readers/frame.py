@@ -1,5 +1,6 @@
 """A model from a data frame, under the rules of the model CSV."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,10 +9,11 @@ from numpy.typing import NDArray
 from dp.errors import InputError
 from dp.model import Model, Start
 from dp.model.labels import value_text
+from dp.numerics.arrays import Ints
 from dp.numerics.exact import Number
 from refcvar.readers.headings import check_headings, find_columns
-from refcvar.readers.model_csv import COLUMN_NAMES, REQUIRED, model_from_sheet
-from refcvar.readers.sheet import Sheet
+from refcvar.readers.model_csv import REQUIRED, ROLES, column_names, columns_in_roles, model_from_sheet
+from refcvar.readers.sheet import Sheet, Stored
 
 
 def from_frame(
@@ -20,19 +22,24 @@ def from_frame(
     start: Start | None = None,
     horizon: int | None = None,
     discount: Number | None = None,
+    cost: str | None = None,
+    reward: str | None = None,
+    constraint_cost: str | None = None,
     name: str = "frame",
 ) -> Model:
     """A model from a table with the columns of a model CSV: a data frame, or a dictionary of columns.
 
-    Labels become text, as in a file. Errors count rows from 0.
+    `cost`, `reward` and `constraint_cost` choose columns. Labels become text, as in a file. Errors count rows from 0.
     """
     headings = list(frame) if isinstance(frame, dict) else getattr(frame, "column_names", None)
     headings = list(getattr(frame, "columns", ()) if headings is None else headings)
-    found = find_columns(headings, COLUMN_NAMES)
+    chosen = {role: one for role, one in zip(ROLES, (reward, cost, constraint_cost), strict=True) if one is not None}
+    found = find_columns(headings, names := column_names(chosen))
     if absent := [column for column in REQUIRED if column not in found]:
-        check_headings(name, headings, COLUMN_NAMES, absent)
+        check_headings(name, headings, names, absent)
         raise InputError(f"{name} has no column {', '.join(absent)}; its columns must include {', '.join(REQUIRED)}")
-    columns = {column: _array(frame[headings[position]]) for column, position in found.items()}
+    read = {*REQUIRED, "idoutcome", *columns_in_roles(name, headings, chosen).values()}
+    columns = {column: _array(frame[headings[position]]) for column, position in found.items() if column in read}
     if len({cells.shape for cells in columns.values()}) > 1 or columns["state"].ndim != 1:
         raise InputError(f"the columns of {name} differ in shape; give each one cell for each outcome")
     missing = {column: _missing(cells) for column, cells in columns.items()}
@@ -43,12 +50,19 @@ def from_frame(
     for shared in (("state", "next_state"), ("action",)):
         spellings: dict[str, str] = {}
         texts |= {column: _spelled_alike(columns[column][rows], texts[column], spellings) for column in shared}
-    sheet = Sheet(name, texts, rows.tolist(), headings)
+    sheet = Sheet(name, texts, rows, headings, lambda at: _stored(frame[headings[at]], rows, len(columns["state"])))
     for column, gaps in missing.items():
         if gaps[rows].any():
             remedy = "fill it in (pandas reads a label such as NA as missing, unless keep_default_na=False)"
             raise sheet.error(int(gaps[rows].argmax()), f"{column} is NaN or missing; {remedy}")
-    return model_from_sheet(sheet, start=start, horizon=horizon, discount=discount)
+    return model_from_sheet(sheet, chosen, start=start, horizon=horizon, discount=discount)
+
+
+def _stored(column: Any, rows: Ints, length: int) -> Stored:
+    """A copy, with objects as text, since the frame may change and its objects may not pickle."""
+    if (cells := _array(column)).shape != (length,):
+        return list
+    return partial(_texts, cells[rows]) if cells.dtype != object else partial(list, _texts(cells[rows]))
 
 
 def _array(column: Any) -> NDArray[Any]:

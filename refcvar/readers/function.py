@@ -6,13 +6,15 @@ from typing import Any
 
 from dp.errors import InputError, TooLargeError
 from dp.model import Model, Start
-from dp.model.build import from_table, outcome_columns
+from dp.model.build import from_rows
 from dp.numerics.exact import Number, exact, whole
 
 MAX_STATES = 200_000
 _OUTCOMES_PER_STATE = 25
 _MOST_WAYS_TO_STAY = 100
-_SHAPE = "give (action, next_state, probability, value[, constraint_cost]) for each outcome, or nothing at an end"
+_SHAPE = (
+    "give (action, next_state, probability, value[, constraint_cost][, totals]) for each outcome, or none at an end"
+)
 
 Outcomes = Callable[[Any], Iterable[Sequence[Any]] | None]
 
@@ -29,9 +31,9 @@ def from_function(
 ) -> Model:
     """The model that `transitions(state)` spans from `start`, a state or a dictionary of states and probabilities.
 
-    The function returns or yields `(action, next_state, probability, value[, constraint_cost])` for each outcome,
-    and nothing where the episode ends. It is called once for each state within `horizon` decisions of the start;
-    at the horizon itself, only to see whether the state is an end.
+    The function returns or yields `(action, next_state, probability, value[, constraint_cost][, totals])` for each
+    outcome, as in `from_outcomes`, and nothing where the episode ends. It is called once for each state within
+    `horizon` decisions of the start; at the horizon itself, only to see whether the state is an end.
     """
     horizon = None if horizon is None else whole(horizon, "horizon")
     limit = whole(max_states, "max_states")
@@ -44,16 +46,20 @@ def from_function(
         raise InputError(f"the function gave no outcome at the start; {_SHAPE}")
     unexplored = {state for state in layer if not _is_end(transitions, state)}
     options: dict[str, Any] = {"start": start, "horizon": horizon, "discount": discount}
-    return from_table(*outcome_columns(rows), objective=objective, name=name, unexplored=unexplored, **options)
+    return from_rows(rows, objective=objective, name=name, unexplored=unexplored, **options)
 
 
 def _is_end(transitions: Outcomes, state: Hashable) -> bool:
     """Whether a state at the horizon has no outcomes, or only stays put for free."""
     try:
         rows = list(islice(_rows(transitions, [state]), _MOST_WAYS_TO_STAY))
-        return len(rows) < _MOST_WAYS_TO_STAY and all(row[2] == state and not any(map(exact, row[4:])) for row in rows)
+        return len(rows) < _MOST_WAYS_TO_STAY and all(row[2] == state and not any(map(_pays, row[4:])) for row in rows)
     except Exception:  # No episode acts there, so the function need not be defined there.
         return False
+
+
+def _pays(entry: Any) -> bool:
+    return any(map(exact, entry.values() if isinstance(entry, Mapping) else [entry]))
 
 
 def _expand(
@@ -78,9 +84,13 @@ def _rows(transitions: Outcomes, layer: list[Hashable]) -> Iterator[tuple[Any, .
     for state in layer:
         outcomes = transitions(state)
         for outcome in () if outcomes is None else outcomes:
-            if not isinstance(outcome, tuple | list) or len(outcome) not in (4, 5):
+            if not isinstance(outcome, tuple | list) or not (len(outcome) in (4, 5) or _has_totals(outcome)):
                 raise InputError(f"the function gave {outcome!r} in state {state!r}; {_SHAPE}")
             yield (state, _hashable(outcome[0]), *outcome[1:])
+
+
+def _has_totals(outcome: Sequence[Any]) -> bool:
+    return len(outcome) == 6 and isinstance(outcome[-1], Mapping)
 
 
 def _hashable(label: Any) -> Hashable:

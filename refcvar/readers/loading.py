@@ -11,7 +11,7 @@ from refcvar import problems
 from refcvar.gym.library import make
 from refcvar.gym.tables import from_gym
 from refcvar.readers import storm
-from refcvar.readers.model_csv import read_model
+from refcvar.readers.model_csv import ROLES, read_model
 
 
 def load(
@@ -26,7 +26,8 @@ def load(
 
     So does text after its name, as in `gridworld:size=12,slip=0.2`; an argument wins over the text.
     For a file, the start defaults to the first row's state and the discount to 1.
-    A PRISM or DRN file takes `cost`, `reward` and `constraint_cost` (reward structures), `target` and `constants`.
+    `cost`, `reward` and `constraint_cost` choose the columns of a table or the reward structures of a PRISM or DRN
+    file, which also takes `target` and `constants`.
     """
     name, _, text = str(source).partition(":")
     if isinstance(source, str) and name in problems.PROBLEMS:
@@ -42,6 +43,7 @@ def load(
             raise InputError(f"{path.name} has no option {unknown[0]!r}; choose from {', '.join(storm.OPTIONS)}")
         model, start = storm.read_storm(path, start, **parameters)
         return model.with_options(start=start, horizon=horizon, discount=discount)
-    if parameters:
-        raise InputError(f"a CSV file has no parameter {next(iter(parameters))!r}; leave it out")
-    return read_model(path, start=start, horizon=horizon, discount=discount)
+    if unknown := [name for name in parameters if name not in ROLES]:
+        raise InputError(f"a CSV file has no parameter {unknown[0]!r}; leave it out")
+    chosen = {role: name for role, name in parameters.items() if name is not None}
+    return read_model(path, chosen, start=start, horizon=horizon, discount=discount)

@@ -3,9 +3,10 @@
 import csv
 import io
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 
@@ -20,6 +21,8 @@ from refcvar.readers.headings import check_headings, find_columns
 
 MAX_BYTES = 1_000_000_000
 _HEADER_WITHIN = 50
+# Gives the cells of a column when they are wanted. It can be pickled.
+Stored = Callable[[], Sequence[str]]
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 
 
@@ -36,15 +39,19 @@ def read_text(path: Path) -> str:
 
 @dataclass(frozen=True)
 class Sheet:
-    """The cells of the known columns, the line that each row ends on, and every heading as it was written."""
+    """The cells of the known columns, the line that each row ends on, and every heading as it was written.
+
+    `store` puts aside the column at any position.
+    """
 
     name: str
     cells: Mapping[str, Sequence[str]]
-    lines: Sequence[int]
-    headings: Sequence[object] = ()
+    lines: Sequence[int] | Ints
+    headings: Sequence[object]
+    store: Callable[[int], Stored]
 
     def error(self, row: int, message: str) -> InputError:
-        return InputError(f"{self.name}, row {self.lines[row]}: {message}")
+        return _row_error(self.name, self.lines[row], message)
 
     def labels(self, *columns: str) -> tuple[tuple[str, ...], list[Ints]]:
         """The labels that these columns share, and each column's indices into them."""
@@ -58,21 +65,54 @@ class Sheet:
 
     def numbers(self, *columns: str) -> list[Column]:
         """These columns as numbers. They are read together because they must agree on the decimal mark."""
-        plain = [_plain_numbers(self.cells[column]) for column in columns]
-        if all(plain):
-            return [column for column in plain if column]
-        encoded = [encode(self.cells[column]) for column in columns]
-        marks = {mark for cells, _ in encoded for cell in cells for mark in _decimal_marks(cell)}
-        return [self._typed_numbers(column, *cells, marks) for column, cells in zip(columns, encoded, strict=True)]
+        return _numbers(self.name, self.lines, [(column, self.cells[column]) for column in columns], set())
 
-    def _typed_numbers(self, column: str, cells: Sequence[str], index: Ints, marks: Collection[str]) -> Column:
-        values: list[Number] = []
-        for code, cell in enumerate(cells):
-            try:
-                values.append(_typed_number(cell, column, marks))
-            except InputError as error:
-                raise self.error(int((index == code).argmax()), str(error)) from None
-        return Column(values, index, np.array(values, float)[index])
+    def later_numbers(self, positions: Mapping[str, int], beside: Sequence[str]) -> dict[str, Callable[[], Column]]:
+        """For each name, a function that reads its column with the decimal mark of those `beside`."""
+        if not positions:
+            return {}
+        lines = np.asarray(self.lines)
+        marks = _marks_in(self.cells[name] for name in beside)
+        return {
+            column: partial(_stored_numbers, self.name, lines, column, self.store(position), marks)
+            for column, position in positions.items()
+        }
+
+
+def _row_error(source: str, line: object, message: str) -> InputError:
+    return InputError(f"{source}, row {line}: {message}")
+
+
+def _stored_numbers(source: str, lines: Ints, column: str, stored: Stored, marks: set[str]) -> Column:
+    if len(cells := stored()) != len(lines):
+        raise InputError(f"{source} does not have one number for each row in {column}; give one")
+    if not _GROUPED.search(cells[0]):  # Text is found out at once, with no pass over the column.
+        _typed_numbers(source, lines, column, cells[:1], marks)
+    return _numbers(source, lines, [(column, cells)], marks)[0]
+
+
+def _numbers(
+    source: str, lines: Sequence[int] | Ints, columns: Sequence[tuple[str, Sequence[str]]], marks: set[str]
+) -> list[Column]:
+    """`marks` are the decimal marks that other columns have shown."""
+    plain = [None if "," in marks else _plain_numbers(cells) for _, cells in columns]
+    if all(plain):
+        return [column for column in plain if column]
+    marks = marks | _marks_in(cells for _, cells in columns)
+    return [_typed_numbers(source, lines, *column, marks) for column in columns]
+
+
+def _typed_numbers(
+    source: str, lines: Sequence[int] | Ints, column: str, cells: Sequence[str], marks: Collection[str]
+) -> Column:
+    written, index = encode(cells)
+    values: list[Number] = []
+    for code, cell in enumerate(written):
+        try:
+            values.append(_typed_number(cell, column, marks))
+        except InputError as error:
+            raise _row_error(source, lines[int((index == code).argmax())], str(error)) from None
+    return Column(values, index, np.array(values, float)[index])
 
 
 def _plain_numbers(cells: Sequence[str]) -> Column | None:
@@ -85,6 +125,11 @@ def _plain_numbers(cells: Sequence[str]) -> Column | None:
     except ValueError:
         return None
     return Column(written, index, floats[index]) if (np.abs(floats) <= LARGEST).all() else None
+
+
+def _marks_in(columns: Iterable[Sequence[str]]) -> set[str]:
+    shown = ((mark, cells) for cells in columns for mark in ".," if mark in "".join(cells))
+    return {mark for mark, cells in shown if any(mark in _decimal_marks(cell) for cell in cells if mark in cell)}
 
 
 def _decimal_marks(cell: str) -> list[str]:
@@ -141,7 +186,9 @@ def read_sheet(path: Path, names: Mapping[str, str], required: Sequence[str]) ->
         ) from None
     if not lines:
         raise InputError(f"{path.name} has a header but no rows; add some")
-    return Sheet(path.name, {name: cells[position::width] for name, position in found.items()}, lines, headings)
+    known = {name: cells[position::width] for name, position in found.items()}
+    # One string takes a tenth of the memory of its cells.
+    return Sheet(path.name, known, lines, headings, lambda at: partial(str.split, "\0".join(cells[at::width]), "\0"))
 
 
 def _find_header(name: str, text: str, names: Mapping[str, str], required: Sequence[str]) -> tuple[str, int, list[str]]:

@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,10 +17,11 @@ import numpy as np
 from dp.errors import InputError, TooLargeError
 from dp.model import Model, Start
 from dp.model.build import from_columns
+from dp.model.totals import Source, Total
 from dp.numerics.exact import Column
 from refcvar.readers import storm_build
 from refcvar.readers.model_csv import chosen_totals
-from refcvar.readers.storm_build import Request, Tables
+from refcvar.readers.storm_build import Coded, Request, Tables
 
 SUFFIXES = (".prism", ".nm", ".pm", ".drn")
 OPTIONS = ("cost", "reward", "constraint_cost", "target", "constants")
@@ -33,19 +35,30 @@ def read_storm(
     **structures: str,
 ) -> tuple[Model, Start]:
     """The model and its start. `cost`, `reward` and `constraint_cost` name reward structures, and act as in a CSV."""
-    totals = chosen_totals(structures)
+    roles = chosen_totals(structures)
+    names = [structures[role] for role in roles]
     constants = dict(constants) if isinstance(constants, Mapping) else constants
-    built = _run_storm(Request(path, constants, target, [structures[total] for total in totals]))
-    states, coded = built.states, (built.probability, *built.payments)
-    numbers = (Column.of(values, f"a number in {path.name}").take(code) for values, code in coded)
+    built = _run_storm(Request(path, constants, target, names))
+    totals: dict[str, Source] = {
+        name: paid if isinstance(paid, str) else partial(_column, paid, path.name)
+        for name, paid in built.payments.items()
+    }
+    states, numbers = built.states, [_column(built.probability, path.name), *(Total(totals[n]).column for n in names)]
+    others = {name: source for name, source in totals.items() if name not in names}
     indices = built.state, built.action.code, built.next_state
-    model = from_columns(states, built.action.values, *indices, *numbers, objective=totals[0], name=path.name)
+    model = from_columns(
+        states, built.action.values, *indices, *numbers, objective=roles[0], name=path.name, names=names, totals=others
+    )
     if target is not None:
         dead_ends = np.setdiff1d(np.flatnonzero(model.ends), built.targets)
         model = dataclasses.replace(model, dead_ends=tuple(dead_ends.tolist()))
     if start is None and len(built.initial) != 1:
         raise InputError(f"{path.name} has {len(built.initial)} initial states; give a `start=` such as {states[0]!r}")
     return model, states[built.initial[0]] if start is None else start
+
+
+def _column(coded: Coded, source: str) -> Column:
+    return Column.of(coded.values, f"a number in {source}").take(coded.code)
 
 
 def _run_storm(request: Request) -> Tables:

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dp.errors import InputError
+from dp.errors import InputError, NoObjectiveError
 from dp.numerics.arrays import Ints
 
 _OVERLAP = "overlap_guards"
@@ -24,7 +24,7 @@ _IDLE_MODULE = b"\nmodule refcvar_idler [refcvar_idle] true -> true; endmodule\n
 
 
 class Request(NamedTuple):
-    """`structures` names the reward structures to read."""
+    """`structures` names the reward structures that must be there."""
 
     path: Path
     constants: str | Mapping[str, Any] | None
@@ -40,7 +40,10 @@ class Coded(NamedTuple):
 
 
 class Tables(NamedTuple):
-    """The labels of the states, and columns with an entry for each outcome."""
+    """The labels of the states, and columns with an entry for each outcome.
+
+    `payments` has every reward structure, or the reason why it cannot be used.
+    """
 
     states: list[str]
     initial: list[int]
@@ -49,7 +52,7 @@ class Tables(NamedTuple):
     action: Coded
     next_state: Ints
     probability: Coded
-    payments: list[Coded]
+    payments: dict[str, Coded | str]
 
 
 def main() -> None:
@@ -78,11 +81,14 @@ def _tables(stormpy: Any, request: Request) -> Tables:
         raise InputError(f"every state of {name} has the label {request.target!r}; choose another `target=`")
     actions, probabilities, (state, action, choice, next_state, probability) = _outcomes(built, targets)
     of_states = _with_deadlock_rewards(stormpy, request, built, targets)
-    payments = [
-        _payments(of_states.reward_models[structure], built.reward_models[structure], state, choice)
-        for structure in request.structures
-    ]
-    _check_overlap(built, request.structures, targets, name)
+    overlapping = bool(_labelled(built, _OVERLAP) - targets)
+    payments = {
+        structure: f"commands overlap in the DTMC {name}, and Storm averages their rewards, which changes the tail; "
+        "make their guards exclusive"
+        if overlapping and built.reward_models[structure].has_state_action_rewards
+        else _payments(of_states.reward_models[structure], built.reward_models[structure], state, choice)
+        for structure in sorted(built.reward_models)
+    }
     columns = state, Coded(actions, action), next_state, Coded(list(map(Fraction, probabilities)), probability)
     return Tables(states, list(built.initial_states), sorted(targets), *columns, payments)
 
@@ -144,7 +150,7 @@ def _targets(built: Any, target: str | None, name: str) -> set[int]:
 
 def _check_structures(built: Any, structures: list[str], name: str) -> None:
     if not structures:
-        raise InputError(
+        raise NoObjectiveError(
             f"{name} does not say what to optimise; give a `cost=` to minimise or a `reward=` to maximise, "
             f"from its reward structures ({_listed(built.reward_models)})"
         )
@@ -153,16 +159,6 @@ def _check_structures(built: Any, structures: list[str], name: str) -> None:
             raise InputError(
                 f"{name} has no reward structure {structure!r}; choose from {_listed(built.reward_models)}"
             )
-
-
-def _check_overlap(built: Any, structures: list[str], targets: set[int], name: str) -> None:
-    if _labelled(built, _OVERLAP) - targets and any(
-        built.reward_models[s].has_state_action_rewards for s in structures
-    ):
-        raise InputError(
-            f"commands overlap in the DTMC {name}, and Storm averages their rewards, which changes the tail; "
-            "make their guards exclusive"
-        )
 
 
 def _labelled(built: Any, label: str) -> set[int]:
@@ -198,7 +194,7 @@ def _with_deadlock_rewards(stormpy: Any, request: Request, built: Any, targets: 
 
     Storm gives a deadlock state none. With one more module that can always idle, no state is a deadlock.
     """
-    paying = any(built.reward_models[structure].has_state_rewards for structure in request.structures)
+    paying = any(built.reward_models[structure].has_state_rewards for structure in built.reward_models)
     if request.path.suffix.lower() == ".drn" or not (paying and _labelled(built, "deadlock") - targets):
         return built
     with TemporaryDirectory() as folder:

@@ -188,7 +188,7 @@ def test_a_mistyped_required_heading_is_named(read):
 def test_another_column_is_only_listed(read, heading):
     model = read(f",state,action,next_state,probability,reward,{heading}\n1,s,a,end,1,1,2\n")
     assert model.unused_columns == (heading,)
-    assert model.describe().endswith(f"; unused columns '{heading}'")
+    assert model.describe().endswith(f"; other totals '{heading}'")
 
 
 def test_a_cost_that_plays_no_part_is_listed(read):
