@@ -15,7 +15,7 @@ import numpy as np
 from dp.errors import InputError
 from dp.law import SUM_TOLERANCE
 from dp.model import Model, Start, Transitions
-from dp.model.labels import check_print_apart, heading_key, value_text
+from dp.model.labels import are_own_values, check_print_apart, heading_key, value_text
 from dp.model.spelling import mistyped_ends, mistyped_sources
 from dp.model.totals import Source, Total, attempt
 from dp.numerics.arrays import Bools, Floats, Ints, offsets
@@ -128,6 +128,8 @@ def _merged(
 
     Spellings that each have a full set of outcomes for one `partner`, as '1' and '1.0' may in a tree, stay apart.
     """
+    if are_own_values(labels):
+        return labels, np.arange(len(labels))
     values, value = encode(list(map(value_text, labels)))
     if len(values) == len(labels):
         return labels, value

@@ -20,6 +20,16 @@ _MOMENT = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d(:\d\d(:\d\d(\.\d{1,6}0*)?)?)?(Z|
 _WHOLE_NUMBERS = re.compile(r"\([-0-9, ]*\)")
 _NUMPY_SCALAR = re.compile(r"np\.(?:\w+\(([^()]*)\)|(True|False)_)")
 _ENTRY = re.compile(r"(?<=[(\[ ,])[-+]?[0-9]+[.eE][-+.eE0-9]+(?=[,)\]])")
+_MAY_BE_RESPELLED = re.compile(r"\n((?:[-+]|\d(?!\d*\n)|[(\[](?=.*(?:\d[.eE]|np\.))).*)")
+
+
+def are_own_values(labels: Sequence[Any]) -> bool:
+    """Whether every label is text that is its own `value_text`. One search is far quicker than asking each."""
+    if set(map(type, labels)) != {str}:
+        return False
+    text = "\n".join(["", *labels, ""])
+    plain = text.count("\n") == len(labels) + 1 and unicodedata.is_normalized("NFC", text)
+    return plain and all(_written_value(label) == label for label in _MAY_BE_RESPELLED.findall(text))
 
 
 def value_text(label: Any) -> str:

@@ -5,6 +5,7 @@ Names that differ in a number or in a short tag (s1 and s11, room_a and room_b) 
 """
 
 import re
+import string
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -22,6 +23,8 @@ _END_WORDS = re.compile(
 _WORD = re.compile(r"[A-Z]{2,30}(?![a-z])|[A-Z]?[^\W\d_A-Z]{1,30}")  # 'roomA' is 'room' with a tag.
 # Past these counts, a program made the names.
 _MOST_WORDS, _MOST_SLIPS = 10_000, 5
+_FOLDED_AWAY = bytes(set(range(128)) - set(f"{string.ascii_lowercase}123456789\n".encode()))
+_BETWEEN_WORDS = str.maketrans(dict.fromkeys(string.digits + string.punctuation, " "))
 
 
 def mistyped_ends(model: Model, unlisted: Bools) -> list[tuple[int, int]]:
@@ -91,7 +94,9 @@ _FOLDS: tuple[Callable[[str], str], ...] = (
 
 def _respelled(names: Sequence[str], ends: Ints, others: Ints) -> list[tuple[int, int]]:
     """Ends that are another state written another way. A difference that tells two states with rows apart is meant."""
-    text, count = "\n".join(names[state] for state in np.r_[others, ends].tolist()), len(others)
+    text, count = _lines(names, np.r_[others, ends]), len(others)
+    if not _may_meet(text, count):
+        return []
     for fold in _FOLDS:
         if (folded := fold(text)) == text:
             continue
@@ -102,6 +107,28 @@ def _respelled(names: Sequence[str], ends: Ints, others: Ints) -> list[tuple[int
             if pairs := [(end, states[n]) for end, n in zip(ends.tolist(), lines[count:], strict=True) if n in states]:
                 return pairs
     return []
+
+
+def _may_meet(text: str, count: int) -> bool:
+    """Whether any choice of folds could make one of the later lines equal to one of the first `count`.
+
+    Folds are slow, so they are tried on the few lines that have the same letters and digits, 0 apart, as a later one.
+    """
+    plain = text.lower() if text.isascii() else _without_accents(_without_case(text))
+    if re.search(r"\.\d{12}", plain):  # Only rounding changes those.
+        return True
+    keys = plain.encode("ascii", "ignore").translate(None, _FOLDED_AWAY).split(b"\n")
+    near = np.flatnonzero(np.fromiter(map(set(keys[count:]).__contains__, keys), bool))
+    if not (first := int(np.count_nonzero(near < count))) or 10 * len(near) > len(keys):
+        return first > 0
+    texts = {_lines(text.split("\n"), near)}
+    for fold in _FOLDS:
+        texts |= set(map(fold, texts))
+    return any(set(lines[:first]) & set(lines[first:]) for lines in (one.split("\n") for one in texts))
+
+
+def _lines(names: Sequence[str], states: Ints) -> str:
+    return "\n".join(map(names.__getitem__, states.tolist()))
 
 
 def _mistyped(names: Sequence[str], suspects: Ints, others: Ints, entries: Ints) -> list[tuple[int, int]]:
@@ -124,7 +151,8 @@ def _mistyped(names: Sequence[str], suspects: Ints, others: Ints, entries: Ints)
 
 
 def _words(names: Sequence[str], states: Ints) -> set[str]:
-    return set(map(str.casefold, set(_WORD.findall("\n".join(names[state] for state in states.tolist())))))
+    pieces = set(_lines(names, states).translate(_BETWEEN_WORDS).split())  # They repeat, so few are left to search.
+    return set(map(str.casefold, _WORD.findall(" ".join(pieces))))
 
 
 def _near_words(typed: set[str], known: set[str]) -> Iterator[tuple[str, list[str]]]:

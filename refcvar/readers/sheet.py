@@ -56,8 +56,9 @@ class Sheet:
     def labels(self, *columns: str) -> tuple[tuple[str, ...], list[Ints]]:
         """The labels that these columns share, and each column's indices into them."""
         written, index = encode(list(chain.from_iterable(self.cells[column] for column in columns)))
-        labels, merged = encode([cell.strip() for cell in written])
-        index = merged[index]
+        if (labels := tuple(map(str.strip, written))) != written:
+            labels, merged = encode(labels)
+            index = merged[index]
         if "" in labels:
             column, row = divmod(int((index == labels.index("")).argmax()), len(self.lines))
             raise self.error(row, f"{columns[column]} is empty; fill it in")

@@ -7,7 +7,10 @@ from itertools import pairwise, product
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
+from dp.model.labels import are_own_values, value_text
 from refcvar import InputError, from_arrays, from_frame, from_function, from_outcomes, load, solve
 from refcvar.problems import PROBLEMS
 
@@ -181,3 +184,31 @@ def test_a_built_in_survives_pickling(name):
     model = load(name)
     copy = pickle.loads(pickle.dumps(model))
     assert (copy.fingerprint, copy.describe()) == (model.fingerprint, model.describe())
+
+
+@pytest.mark.parametrize(
+    ("meant", "typed"),
+    [
+        ("Low 1", "low1"),
+        ("1", "01"),
+        ("1000", "1,000"),
+        ("café", "cafe"),
+        ("0.3", "0.30000000000000004"),
+        ("a_b", "a-b"),
+    ],
+)
+def test_a_respelled_state_is_found_among_many(meant, typed):
+    chain = [(f"s{n}", "go", f"s{n + 1}", 1, 1) for n in range(100)]
+    last = [("s100", "go", meant, 1, 1), (meant, "go", "s1000", 1, 1)]
+    assert len(from_outcomes(chain + last).states) == 103
+    with pytest.raises(InputError, match=f"next_state '{typed}' has no rows but looks like the state '{meant}'"):
+        from_outcomes([*chain, *last, ("s0", "jump", typed, 1, 1)])
+
+
+@given(
+    st.lists(
+        st.lists(st.sampled_from([*"01-+.e(),[] \na\u0301", "np.int64(1)", "2024-03-01"])).map("".join), min_size=1
+    )
+)
+def test_labels_that_skip_the_search_for_equal_values_are_their_own(labels):
+    assert not are_own_values(labels) or list(map(value_text, labels)) == labels
