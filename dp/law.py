@@ -1,8 +1,10 @@
 """The law of a discrete total, and its risk measures."""
 
+import functools
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from fractions import Fraction
+from typing import Any, Protocol, cast, overload
 
 import numpy as np
 
@@ -16,6 +18,7 @@ TIE = 1e-12
 FAINT = 1e-150
 SUM_TOLERANCE = 1e-6
 _ROUNDING = 1e-14
+_LARGEST_EXPONENT = 500
 
 
 def tail_mass(confidence: Number) -> float:
@@ -26,10 +29,34 @@ def tail_mass(confidence: Number) -> float:
     return float(1 - alpha)
 
 
+class Measure(Protocol):
+    """A number for one level, and an array for an array of levels."""
+
+    @overload
+    def __call__(self, level: Number, /) -> float: ...
+    @overload
+    def __call__(self, levels: list[Any] | tuple[Any, ...] | np.ndarray, /) -> Floats: ...
+    @overload
+    def __call__(self, **level: Any) -> Any: ...
+
+
+def _at_each_level(measure: Callable[["Law", Any], float]) -> Measure:
+    @functools.wraps(measure)
+    def at_each(law: "Law", *given: Any, **named: Any) -> float | Floats:
+        levels = next(iter((*given, *named.values())), 0)
+        if isinstance(levels, Number) or not np.ndim(levels):
+            return measure(law, *given, **named)
+        levels = np.asarray(levels, object if isinstance(levels, list | tuple) else None)
+        return np.array([measure(law, level) for level in levels.flat], float).reshape(levels.shape)
+
+    return cast(Measure, at_each)
+
+
 class Law:
     """Atoms and their probabilities, in the user's units.
 
     `sign` is 1 for a cost, whose bad tail is the upper one, and -1 for a reward. The formulas below are for a cost.
+    Each measure takes one level, or an array of them.
     """
 
     def __init__(self, values: Multiples | Iterable[Number], probabilities: Iterable[float], sign: int = 1) -> None:
@@ -58,21 +85,67 @@ class Law:
     def std(self) -> float:
         return math.sqrt(self.variance)
 
+    @_at_each_level
     def excess(self, nu: float) -> float:
         """`E[(J - nu)+]`: by how much the total is worse than `nu`, on average."""
         return float(self.probabilities @ np.maximum(self.sign * (self.values - nu), 0))
 
-    def var(self, confidence: Number) -> float:
-        """Value at risk: `min {z : P(J <= z) >= confidence}`."""
+    @_at_each_level
+    def value_at_risk(self, confidence: Number) -> float:
+        """`min {z : P(J <= z) >= confidence}`."""
         worst_first = slice(None, None, -self.sign)
         beyond = np.cumsum(self.probabilities[worst_first])[:-1]
         return float(self.values[worst_first][np.searchsorted(beyond, tail_mass(confidence) * (1 + TIE), "right")])
 
+    var = value_at_risk
+
+    @_at_each_level
     def cvar(self, confidence: Number) -> float:
         """The mean of the worst `1 - confidence` of the mass: `VaR + E[(J - VaR)+] / (1 - confidence)`."""
         values, shares = self.tail(confidence)
         centre = values[shares.argmax()]
         return float(centre + shares @ (values - centre))
+
+    @_at_each_level
+    def entropic(self, aversion: Number) -> float:
+        """`log E[exp(aversion * J)] / aversion`: the mean at 0, the worst total at infinity. It may be below 0."""
+        infinite = aversion in (math.inf, -math.inf)
+        return self._entropic(self.sign * float(aversion if infinite else exact(aversion, "aversion")))
+
+    def _entropic(self, rate: float) -> float:
+        mean, extreme = self.mean, float(self.values[-1 if rate > 0 else 0])
+        if math.isinf(rate) or not rate:
+            return extreme if rate else mean
+        if rate * (extreme - mean) < _LARGEST_EXPONENT:  # About the mean, a small rate loses no digits.
+            return mean + math.log1p(self.probabilities @ np.expm1(rate * (self.values - mean))) / rate
+        return extreme + math.log(self.probabilities @ np.exp(rate * (self.values - extreme))) / rate
+
+    @_at_each_level
+    def evar(self, confidence: Number) -> float:
+        """Entropic value at risk: the least over `a > 0` of `entropic(a) - log(1 - confidence) / a`."""
+        from scipy.optimize import brentq  # It is slow to import.
+
+        mass, alpha = tail_mass(confidence), float(exact(confidence))
+        radius = -math.log1p(-alpha) if alpha < 0.5 else -math.log(mass)
+        worst = float(self.values[-1 if self.sign > 0 else 0])
+        short = np.abs(self.values - worst)
+        if not radius or not short.any():
+            return self.mean
+
+        def slope(log_aversion: float) -> float:
+            """It has the sign of the derivative in `a`: the tilted law's relative entropy, less the radius."""
+            exponent = -math.exp(log_aversion) * (short / short.max())
+            tilted, lost = self.probabilities * np.exp(exponent), self.probabilities @ np.expm1(exponent)
+            log_total = math.log1p(lost) if lost > -0.5 else math.log(tilted.sum())
+            return float(tilted @ exponent / tilted.sum()) - log_total - radius
+
+        # By Hoeffding's lemma the slope is negative at `least`. If it never turns, the worst total fills the tail.
+        least, most = math.log(radius) / 2, 700 - abs(math.log(short.max()))
+        if slope(most) <= 0:
+            return worst
+        aversion = math.exp(least if slope(least) >= 0 else brentq(slope, least, most, maxiter=500)) / short.max()
+        found = self._entropic(self.sign * aversion) + self.sign * radius / aversion
+        return float(min(found, worst) if self.sign > 0 else max(found, worst))
 
     def tail(self, confidence: Number) -> tuple[Floats, Floats]:
         """The law of the worst `1 - confidence` of the mass, worst first.
@@ -86,6 +159,7 @@ class Law:
         shares = np.minimum(left, probabilities)[inside]
         return self.values[worst_first][inside], shares / shares.sum()
 
+    @_at_each_level
     def tail_probability(self, threshold: Number) -> float:
         """`P(J >= threshold)`: the chance of a total as bad as the threshold or worse, compared exactly."""
         past: Fraction = exact(threshold, "threshold")
