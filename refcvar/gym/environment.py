@@ -15,9 +15,12 @@ from dp.model import Model
 from dp.numerics.arrays import Bools, Floats, Ints
 from dp.policy import FunctionPolicy, Policy
 from dp.relabel import labels_of
+from refcvar.simulators.compiled import draw
 from refcvar.simulators.from_model import simulator_of
 
 _BUDGET_DIGITS = 12
+# Our own keys of `info`, and the one that Gymnasium and Stable-Baselines3 keep for their statistics.
+_TAKEN = ("cost", "action_mask", "replaced", "episode")
 
 
 class ModelEnv(gymnasium.Env):
@@ -29,6 +32,9 @@ class ModelEnv(gymnasium.Env):
         self._simulator = simulator_of(model)
         self._limit, self._stand_in = self._simulator.episode_limit, model.legal.argmax(axis=1)
         self._largest_cost = float(np.abs(model.constraint_cost.floats).max()) or 1.0
+        self._totals = {"total:" * (name in _TAKEN) + name: model.costs(name, 1).floats for name in model.totals}
+        if (model.constraint_name, model.constraint_sign) == ("cost", 1):
+            del self._totals["total:cost"]
         self._state, self._steps, self._spent, self._over = int(model.start_states[0]), 0, 0.0, True
         self.action_space, self.observation_space = spaces.Discrete(len(model.actions)), self._space()
         arguments = {"model": model, "observe_step": observe_step, "budget": budget, "illegal": illegal}
@@ -50,10 +56,15 @@ class ModelEnv(gymnasium.Env):
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         played = self._played(action)
-        reward, cost, ended, truncated = 0.0, 0.0, True, False
+        reward, cost, ended, truncated, totals = 0.0, 0.0, True, False, dict.fromkeys(self._totals, 0.0)
         if not self.model.ends[self._state]:  # `reset` cannot report a start that is an end, so this step does.
-            self._state, objective, constraint, ended, truncated = self._simulator.step(played)
-            reward, cost = 0.0 - self.model.objective_sign * objective, 0.0 + self.model.constraint_sign * constraint
+            model, pair = self.model, self._state * len(self.model.actions) + played
+            outcome = draw(*self._simulator.dynamics[:2], pair, self.np_random.random())
+            reward, cost = 0.0 - model.cost.floats.item(outcome), 0.0 + model.constraint_cost.floats.item(outcome)
+            totals = {name: amounts.item(outcome) for name, amounts in self._totals.items()}
+            self._state = model.transitions.next_state.item(outcome)
+            ended = bool(model.ends[self._state])
+            truncated = not ended and self._steps + 1 >= self._limit
         self._spent += self.discount**self._steps * cost
         if self.model.horizon == 1:  # A single decision has no later step to be cut off from.
             ended, truncated = True, False
@@ -61,7 +72,7 @@ class ModelEnv(gymnasium.Env):
         # An agent that sees the step must not bootstrap past the horizon.
         terminated = ended or (truncated and self._observe_step and not self.model.endless)
         info = {"cost": cost, "action_mask": self.action_masks().astype(np.int8), "replaced": played != int(action)}
-        return self._observation(), reward, bool(terminated), bool(truncated), info
+        return self._observation(), reward, bool(terminated), bool(truncated), totals | info
 
     def _played(self, action: Any) -> int:
         if self._over:

@@ -17,6 +17,8 @@ def to_gym(
 ) -> "ModelEnv":  # fmt: skip
     """An environment whose reward is the objective as a reward, with the constraint as a cost in `info["cost"]`.
 
+    `info` also has what the step adds to each of `model.totals`, under its name and in the user's own numbers.
+
     It shows the state's index, or a dict of "state" with the "step" or the "budget": `budget` less the discounted
     `info["cost"]` so far. An `illegal` action is "replace"d by the state's first legal one, or else it can "raise".
     """

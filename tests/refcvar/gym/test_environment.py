@@ -114,3 +114,15 @@ def test_without_gymnasium_the_error_says_how_to_install_it():
         "pip install 'refcvar[gym]'"
         in subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
     )
+
+
+def test_info_has_each_total_in_the_users_numbers():
+    amounts = [{"fuel": fuel, "cost": 7, "replaced": 8, "note": "text"} for fuel in (1, 2)]
+    rows = [("s", "go", "s", 0.5, -more["fuel"], more) for more in amounts]
+    env = refcvar.to_gym(refcvar.from_outcomes(rows, objective="reward", horizon=40))
+    env.reset(seed=0)
+    steps = [env.step(0) for _ in range(40)]
+    assert {info["fuel"] for *_, info in steps} == {1, 2}
+    for _, reward, _, _, info in steps:
+        own = {"cost": -reward, "action_mask": [1], "replaced": False}
+        assert info == own | {"reward": reward, "fuel": -reward, "steps": 1, "total:cost": 7, "total:replaced": 8}
