@@ -32,18 +32,24 @@ class Situations:
 
 
 class Labels(NamedTuple):
-    """What a policy's state numbers and columns stand for, and the sign of its `spent`."""
+    """What a policy's state numbers and columns stand for, and what its `spent` is.
+
+    That is the total named `total`. If it was its model's `default` constraint, the default of a model that lacks the
+    name stands in for it, turned where its `sign` differs. A standard heading, such as cost, is not kept as a name.
+    """
 
     states: tuple[Hashable, ...]
     actions: tuple[Hashable, ...]
     sign: int
+    total: str | None = None
+    default: bool = True
 
 
 class Policy(ABC):
     """`state` indexes `model.states`, and the columns of the result follow `model.actions`.
 
     `spent` is the discounted constraint total so far, in the user's units and sign. A policy that was made for a model
-    has its `labels`, which carry it over to a model that numbers them otherwise.
+    has its `labels`, which say what total that is, and carry it over to a model that numbers them otherwise.
     """
 
     reads_step: bool = True
@@ -77,6 +83,15 @@ class MemoryPolicy(Policy):
     @abstractmethod
     def remember(self, step: int, memory: Floats, constraint: Floats) -> Floats:
         """The memory after a step whose undiscounted constraint cost, in the user's sign, was `constraint`."""
+
+
+def has_budget(policy: Policy) -> bool:
+    """Whether it depends on what has been spent."""
+    return policy.reads_spent or isinstance(policy, MemoryPolicy)
+
+
+def is_stationary(policy: Policy) -> bool:
+    return not (policy.reads_step or has_budget(policy))
 
 
 class GuaranteedPolicy(MemoryPolicy):

@@ -14,7 +14,7 @@ import numpy as np
 
 from dp.brackets.rounding import Refinement, least_risk_bracket
 from dp.errors import InputError
-from dp.evaluate import checked, steps_until
+from dp.evaluate import checked
 from dp.goals import Chance, RiskGoal
 from dp.law import Law
 from dp.limits import Limits
@@ -51,7 +51,7 @@ class Chain:
         # A memory may be updated by the step, even where the choice of action ignores it.
         layered = policy.reads_step or isinstance(policy, MemoryPolicy)
         if layered and model.endless:
-            self._steps = steps_until(model, max(_CUT_SHARE * tolerance, _LEAST_CUT))
+            self._steps = model.clock.steps(max(_CUT_SHARE * tolerance, _LEAST_CUT))
             largest = np.abs(model.constraint_cost.floats).max() / float(1 - model.discount)
             self.margin = Fraction(largest * float(model.discount) ** self._steps * (1 + 1e-6))
         self._chain = self._as_model(self._by_step() if layered else self._by_state())

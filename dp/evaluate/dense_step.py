@@ -82,11 +82,13 @@ def _push(
             for outcome in range(np.uint64(t.first_outcome[pair]), np.uint64(t.first_outcome[pair + (flow > 0)])):
                 y, added = np.uint64(row[outcome]), flow * t.probability[outcome]
                 cell = np.uint64(first[y] + spent[node] + units[outcome] - low[y])
-                before, deviation = cells[cell, 0], mean[node] + weight * t.cost[outcome] - cells[cell, 1]
-                share = added / (before + added) if added > 0 else 0.0
+                before, total = cells[cell, 0], mean[node] + weight * t.cost[outcome]
+                deviation = total - cells[cell, 1]
+                # Starting from the heavier part keeps a rare, huge total from swamping the digits of the rest.
+                shift = deviation * (min(before, added) / (before + added) if added > 0 else 0.0)
                 cells[cell, 0] = before + added
-                cells[cell, 1] += share * deviation
-                cells[cell, 2] += added * variance[node] + before * share * deviation**2
+                cells[cell, 1] = total - shift if added > before else cells[cell, 1] + shift
+                cells[cell, 2] += added * variance[node] + max(before, added) * shift * deviation
 
 
 @kernel

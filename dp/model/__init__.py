@@ -90,11 +90,16 @@ class Model(Process):
         base = self.viewing or self
         return list(dict.fromkeys([base.objective_name, base.constraint_name, *base.other_totals]))
 
+    def _alike(self, written: str) -> list[str]:
+        names = self._totals
+        return [written] if written in names else [name for name in names if heading_key(name) == heading_key(written)]
+
+    def has_total(self, written: str) -> bool:
+        return len(self._alike(written)) == 1
+
     def total_name(self, written: str) -> str:
         """As in headings, letter case, spaces and underscores do not matter."""
-        names = self._totals
-        alike = [written] if written in names else [name for name in names if heading_key(name) == heading_key(written)]
-        if len(alike) != 1:
+        if len(alike := self._alike(written)) != 1:
             raise InputError(f"the model has no total {written!r}; it has {', '.join(map(repr, self.totals))}")
         return alike[0]
 

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dp.evaluate import steps_until
 from dp.model import Model, Transitions
 from dp.numerics.arrays import Floats, Ints
 from dp.numerics.jit import kernel
@@ -61,7 +60,7 @@ def _most(model: Model, costs: Floats, *, averaged: bool) -> tuple[float, float]
     """The greatest total, or mean total, from the start and from any state that can be reached (0 at least)."""
     gamma, reachable = float(model.discount), model.successors_first[0]
     length = model.longest_episode or math.inf
-    steps = min(model.longest_episode or steps_until(model, 1e-16), _MOST_BACKUPS // len(costs) + 1)
+    steps = min(model.clock.steps(), _MOST_BACKUPS // len(costs) + 1)
     values = _backups(model.transitions, reachable, costs + _ROUNDING * np.abs(costs), gamma, steps, averaged)
     # Steps that were not backed up are taken to cost the most that any step does.
     weight_left = length - steps if gamma == 1 else (gamma**steps - gamma**length) / (1 - gamma)

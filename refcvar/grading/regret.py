@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dp.errors import TooLargeError
-from dp.evaluate import Visit
+from dp.evaluate import Visit, Walk, cut_short
 from dp.goals import Chance, Neutral
 from dp.law import TIE, tail_mass
 from dp.limits import Limits
@@ -20,7 +20,6 @@ from dp.policy import Policy, Table
 from dp.search.answer import reference_of
 from dp.solution import Solution
 from dp.unroll import Unrolled, check_size, unroll
-from refcvar.policies.reaching import steps_that_count, visits
 
 MOST_TRANSITIONS = 10_000_000
 SHOWN = 5
@@ -75,7 +74,9 @@ def losses(best: Solution, policy: Policy) -> Losses:
         spend = risky or policy.reads_spent
         if spend and model.endless:
             return Losses("a policy that reads spent has no finite table on an endless model")
-        places = _places(model, visits(model, policy, spend=spend, limit=MOST_TRANSITIONS), advantages, spend=spend)
+        places = _places(
+            model, iter(Walk(cut_short(model), policy, spend=spend, limit=MOST_TRANSITIONS)), advantages, spend=spend
+        )
     except TooLargeError:
         return Losses(f"that takes more than {MOST_TRANSITIONS:,} transitions")
     return Losses(basis, float(sum(place.loss for place in places)), places)
@@ -111,7 +112,7 @@ def _unrolled(graph: Unrolled, on_mean: float, penalty: Floats) -> Advantages:
 
 
 def _neutral(model: Model) -> Advantages:
-    t, gamma, steps = model.transitions, float(model.discount), steps_that_count(model)
+    t, gamma, steps = model.transitions, float(model.discount), model.clock.steps()
     if model.clocked or model.endless:
         check_size(steps * len(t.cost), 10 * MOST_TRANSITIONS, steps)
     if model.clocked:

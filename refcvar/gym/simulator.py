@@ -53,7 +53,16 @@ class GymSimulator(Simulator):
         """The model whose state numbers an environment from `to_gym` shows, with the constraint in our sign."""
         model = getattr(self.env.unwrapped, "model", None)
         shown = isinstance(model, Model) and (self.states, self.actions) == model.legal.shape
-        return dataclasses.replace(model, constraint_sign=self.constraint_sign) if model and shown else None
+        if not (model and shown):
+            return None
+        if model.constraint_sign == self.constraint_sign:
+            return model
+        if model.viewing:
+            raise InputError(f"the environment turns the sign of {model.constraint_name!r}; give the model itself")
+        # Once turned, it is no longer the total that its name stands for.
+        return dataclasses.replace(
+            model, constraint_sign=self.constraint_sign, objective_name="cost", constraint_name="cost"
+        )
 
     def _set_clock(self, discount: Number | None, horizon: int | None) -> None:
         limits = [time_limit(self.env), None if horizon is None else whole(horizon, "horizon")]

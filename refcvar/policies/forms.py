@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike
 from dp.errors import InputError
 from dp.model import Model
 from dp.numerics.exact import exact
-from dp.policy import ChoicePolicy, FunctionPolicy, Policy, StatePolicy, as_floats, as_numpy
-from dp.relabel import fitted
+from dp.policy import ChoicePolicy, FunctionPolicy, Policy, StatePolicy, as_floats, as_numpy, has_budget
+from dp.relabel import OtherTotalPolicy, fitted
 from refcvar.policies.policy_csv import load_policy
 from refcvar.simulators.base import Simulator
 from refcvar.simulators.from_model import labelling_model
@@ -22,14 +22,24 @@ PolicyLike = Policy | Callable[..., Any] | Mapping[Any, Any] | os.PathLike[str] 
 def as_policy(model: Model | Simulator, given: PolicyLike) -> Policy:
     """A `Policy`, a batched function, an array, a dict by labels, or the path of a policy file."""
     if isinstance(given, Policy):
-        return fitted(given, labelled) if (labelled := labelling_model(model)) else given
+        return fitted(given, model) if isinstance(model, Model) else _for_simulator(model, given)
     if callable(given):
         return FunctionPolicy(given)
     if not isinstance(given, str | os.PathLike | Mapping):
         return _from_array(model, given)
     if not isinstance(model, Model):
         raise InputError("a simulator has no labels for a file or a dict to name; give an array or a function")
-    return _from_labels(model, given) if isinstance(given, Mapping) else load_policy(model, given)
+    return _from_labels(model, given) if isinstance(given, Mapping) else fitted(load_policy(model, given), model)
+
+
+def _for_simulator(simulator: Simulator, policy: Policy) -> Policy:
+    """A simulator reports one constraint cost, so it cannot play a policy that reads another total."""
+    shown, labels = labelling_model(simulator), policy.labels
+    policy = fitted(policy, shown) if shown else policy
+    if isinstance(policy, OtherTotalPolicy) or (not shown and labels and not labels.default and has_budget(policy)):
+        total = policy.view.constraint_name if isinstance(policy, OtherTotalPolicy) else labels and labels.total
+        raise InputError(f"the policy tracks the total {total!r}, which a simulator does not report; give the model")
+    return policy
 
 
 def _from_labels(model: Model, choices: Mapping[Any, Any]) -> Policy:

@@ -9,21 +9,20 @@ from pathlib import Path
 import numpy as np
 
 from dp.errors import InputError
-from dp.evaluate import reached_states
+from dp.evaluate import Walk, reached_states
 from dp.law import SUM_TOLERANCE
 from dp.model import Model
 from dp.model.build import encode
 from dp.numerics.arrays import Bools, Floats, Ints
 from dp.numerics.exact import Column, Multiples
-from dp.policy import Policy, Situations, Table, TablePolicy
+from dp.policy import Labels, Policy, Situations, Table, TablePolicy, is_stationary
 from dp.relabel import labels_of, places
-from dp.unroll import MAX_TRANSITIONS
 from proofs_check import checker
 from refcvar.files import FORMULA_STARTS
-from refcvar.policies.reaching import steps_that_count, visits
 from refcvar.readers.sheet import Sheet, read_sheet
 
-FORMAT = 1
+# Format 2 is for a `spent` that is not the default total, which a reader of format 1 would misread.
+FORMATS = 1, 2
 REQUIRED = ("state", "action", "probability")
 _OPTIONAL = ("step", "spent", "format")
 _LONGEST_LABEL, _LONGEST_TYPED_NUMBER = 100_000, 100
@@ -48,19 +47,30 @@ def load_policy(model: Model, path: str | os.PathLike[str]) -> Policy:
     """Read a policy file for `model`. It must have an answer in every situation that it can reach."""
     if not isinstance(model, Model):
         raise InputError(f"the model is a {type(model).__name__}; call load_policy(model, path)")
-    sheet = read_sheet(Path(path), {name: name for name in REQUIRED + _OPTIONAL}, REQUIRED)
+    sheet = read_sheet(Path(path), {name: name for name in (*REQUIRED, *_OPTIONAL, "total")}, REQUIRED)
     filled = [name for name in _OPTIONAL if any(map(str.strip, sheet.cells.get(name, ())))]
-    if "format" in filled:
-        _check_format(sheet)
+    needs_total = "format" in filled and _format(sheet) == 2
     long_totals = _long_totals(sheet) if "spent" in filled else None
     names = ["probability", *(name for name in filled if name == "step" or (name == "spent" and not long_totals))]
     numbers = dict(zip(names, sheet.numbers(*names), strict=True))
     policy = _policy(model, sheet, numbers, numbers["spent"].levels if "spent" in numbers else long_totals)
     try:
+        policy = policy.labelled(_labels(model, sheet, needs_total))
         _check_reach(model, policy)
     except InputError as error:
         raise type(error)(f"{sheet.name}: {error}") from None
-    return policy.labelled(labels_of(model))
+    return policy
+
+
+def _labels(model: Model, sheet: Sheet, needs_total: bool) -> Labels:
+    """In format 1, `spent` is the default total, unless the column `total` names one that the model has."""
+    cells = {cell.strip() for cell in set(sheet.cells.get("total", ()))} - {""}
+    labels = labels_of(model.viewing or model)
+    if len(cells) == 1:
+        return labels._replace(total=cells.pop().removeprefix("'"), default=not needs_total)
+    if needs_total:
+        raise InputError("format 2 needs a column `total` with one name: that of the total in `spent`")
+    return labels
 
 
 def _long_totals(sheet: Sheet) -> tuple[Multiples, Ints] | None:
@@ -81,10 +91,12 @@ def _require(sheet: Sheet, good: Bools, problem: str) -> None:
         raise sheet.error(row, problem.format_map({name: cells[row] for name, cells in sheet.cells.items()}))
 
 
-def _check_format(sheet: Sheet) -> None:
+def _format(sheet: Sheet) -> int:
     written, index = encode(sheet.cells["format"])
-    known = np.array([bool(re.fullmatch(rf"({FORMAT}([.,]0*)?)?", cell.strip())) for cell in written])
-    _require(sheet, known[index], f"the format is {{format!r}}, and this refcvar reads {FORMAT}; upgrade refcvar")
+    known = {str(number): number for number in FORMATS}
+    formats = np.array([known.get(re.sub(r"[.,]0*$", "", cell.strip() or "1"), 0) for cell in written])
+    _require(sheet, formats[index] > 0, "the format is {format!r}, and this refcvar reads 1 and 2; upgrade refcvar")
+    return int(formats.max())
 
 
 def _indices(sheet: Sheet, column: str, labels: Sequence[Hashable], index_of: Callable[[Hashable], int]) -> Ints:
@@ -138,7 +150,7 @@ def _probabilities(sheet: Sheet, situation: Ints, action: Ints, share: Floats, a
 
 def _tables(step: np.ndarray, situations: Situations, probabilities: Floats, model: Model) -> list[Table | None]:
     tables: list[Table | None] = []
-    for now in range(min(int(step[-1]) + 1, steps_that_count(model))):
+    for now in range(min(int(step[-1]) + 1, model.clock.steps())):
         rows = slice(*np.searchsorted(step, np.array([now, now + 1], step.dtype)))
         used, level = np.unique(situations.level[rows], return_inverse=True)
         here = Situations(situations.state[rows], level, situations.levels.take(used))
@@ -147,8 +159,7 @@ def _tables(step: np.ndarray, situations: Situations, probabilities: Floats, mod
 
 
 def _check_reach(model: Model, policy: Policy) -> None:
-    if policy.reads_step or policy.reads_spent:
-        for _ in visits(model, policy, spend=policy.reads_spent, limit=MAX_TRANSITIONS):
-            pass
-    else:
+    if is_stationary(policy):
         reached_states(model, policy)
+    else:
+        Walk.sparing(model, policy).to_the_end()

@@ -4,26 +4,27 @@ import csv
 import io
 import os
 from collections.abc import Iterator
+from itertools import repeat
 from pathlib import Path
 
 import numpy as np
 
 from dp.errors import InputError, TooLargeError
-from dp.evaluate import Visit, reached_states
+from dp.evaluate import Visit, Walk, reached_states
 from dp.model import Model
 from dp.numerics.arrays import Floats, Ints
 from dp.numerics.exact import as_text
-from dp.policy import MemoryPolicy, Policy, Table
+from dp.policy import MemoryPolicy, Policy, Table, has_budget
+from dp.relabel import labels_of, tracked
 from dp.unroll import MAX_TRANSITIONS
 from refcvar.averaging import pooled_table
 from refcvar.files import write_atomically
 from refcvar.policies.forms import PolicyLike, as_policy
-from refcvar.policies.policy_csv import FORMAT, label_cell
-from refcvar.policies.reaching import steps_that_count, visits
+from refcvar.policies.policy_csv import label_cell
 from refcvar.readers.sheet import MAX_BYTES
 
 MOST_ROWS = 1_000_000
-_COLUMNS = ("step", "state", "spent", "action", "probability", "format")
+_COLUMNS = ("step", "state", "spent", "action", "probability")
 ENDLESS = "a policy that reads its step or budget has no finite table on an endless model; give a `horizon=` to save it"
 Block = dict[str, list[object]]
 
@@ -31,26 +32,24 @@ Block = dict[str, list[object]]
 def save_policy(model: Model, policy: PolicyLike, path: str | os.PathLike[str]) -> None:
     """Write the situations that `policy` can reach. An earlier file stays as it was if that fails.
 
-    A policy that ignores `spent` is saved without it where the model is endless or the rows would be too many.
+    A policy that ignores `spent` is saved without it, and one that ignores the step without that.
     A policy with a memory is saved as the one on exact totals that has the same mean and the same law.
     """
     if not isinstance(model, Model):
         raise InputError(f"the model is a {type(model).__name__}; call save_policy(model, policy, path)")
-    write_atomically(Path(path), _text(_blocks(model, as_policy(model, policy))))
+    view, playable = tracked(as_policy(model, policy), model)
+    blocks, labels = _blocks(view, playable), labels_of(view)
+    named = has_budget(playable) and labels.total is not None
+    same = {"total": label_cell(labels.total)} if named else {}
+    write_atomically(Path(path), _text(blocks, same | {"format": "2" if named and not labels.default else "1"}))
 
 
 def _blocks(model: Model, policy: Policy) -> list[Block]:
-    has_budget = policy.reads_spent or isinstance(policy, MemoryPolicy)
-    if model.endless:
-        if has_budget:
-            raise InputError(ENDLESS)
-        return [_stationary(model, policy)]
-    try:
-        return _by_step(model, policy, spend=True)
-    except TooLargeError:
-        if has_budget:
-            raise
-    return _by_step(model, policy, spend=False) if policy.reads_step else [_stationary(model, policy)]
+    if has_budget(policy) and model.endless:
+        raise InputError(ENDLESS)
+    if has_budget(policy) or (policy.reads_step and not model.endless):
+        return _by_step(model, policy, spend=has_budget(policy))
+    return [_stationary(model, policy)]
 
 
 def _stationary(model: Model, policy: Policy) -> Block:
@@ -59,7 +58,7 @@ def _stationary(model: Model, policy: Policy) -> Block:
     if policy.reads_step:  # It may say so and yet do the same at every step.
         spent = np.zeros(len(state))
         first = policy(0, state, spent)
-        if not all(np.array_equal(policy(step, state, spent), first) for step in range(1, steps_that_count(model))):
+        if not all(np.array_equal(policy(step, state, spent), first) for step in range(1, model.clock.steps())):
             raise InputError(ENDLESS)
     return _block(model, state, probabilities)
 
@@ -68,7 +67,7 @@ def _by_step(model: Model, policy: Policy, *, spend: bool) -> list[Block]:
     blocks: list[Block] = []
     # Counting comes first, since exact totals are slow to write out.
     tables, rows = [], 0
-    for visit in visits(model, policy, spend=spend, limit=MAX_TRANSITIONS // 3):
+    for visit in Walk(model, policy, spend=spend, limit=MAX_TRANSITIONS // 3):
         tables.append(_table(policy, visit))
         _check_rows(rows := rows + int(np.count_nonzero(tables[-1].probabilities)))
     for step, table in enumerate(tables):
@@ -103,7 +102,6 @@ def _block(model: Model, state: Ints, probabilities: Floats) -> Block:
         "state": list(_cells(model.states, state[node])),
         "action": list(_cells(model.actions, action)),
         "probability": [repr(share).removesuffix(".0") for share in probabilities[node, action].tolist()],
-        "format": [FORMAT] * len(node),
     }
 
 
@@ -112,12 +110,13 @@ def _cells(labels: tuple[object, ...], index: Ints) -> Iterator[str]:
     return map(cells.__getitem__, index.tolist())
 
 
-def _text(blocks: list[Block]) -> bytes:
+def _text(blocks: list[Block], same: dict[str, str]) -> bytes:
+    """`same` has the cells that every row ends with."""
     columns, text = [name for name in _COLUMNS if name in blocks[0]], io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(columns)
+    writer.writerow([*columns, *same])
     for block in blocks:
-        writer.writerows(zip(*(block[name] for name in columns), strict=True))
+        writer.writerows(zip(*(block[name] for name in columns), *map(repeat, same.values()), strict=False))
     if len(content := text.getvalue().encode()) > MAX_BYTES:
         raise TooLargeError(f"the policy's table is past the limit of {MAX_BYTES:,} bytes; shorten the `horizon=`")
     return content

@@ -10,6 +10,7 @@ from dp.errors import InputError
 from dp.numerics.arrays import Floats, Ints
 from dp.numerics.jit import kernel
 from dp.policy import MemoryPolicy, Policy
+from dp.relabel import OtherTotalPolicy
 from refcvar.simulators.base import Episode, Simulator
 from refcvar.simulators.compiled import CompiledSimulator, cumulate, draw
 
@@ -53,6 +54,7 @@ def _play_batch(
 ) -> bool:  # fmt: skip
     spans, outcomes = simulator.dynamics[:2]
     totals, length, rest = table[:2], table[2], table[3]
+    view, policy = (policy.view, policy.policy) if isinstance(policy, OtherTotalPolicy) else (None, policy)
     size: int = table.shape[1]
     memory, live = _first_memory(policy, size), np.arange(size)
     arrived = outcomes[_draw_all(spans, outcomes, np.full(size, len(spans) - 1), rng.random(size))]
@@ -65,10 +67,13 @@ def _play_batch(
         weights = policy.recall(step, state, memory)
         action = _sample(vet(step, state, memory, weights) if vet else weights, rng)
         assert simulator.legal_table[state, action].all()
-        arrived = outcomes[_draw_all(spans, outcomes, state * simulator.actions + action, rng.random(len(live)))]
+        drawn = _draw_all(spans, outcomes, state * simulator.actions + action, rng.random(len(live)))
+        arrived = outcomes[drawn]
         totals[:, live] += simulator.discount**step * np.array([arrived["cost"], arrived["constraint"]])
         length[live] = step + 1
-        memory = _next_memory(policy, simulator, step, memory, arrived["constraint"])
+        # A compiled simulator numbers outcomes as its model does.
+        cost = view.constraint_cost.floats[drawn] if view else arrived["constraint"]
+        memory = _next_memory(policy, simulator, step, memory, (view or simulator).constraint_sign * cost)
     cut, table[4, live] = live[~arrived["ends"]], arrived["state"]
     rest[cut], table[4, cut] = simulator.endless * simulator.discount**simulator.episode_limit, -1
     return True
@@ -85,7 +90,7 @@ def play_simulator(
             step = episode.steps
             weights = _legal_weights(episode, policy.recall(step, np.array([episode.observation]), memory))
             _, constraint = episode.play(int(_sample(weights, rng)[0]))
-            memory = _next_memory(policy, simulator, step, memory, np.array([constraint]))
+            memory = _next_memory(policy, simulator, step, memory, np.array([simulator.constraint_sign * constraint]))
         table[:, index] = figures_of(episode)
         most_steps -= episode.steps
         if not episode.over:
@@ -118,8 +123,8 @@ def _first_memory(policy: Policy, size: int) -> Floats:
     return np.full(size, policy.first_memory if isinstance(policy, MemoryPolicy) else 0.0, float)
 
 
-def _next_memory(policy: Policy, simulator: Simulator, step: int, memory: Floats, constraint: Floats) -> Floats:
-    paid = simulator.constraint_sign * constraint
+def _next_memory(policy: Policy, simulator: Simulator, step: int, memory: Floats, paid: Floats) -> Floats:
+    """`paid` is in the user's sign."""
     if isinstance(policy, MemoryPolicy):
         return np.asarray(policy.remember(step, memory, paid), float)
     return memory + simulator.discount**step * paid

@@ -81,7 +81,7 @@ def test_every_form_has_the_closed_form_figures(policy, risky):
         ({"a": "go"}, "state 'b'"),
         (None, "NoneType"),
         (lambda step, state, spent: [0.5, 0.5], "a row for each state"),
-        (lambda step, state, spent: {0: [1, 0]}[state], "must be batched"),
+        (lambda step, state, spent: {0: [1, 0]}[state], "check that it is batched"),
         (lambda step, state, spent: np.full((len(state), 2), 0.4, np.float32), "sum of 1"),
     ],
 )
@@ -209,7 +209,9 @@ def test_past_the_row_limit_only_what_the_policy_reads_is_saved(tmp_path, monkey
         (",step\na,stay,1,0.5", "row 2: step is '0.5'"),
         (",step\na,stay,1,0\na,stay,1,1e18", "reaches step 1, state 'a'"),
         (",spent\na,stay,1,0\na,stay,1,1.0000000000000000001", "state 'a', spent 1 "),
-        (",format\na,stay,1,2", "format is '2'"),
+        (",format\na,stay,1,3", "format is '3'"),
+        (",format\na,stay,1,2", "format 2 needs a column `total`"),
+        (",total,format\na,stay,1,fuel,2", "tracks the total 'fuel', which this model lacks"),
     ],
 )
 def test_bad_files_name_the_row_or_the_situation(text, words, tmp_path):
