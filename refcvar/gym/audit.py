@@ -93,7 +93,7 @@ def _trials(env: "Env", pairs: list[tuple[int, int]]) -> Iterator[tuple[Any, Any
             state, steps = effect[0], steps + 1
             if effect[2]:
                 break
-    if np.array_equal(getattr(twin, "s", None), state):  # type: ignore[arg-type]
+    if np.array_equal(np.asarray(getattr(twin, "s", None)), state):
         for state, action in pairs:
             twin.reset()
             twin.s = state

@@ -211,7 +211,7 @@ def test_past_the_row_limit_only_what_the_policy_reads_is_saved(tmp_path, monkey
         (",spent\na,stay,1,0\na,stay,1,1.0000000000000000001", "state 'a', spent 1 "),
         (",format\na,stay,1,3", "format is '3'"),
         (",format\na,stay,1,2", "format 2 needs a column `total`"),
-        (",total,format\na,stay,1,fuel,2", "tracks the total 'fuel', which this model lacks"),
+        (",spent,total,format\na,stay,1,0,fuel,2", "tracks the total 'fuel', which this model lacks"),
     ],
 )
 def test_bad_files_name_the_row_or_the_situation(text, words, tmp_path):
