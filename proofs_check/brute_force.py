@@ -1,10 +1,11 @@
 """Exact answers for tiny problems, by listing every history. Every total is a cost, and every number a fraction."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from fractions import Fraction
-from itertools import pairwise
-from typing import NamedTuple
+from functools import cache
+from itertools import pairwise, product
+from typing import Literal, NamedTuple
 
 
 class Row(NamedTuple):
@@ -180,3 +181,101 @@ def constrained_optimum(frontiers: list[Frontier], bound: Fraction) -> Fraction 
     """The least mean cost with a risk of `bound` at most; None if that is infeasible."""
     means = [least_mean_within(corners, bound) for corners in frontiers]
     return min((value for value in means if value is not None), default=None)
+
+
+class Measure(NamedTuple):
+    """A figure of the total of `cost(row)`. The `parameter` is a confidence, or the threshold to reach or exceed."""
+
+    kind: Literal["mean", "cvar", "quantile", "reaches", "exceeds"]
+    cost: Callable[[Row], Fraction]
+    parameter: Fraction = Fraction(0)
+
+    def of_episode(self, total: Fraction, level: Fraction) -> Fraction:
+        """Its mean is the figure: for a CVaR at the best `level`, and for a quantile at the least that is allowed."""
+        if self.kind == "cvar":
+            return level + max(total - level, Fraction(0)) / (1 - self.parameter)
+        reaches, exceeds = Fraction(total >= self.parameter), Fraction(total > self.parameter)
+        return {"mean": total, "quantile": level, "reaches": reaches, "exceeds": exceeds}[self.kind]
+
+
+def deterministic_policies(problem: Problem) -> list[dict[History, Fraction]]:
+    """Every one, as the probability of each of its episodes. Any other policy is a mixture of these."""
+
+    def after(history: History, state: Hashable, mass: Fraction) -> list[dict[History, Fraction]]:
+        policies = []
+        for rows in problem.choices(len(history), state).values():
+            policies += combined(after((*history, r), r.next_state, mass * r.probability) for r in rows)
+        return policies or [{history: mass}]
+
+    def combined(branches: Iterable[list[dict[History, Fraction]]]) -> list[dict[History, Fraction]]:
+        policies: list[dict[History, Fraction]] = [{}]
+        for branch in branches:  # Equal rows, or starts that end at once, give equal histories.
+            policies = [a | {h: p + a.get(h, 0) for h, p in b.items()} for a in policies for b in branch]
+        return policies
+
+    return combined(after((), state, p) for state, p in problem.start.items() if p)
+
+
+def optimum(
+    problem: Problem,
+    objective: Sequence[tuple[Fraction, Measure]],
+    constraints: Sequence[tuple[Measure, Fraction]] = (),
+    tie_break: Measure | None = None,
+) -> tuple[Fraction, Fraction] | None:
+    """The least weighted sum within the bounds, and the least `tie_break` with it; None if that is infeasible.
+
+    At fixed levels each figure is linear in the mixture of deterministic policies, so every choice of levels is an LP.
+    """
+    policies = deterministic_policies(problem)
+    last = tie_break or Measure("mean", lambda row: Fraction(0))
+    measures = list(dict.fromkeys([*(m for _, m in objective), *(m for m, _ in constraints), last]))
+    episodes = {history for policy in policies for history in policy}
+    totals = {m.cost: {h: problem.discounted(map(m.cost, h)) for h in episodes} for m in measures}
+
+    @cache
+    def figures(measure: Measure, level: Fraction) -> list[Fraction]:
+        paid = {history: measure.of_episode(total, level) for history, total in totals[measure.cost].items()}
+        return [sum((p * paid[history] for history, p in policy.items()), Fraction(0)) for policy in policies]
+
+    found = []
+    choices = (set(totals[m.cost].values()) if m.kind in ("cvar", "quantile") else {Fraction(0)} for m in measures)
+    for levels in product(*choices):
+        level = dict(zip(measures, levels, strict=True))
+        rows = [(figures(m, level[m]), bound) for m, bound in constraints]
+        for m in measures:
+            if m.kind == "quantile":
+                rows.append((figures(Measure("exceeds", m.cost, level[m]), Fraction(0)), 1 - m.parameter))
+        if all(min(row) <= bound for row, bound in rows):
+            value = [Fraction(0)] * len(policies)
+            for weight, m in objective:
+                value = [so_far + weight * figure for so_far, figure in zip(value, figures(m, level[m]), strict=True)]
+            found.append(_best_mixture(value, figures(last, level[last]), rows))
+    return min(filter(None, found), default=None)
+
+
+def _best_mixture(
+    first: list[Fraction], second: list[Fraction], rows: list[tuple[list[Fraction], Fraction]]
+) -> tuple[Fraction, Fraction] | None:
+    """The simplex method with Bland's rule. It minimises the excess over the bounds, then `first`, then `second`."""
+    count, size = len(first), len(rows)
+    # The columns are the shares, each bound's slack, each bound's excess, and the right-hand side.
+    table = [[1] * count + [0] * 2 * size + [1]]
+    for i, (row, bound) in enumerate(rows):
+        table.append([*row, *(sign * (i == j) for sign in (1, -1) for j in range(size)), bound])
+    costs = [[0] * (count + size) + [1] * size + [0], *([*cost, *[0] * (2 * size + 1)] for cost in (first, second))]
+    lines, basis = [list(map(Fraction, line)) for line in table + costs], [0] * (size + 1)
+
+    def pivot(row: int, column: int) -> None:
+        unit, basis[row] = [entry / lines[row][column] for entry in lines[row]], column
+        for i, line in enumerate(lines):
+            if line[column]:
+                lines[i] = unit if i == row else [a - line[column] * b for a, b in zip(line, unit, strict=True)]
+
+    pivot(0, 0)
+    for i in range(size):
+        pivot(i + 1, count + i + size * (lines[i + 1][-1] < 0))
+    while better := [j for j in range(count + 2 * size) if [line[j] for line in lines[-3:]] < [0, 0, 0]]:
+        ratios = [(lines[i][-1] / lines[i][better[0]], basis[i], i) for i in range(size + 1) if lines[i][better[0]] > 0]
+        pivot(min(ratios)[2], better[0])
+    excess, least, tied = (-line[-1] for line in lines[-3:])
+    return None if excess else (least, tied)
