@@ -15,6 +15,10 @@ class TooLargeError(InputError):
     """The job is past a size limit."""
 
 
+class NoObjectiveError(InputError):
+    """A table or a file does not say which of its totals to optimise."""
+
+
 @contextmanager
 def limited_by(option: str) -> Iterator[None]:
     """Only the caller that sets a limit knows whether its user can raise it."""

@@ -53,10 +53,10 @@ def build_parser() -> Parser:
 
 
 def attach_negative_values(arguments: Sequence[str]) -> list[str]:
-    """`--cvar -1e3` becomes `--cvar=-1e3`, since argparse takes most negative numbers for options."""
+    """`--cvar -1e3` becomes `--cvar=-1e3`, since argparse takes most negative numbers, and `-mean(x)`, for options."""
     attached: list[str] = []
     for argument in arguments:
-        if attached and re.match(r"-[\d.]", argument) and re.fullmatch(r"--[\w-]+", attached[-1]):
+        if attached and re.match(r"-([\d.]|\w*\()", argument) and re.fullmatch(r"--[\w-]+", attached[-1]):
             attached[-1] += f"={argument}"
         else:
             attached.append(argument)

@@ -2,14 +2,15 @@
 
 import os
 from argparse import ArgumentParser, Namespace, _ArgumentGroup
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import refcvar
-from dp.errors import InputError
+from dp.errors import InputError, NoObjectiveError
 
 if TYPE_CHECKING:
-    from dp.goals import Goal
+    from dp.goals import Goal, Goals
     from dp.model import Model
 
 _STORM_OPTIONS = {
@@ -56,6 +57,11 @@ def add_problem(parser: ArgumentParser, *, several: bool = False) -> None:
     goal = parser.add_argument_group(
         "goal", "A bound means 'no worse than'. With no goal, a file is risk-neutral and a built-in has its own."
     )
+    terms = "mean(NAME), cvar(NAME, 0.9), prob(NAME >= T), quantile(NAME, 0.9) or a weighted sum"
+    repeated: dict[str, Any] = {"metavar": "TEXT", "action": "append", "default": []}
+    goal.add_argument("--minimise", "--minimize", **repeated, help=f"the objective: {terms}")
+    goal.add_argument("--maximise", "--maximize", **repeated, help="the same, where more is better")
+    goal.add_argument("--require", **repeated, help='a constraint, such as "mean(fuel) <= 7"; repeatable')
     goal.add_argument("--cvar", metavar="BOUND", help="bound the CVaR; needs --confidence")
     goal.add_argument("--confidence", metavar="A", help="0.95 averages the worst 5%% of episodes")
     goal.add_argument("--chance", metavar="BOUND", help="bound the probability of a bad total; needs --threshold")
@@ -90,7 +96,17 @@ def read_settings(options: Namespace) -> dict[str, str]:
 
 
 def read_model(options: Namespace) -> "Model":
-    model: Model = refcvar.load(options.model, **read_model_options(options))
+    """A file with no objective of its own takes it from the goal's text."""
+    given = read_model_options(options)
+    try:
+        model: Model = refcvar.load(options.model, **given)
+    except NoObjectiveError:
+        from refcvar.cli.goal_text import leading_total
+
+        objective = _objective(options)
+        if not (objective and (total := leading_total(objective)).of is not None):
+            raise
+        model = refcvar.load(options.model, **given | {"reward" if total.more_is_better else "cost": total.of})
     return model
 
 
@@ -108,34 +124,51 @@ def check_outputs(options: Namespace, *names: str | None) -> None:
             raise InputError(f"{path.name!r} is the model or another output; give a new file name")
 
 
-def read_goal(options: Namespace) -> "Goal | None":
-    """The goal, if one was given."""
-    goals = _goals_by_option(options)
-    if len(goals) > 1:
-        raise InputError(f"{' and '.join(goals)} are different goals; give one")
-    return next(iter(goals.values()), None)
+def read_goal(options: Namespace) -> "Goals | None":
+    """The goal, if one was given. A list has the constraints in order, and then the objective."""
+    constraints, objective = _constraints(options), _objective(options)
+    if options.neutral and (options.cvar is not None or options.chance is not None):
+        raise InputError("--neutral and a risk bound are different goals; give one")
+    goals = constraints + ([objective] if objective else [])
+    return goals[0] if len(goals) == 1 else goals or None
 
 
-def read_goals(options: Namespace) -> "list[Goal] | None":
-    """The same, but a chance goal may stand beside a CVaR goal."""
-    goals = _goals_by_option(options)
-    if len(goals) > 1 and ("--neutral" in goals or len(goals.keys() - {"--chance"}) > 1):
-        raise InputError(f"{' and '.join(goals)} do not go together; give a CVaR goal, a chance goal or one of each")
-    return list(goals.values()) or None
+def read_goals(options: Namespace) -> "Sequence[Goals] | None":
+    """For a comparison, where the shorthands are separate goals. With any text, all of it is one goal."""
+    if (goal := read_goal(options)) is None:
+        return None
+    if options.minimise or options.maximise or options.require or not isinstance(goal, list):
+        return [goal]
+    if options.best_cvar and options.cvar is not None:
+        raise InputError("--cvar and --best-cvar do not go together; give a CVaR goal, a chance goal or one of each")
+    return goal
 
 
-def _goals_by_option(options: Namespace) -> "dict[str, Goal]":
+def _constraints(options: Namespace) -> "list[Goal]":
+    """Those of `--require` come first, so that their places are the ones typed."""
     _check_pairs(options)
-    goals = {}
+    from refcvar.cli.goal_text import parse_requirement
+
+    constraints = [parse_requirement(text) for text in options.require]
     if options.cvar is not None:
-        goals["--cvar"] = refcvar.CVaR(confidence=options.confidence, bound=options.cvar)
+        constraints.append(refcvar.CVaR(confidence=options.confidence, bound=options.cvar))
     if options.chance is not None:
-        goals["--chance"] = refcvar.Chance(threshold=options.threshold, bound=options.chance)
+        constraints.append(refcvar.Chance(threshold=options.threshold, bound=options.chance))
+    return constraints
+
+
+def _objective(options: Namespace) -> "Goal | None":
+    from refcvar.cli.goal_text import parse_objective
+
+    given = [(f"--minimise {text!r}", parse_objective(text, maximise=False)) for text in options.minimise]
+    given += [(f"--maximise {text!r}", parse_objective(text, maximise=True)) for text in options.maximise]
     if options.best_cvar:
-        goals["--best-cvar"] = refcvar.BestCVaR(confidence=options.confidence)
+        given.append(("--best-cvar", refcvar.BestCVaR(confidence=options.confidence)))
     if options.neutral:
-        goals["--neutral"] = refcvar.Neutral()
-    return goals
+        given.append(("--neutral", refcvar.Neutral()))
+    if len(given) > 1:
+        raise InputError(f"{given[0][0]} and {given[1][0]} are two objectives; keep one, or give a weighted sum")
+    return given[0][1] if given else None
 
 
 def _check_pairs(options: Namespace) -> None:
