@@ -1,4 +1,4 @@
-"""Trace the optimal mean against the risk bound, with its jumps and the Lagrangian dual."""
+"""Trace the optimum against one bound, with its jumps and the Lagrangian dual."""
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
@@ -14,6 +14,7 @@ def add_options(parser: ArgumentParser) -> None:
     add_problem(parser)
     add_limits(parser)
     parser.add_argument("--points", metavar="N", help="how many bounds (default: 50, or 8 if each needs its own solve)")
+    parser.add_argument("--vary", metavar="N", help="which of several constraints moves, counted from 1")
     parser.add_argument("--out", metavar="DIR", type=Path, help="where the files go (default: results/<model name>)")
     parser.epilog = "The bound is optional: --confidence or --threshold alone picks the risk. A given bound is marked."
 
@@ -42,6 +43,14 @@ def run(options: Namespace) -> int:
 
 
 def _read_kind(options: Namespace) -> dict[str, Any]:
-    if options.cvar is None and options.chance is None and not (options.best_cvar or options.neutral):
-        return {"confidence": options.confidence, "threshold": options.threshold}
-    return {"goal": read_goal(options)}
+    from dp.numerics.exact import whole
+
+    count = len(options.require) + (options.cvar is not None) + (options.chance is not None)
+    number = whole(options.vary or 1, "--vary")
+    if number > max(count, 1) or (count > 1 and options.vary is None):
+        raise InputError(
+            f"the goal has {count} constraint{'s' * (count != 1)}; choose the one that moves with --vary N"
+        )
+    if count or options.best_cvar or options.neutral or options.minimise or options.maximise:
+        return {"goal": read_goal(options)} | ({"vary": number - 1} if count > 1 else {})
+    return {"confidence": options.confidence, "threshold": options.threshold}

@@ -24,14 +24,15 @@ def add_options(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> int:
+    from dp.programme import Programme
     from dp.solution import quotation
-    from refcvar.report.records import solution_record
+    from refcvar.report.records import solution_record, totals_fingerprint
     from refcvar.report.text import solution_facts
 
     goal = read_goal(options)
     model = read_model(options)
     check_outputs(options, options.certificate, options.save)
-    if options.save and model.endless and not isinstance(goal or model.default_goal, refcvar.Neutral):
+    if options.save and model.endless and Programme.of(model, goal).tails:
         from refcvar.policies.saving import ENDLESS
 
         raise InputError(ENDLESS)
@@ -48,9 +49,10 @@ def run(options: Namespace) -> int:
     if options.json:
         print_json(solution_record(solution) | written)
     else:
-        print_facts([*solution_facts(solution), *written.items(), quotation(model, refcvar.__version__)])
+        (name, quote), totals = quotation(model, refcvar.__version__), totals_fingerprint(solution)
+        print_facts([*solution_facts(solution), *written.items(), (name, quote + f", totals {totals}" * bool(totals))])
     if options.save:  # Last, so that a table past the limit does not cost the answer.
-        refcvar.save_policy(model, solution.policy, options.save)
+        refcvar.save_policy(solution.programme.model, solution.policy, options.save)
     return exit_status(solution)
 
 
@@ -58,7 +60,7 @@ def _check_agreement(solution: "Solution", certificate: dict[str, Any]) -> None:
     """A figure that the proof contradicts is never printed."""
     from proofs_check.checker import number
 
-    scale = 1e-12 * abs(solution.model.cost.floats).max()
+    scale = 1e-12 * abs(solution.programme.model.cost.floats).max()
     found = {"optimum": solution.upper, "mean": solution.mean, "best_risk": solution.best_risk}
     if certificate["status"] != solution.status or not all(
         math.isclose(number(certificate[name]), figure or 0.0, rel_tol=1e-6, abs_tol=scale)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from dp.goals import Goal
 from dp.model import Model
+from dp.programme import describe
 from dp.solution import Solution
 from refcvar.version import __version__
 
@@ -46,11 +47,26 @@ def _optimum_record(best: Solution) -> Record:
     figures = _fields(
         best, "status", "mean", "risk", "lower", "upper", "best_risk", "nu", "lam", "route", "end_probability"
     )
-    return figures | _fields(best, "exact", "stopped_short", "best_risk_bounds") | _goal_record(best.model, best.goal)
+    return (
+        figures
+        | _fields(best, "exact", "stopped_short", "best_risk_bounds")
+        | {"goal": describe(best.model, best.goal)}
+    )
 
 
 def solution_record(best: Solution) -> Record:
-    return _optimum_record(best) | _model_record(best.model)
+    constraints = {"constraints": list(map(str, best.programme.constraints)), "conflict": best.conflict or None}
+    figures = _fields(best, "value", "risks", "multipliers") | constraints
+    return (
+        _optimum_record(best) | figures | _model_record(best.model) | {"totals_fingerprint": totals_fingerprint(best)}
+    )
+
+
+def totals_fingerprint(best: Solution) -> str | None:
+    """It covers the totals that the goal names, if the model's `fingerprint` does not."""
+    model = best.model
+    named = {term.total for term in best.programme.terms} - {model.objective_name, model.constraint_name}
+    return model.totals_fingerprint(named) if named else None
 
 
 def _ending_record(ending: "Reading | None") -> Record:

@@ -9,9 +9,11 @@ from rich.console import Console, RenderableType
 from rich.table import Table
 
 from dp.evaluate import mean_and_std
-from dp.goals import BestCVaR, Chance, Goal, Neutral
+from dp.goals import Goal
+from dp.programme import describe, is_plain
 from dp.solution import Solution, ending_text
-from refcvar.grading.wording import STOPPED_SHORT, bracket_text, outward_text, risk_name, why_unsolved, worse_side
+from dp.terms import CVaRTerm, MeanTerm, QuantileTerm, Term
+from refcvar.grading.wording import STOPPED_SHORT, bracket_text, outward_text, risk_name, worse_side
 
 if TYPE_CHECKING:
     from dp.model import Model
@@ -51,53 +53,85 @@ def _reading_facts(model: "Model | GymSimulator", goal: Goal) -> Facts:
 
 
 def solution_facts(best: Solution) -> Facts:
-    facts = _exact_facts(best) if best.exact else _bounded_facts(best)
+    figures = _paper_facts(best) if is_plain(best.goal) else _term_facts(best)
     shortfall = [("stopped short", STOPPED_SHORT)] * best.stopped_short
-    return [*problem_facts(best), ("status", _status(best)), *facts, *_ending(best), *_first_move(best), *shortfall]
+    heading = [("model", best.model.describe()), ("goal", describe(best.model, best.goal)), ("status", _status(best))]
+    return [*heading, *figures, *_bounds(best), *_ending(best), *_first_move(best), *shortfall]
+
+
+def _name(best: Solution, term: Term) -> str:
+    """The paper's goals have one term of each kind."""
+    return term.name if is_plain(best.goal) else str(term)
 
 
 def _status(best: Solution) -> str:
     if best.best_risk_bounds is None:
         kind = "exact " if best.exact else ""
         return f"{best.status}, by the {kind}{best.route} route" + ("" if best.exact else "; the optimum is not exact")
+    *others, last = (best.programme.constraints[index] for index in best.conflict)
+    bound = (
+        "the bound"
+        if len(best.programme.constraints) == 1
+        else " and ".join(map(str, [*others, last])) + " together" * bool(others)
+    )
+    known = f"no policy meets {bound}" if best.status == "infeasible" else f"{bound} may or may not be within reach"
+    risk = f"is {best.best_risk:.10g}" if best.exact else f"lies in {bracket_text(best.best_risk_bounds)}"
+    name = _name(best, last.term)
+    nearest = f"within the others, the best {name} {risk}" if others else f"the best {name} that any policy has {risk}"
     remedy = " Loosen the bound, or lower `tolerance=` and raise `max_size=`." if best.status == "undecided" else ""
     safest = "the safest policy's" if best.exact else "those of the safest policy found"
-    return f"{best.status}: {why_unsolved(best)}.{remedy} The figures below are {safest}."
+    return f"{best.status}: {known}; {nearest}.{remedy} The figures below are {safest}."
 
 
-def _optimised(best: Solution) -> str:
-    return "best CVaR" if isinstance(best.goal, BestCVaR) else "best mean"
+def _attained(best: Solution, term: Term) -> str:
+    figure = best.figure(term) + 0.0
+    if best.exact:
+        return f"{figure:.10g}"
+    if isinstance(term, MeanTerm):
+        return f"{figure:.10g} (exact for the returned policy)"
+    return f"{outward_text(float(f'{figure:.13g}'), term.side)} or better (guaranteed)"
 
 
-def _exact_facts(best: Solution) -> Facts:
-    figures = _policy_figures(best) | {"nu": best.nu, "lam": best.lam}
-    facts = [(name, f"{figure + 0.0:.10g}") for name, figure in figures.items() if figure is not None]
-    if best.lower is not None:
-        facts.append(("bounds", f"{best.lower:.10g} <= {_optimised(best)} <= {best.upper:.10g}"))
+def _dual(best: Solution, value: float) -> str:
+    return f"{value + 0.0:.10g}" if best.exact else f"{value + 0.0:.7g} (approximate)"
+
+
+def _paper_facts(best: Solution) -> Facts:
+    facts, risk = [("mean", _attained(best, best.programme.mean))], best.programme.risk
+    if best.exact:
+        facts.append(("std", f"{best.evaluation.std if risk else mean_and_std(best.model, best.policy)[1]:.10g}"))
+        if isinstance(risk, CVaRTerm):
+            quantile = QuantileTerm(risk.total, risk.sign, risk.confidence)
+            facts.append((quantile.name, _attained(best, quantile)))
+    facts += [(risk.name, _attained(best, risk))] if risk else []
+    return facts + [(name, _dual(best, x)) for name, x in (("nu", best.nu), ("lam", best.lam)) if x is not None]
+
+
+def _term_facts(best: Solution) -> Facts:
+    programme = best.programme
+
+    def level(term: Term) -> str:
+        known = term.has_free_level and term in best.levels
+        return f", nu {_dual(best, float(term.shown(best.levels[term])))}" if known else ""
+
+    objective = [term for _, term in programme.objective]
+    facts = [(str(term), _attained(best, term) + level(term)) for term in dict.fromkeys([*objective, programme.mean])]
+    if [weight for weight, _ in programme.objective] != [1]:
+        facts.insert(0, ("objective", f"{best.value:.10g}" + " or better" * (not best.exact)))
+    for index, constraint in enumerate(programme.constraints):
+        text = f"{constraint}: attains {_attained(best, constraint.term)}"
+        text += f", multiplier {_dual(best, best.multipliers[index])}" if best.multipliers else ""
+        facts.append((f"constraint {index + 1}", text + level(constraint.term)))
     return facts
 
 
-def _bounded_facts(best: Solution) -> Facts:
-    assert best.risk is not None
-    worse = worse_side(best.model, best.goal)
-    facts = [
-        ("mean", f"{best.mean:.10g} (exact for the returned policy)"),
-        (risk_name(best.goal), f"{outward_text(float(f'{best.risk:.13g}'), worse)} or better (guaranteed)"),
-    ]
-    multipliers = {"nu": best.nu, "lam": best.lam}.items()
-    facts += [(name, f"{value + 0.0:.7g} (approximate)") for name, value in multipliers if value is not None]
-    if best.lower is not None and best.upper is not None:
-        facts.append(
-            ("bounds", f"the {_optimised(best)} lies in {bracket_text((best.lower, best.upper))} (guaranteed)")
-        )
-    return facts
-
-
-def _policy_figures(best: Solution) -> dict[str, float | None]:
-    if isinstance(best.goal, Neutral):
-        return dict(zip(("mean", "std"), mean_and_std(best.model, best.policy), strict=True))
-    var = None if isinstance(best.goal, Chance) else best.evaluation.law.var(best.goal.confidence)
-    return {"mean": best.mean, "std": best.evaluation.std, "VaR": var, risk_name(best.goal): best.risk}
+def _bounds(best: Solution) -> Facts:
+    if best.lower is None or best.upper is None:
+        return []
+    name = f"best {best.programme.terms[0].name}" if is_plain(best.goal) else "optimum"
+    if best.exact:
+        return [("bounds", f"{best.lower:.10g} <= {name} <= {best.upper:.10g}")]
+    return [("bounds", f"the {name} lies in {bracket_text((best.lower, best.upper))} (guaranteed)")]
 
 
 def _ending(best: Solution) -> Facts:

@@ -97,7 +97,7 @@ def test_the_two_shorthands_are_two_constraints(solved):
 def test_the_text_names_each_constraint(run):
     out = " ".join(run("solve van.csv --require 'mean(fuel) <= 5' --require 'cvar(delay, 0.8) <= 4'")[1].split())
     for words in (
-        "objective mean(cost) = 3 ",
+        " mean(cost) 3 ",
         "constraint 1 mean(fuel) <= 5: attains 4, multiplier 0 ",
         "constraint 2 cvar(delay, 0.8) <= 4: attains 4, multiplier 0.5, nu 2 ",
     ):
