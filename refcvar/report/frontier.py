@@ -1,5 +1,6 @@
 """A frontier as lines of text, JSON, a CSV file and a plot."""
 
+import dataclasses
 import io
 import math
 from collections.abc import Callable
@@ -11,8 +12,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from dp.frontier import Frontier, Jump, Point
-from dp.goals import Chance
-from dp.numerics.exact import as_text, exact
+from dp.numerics.exact import as_text
+from dp.programme import is_plain
 from refcvar.files import csv_text, write_atomically
 from refcvar.report.style import BOUND, EXACT, PALETTE, STYLE, total_name
 from refcvar.version import __version__
@@ -45,6 +46,8 @@ def frontier_record(frontier: Frontier) -> dict[str, Any]:
     landmarks = {"least": frontier.least, "slack": frontier.slack, "marked": frontier.marked}
     return {
         "model": frontier.model.describe(),
+        "objective": frontier.programme.objective_text,
+        "fixed": _fixed(frontier),
         "risk": _risk_title(frontier),
         "exact": frontier.exact,
         "stopped_short": frontier.stopped_short,
@@ -55,11 +58,29 @@ def frontier_record(frontier: Frontier) -> dict[str, Any]:
     }
 
 
+def _is_the_papers(frontier: Frontier) -> bool:
+    programme = frontier.programme
+    return is_plain(frontier.goal) and programme.terms == [programme.mean, frontier.term]
+
+
 def _risk_title(frontier: Frontier) -> str:
-    goal = frontier.goal
-    if isinstance(goal, Chance):
-        return f"P(total {'>=' if frontier.model.constraint_sign > 0 else '<='} {as_text(exact(goal.threshold))})"
-    return f"CVaR at confidence {as_text(exact(goal.confidence))}"
+    term = frontier.term
+    if not _is_the_papers(frontier):
+        return str(term)
+    if term.has_free_level:
+        return f"CVaR at confidence {as_text(1 - term.tail)}"
+    return "P" + str(dataclasses.replace(term, total="total")).removeprefix("prob")
+
+
+def _objective(frontier: Frontier) -> str:
+    return "mean" if _is_the_papers(frontier) else frontier.programme.objective_text
+
+
+def _fixed(frontier: Frontier) -> list[str]:
+    """The constraints that stay as they are."""
+    fixed = list(frontier.programme.constraints)
+    fixed.remove(frontier.goal.constraint(frontier.term.total, frontier.term.sign))
+    return list(map(str, fixed))
 
 
 def _method(frontier: Frontier) -> str:
@@ -73,23 +94,31 @@ def frontier_facts(frontier: Frontier) -> list[tuple[str, str]]:
     status = f"{_method(frontier)}, at {count} bound{'s' * (count != 1)}"
     if frontier.stopped_short:
         status += "; some brackets are wider than the tolerance, and a larger `max_size=` may narrow them"
-    facts = [("model", frontier.model.describe()), ("risk", _risk_title(frontier)), ("status", status)]
+    facts = [
+        ("model", frontier.model.describe()),
+        *[("objective", _objective(frontier))] * (not _is_the_papers(frontier)),
+    ]
+    facts += [*(("fixed", text) for text in _fixed(frontier)), ("risk", _risk_title(frontier)), ("status", status)]
     if frontier.least and frontier.slack:
-        facts += [("feasible from", _point_text(frontier.least)), ("slack from", _point_text(frontier.slack))]
+        facts += [
+            ("feasible from", _point_text(frontier, frontier.least)),
+            ("slack from", _point_text(frontier, frontier.slack)),
+        ]
         facts += [*_jump_facts(frontier.jumps or []), ("duality gap", _gap_text(frontier))]
     else:
         facts.append(("feasible from", "a bound between {:.7g} and {:.7g}".format(*frontier.least_bounds)))
         facts.append(("not computed", _NOT_COMPUTED))
-    return facts + ([("goal", _point_text(frontier.marked))] if frontier.marked else [])
+    return facts + ([("goal", _point_text(frontier, frontier.marked))] if frontier.marked else [])
 
 
-def _point_text(point: Point) -> str:
+def _point_text(frontier: Frontier, point: Point) -> str:
+    name = _objective(frontier)
     if point.mean is None:
         return f"bound {point.bound:.7g}: {point.status}"
     if point.status == "bounded":
-        return f"bound {point.bound:.7g}: {point.lower:.7g} <= best mean <= {point.upper:.7g}"
+        return f"bound {point.bound:.7g}: {point.lower:.7g} <= best {name} <= {point.upper:.7g}"
     dual = "" if point.dual in (None, point.mean) else f", dual {point.dual:.7g}"
-    return f"bound {point.bound:.7g}: mean {point.mean:.7g}{dual}"
+    return f"bound {point.bound:.7g}: {name} {point.mean:.7g}{dual}"
 
 
 def _jump_facts(jumps: list[Jump]) -> list[tuple[str, str]]:
@@ -108,7 +137,9 @@ def _gap_text(frontier: Frontier) -> str:
 def draw(frontier: Frontier) -> Figure:
     figure = Figure(figsize=(8, 5), layout="constrained")
     name = frontier.model.name.encode("latin-1", "backslashreplace").decode("latin-1")  # The font lacks many scripts.
-    figure.suptitle(f"{name}: the best mean against the bound ({_method(frontier)})", fontweight="bold")
+    figure.suptitle(
+        f"{name}: the best {_objective(frontier)} against the bound ({_method(frontier)})", fontweight="bold"
+    )
     axes, feasible = figure.subplots(), [row for row in rows(frontier) if row["mean"] is not None]
     if frontier.least and frontier.slack:
         _draw_exact(axes, feasible)
@@ -123,8 +154,9 @@ def draw(frontier: Frontier) -> Figure:
     else:
         _draw_brackets(axes, frontier, feasible)
     if marked := frontier.marked:
-        axes.axvline(marked.bound, color=BOUND, alpha=0.35, linewidth=3, zorder=1, label=_point_text(marked))
-    axes.set(xlabel=f"bound on {_risk_title(frontier)}", ylabel=f"mean {total_name(frontier.model.objective_sign)}")
+        axes.axvline(marked.bound, color=BOUND, alpha=0.35, linewidth=3, zorder=1, label=_point_text(frontier, marked))
+    total = f" {total_name(frontier.model.objective_sign)}" * _is_the_papers(frontier)
+    axes.set(xlabel=f"bound on {_risk_title(frontier)}", ylabel=_objective(frontier) + total)
     figure.legend(loc="outside lower center", ncols=3)
     return figure
 

@@ -115,6 +115,11 @@ class Listed:
         return solve(self.case.model, self.goal, route=route)
 
 
+def counts_every_step(model, rows):
+    """A state that only stays put for free is read as an end."""
+    return not any(model.ends[model.state_index(row[0])] for row in rows)
+
+
 @st.composite
 def tiny_cases(draw):
     """Few enough policies to list. The last state ends the episode."""
@@ -129,7 +134,9 @@ def tiny_cases(draw):
     start = dict(zip(starts, draw(distributions(len(starts))), strict=True))
     problem = Problem(tuple(rows), start, draw(DISCOUNTS), 2 if cyclic else None)
     assume(len(brute_force.deterministic_policies(problem)) <= 100)
-    return Case(problem, draw(st.sampled_from([1, -1])), separate=True)
+    case = Case(problem, draw(st.sampled_from([1, -1])), separate=True)
+    assume(counts_every_step(case.model, rows))
+    return case
 
 
 @st.composite
@@ -278,12 +285,13 @@ def stationary_means(rows, policy, model, discount):
 @given(st.data(), st.integers(1, 5), st.sampled_from([0.5, 0.9, 0.99]), st.sampled_from([0, 0, 0.05, -0.05]))
 def test_means_on_an_endless_model_agree_with_the_lp(data, size, discount, offset):
     draw = data.draw
-    rows = [(0, "stay", 0, 1, draw(COSTS), draw(COSTS))]
+    rows = [(0, "stay", 0, 1, 1, draw(COSTS))]
     for state, action in np.ndindex(size, 2):
         rows += [
             (state, action, draw(st.integers(0, size)), p, draw(COSTS), draw(COSTS)) for p in draw(distributions(2))
         ]
     model = from_outcomes(rows, discount=discount)
+    assume(counts_every_step(model, rows))
     uniform = StatePolicy(model.legal / model.legal.sum(axis=1, keepdims=True).clip(min=1))
     _, *bounds = stationary_means(rows, uniform, model, discount)
     signs = [draw(st.sampled_from([1, -1])) for _ in bounds]
