@@ -258,12 +258,13 @@ def _best_mixture(
 ) -> tuple[Fraction, Fraction] | None:
     """The simplex method with Bland's rule. It minimises the excess over the bounds, then `first`, then `second`."""
     count, size = len(first), len(rows)
-    # The columns are the shares, each bound's slack, each bound's excess, and the right-hand side.
-    table = [[1] * count + [0] * 2 * size + [1]]
+    # The columns are the shares, each bound's slack, each bound's excess, and the right-hand side. Three costs follow.
+    table: list[Sequence[Fraction | int]] = [[1] * count + [0] * 2 * size + [1]]
     for i, (row, bound) in enumerate(rows):
         table.append([*row, *(sign * (i == j) for sign in (1, -1) for j in range(size)), bound])
-    costs = [[0] * (count + size) + [1] * size + [0], *([*cost, *[0] * (2 * size + 1)] for cost in (first, second))]
-    lines, basis = [list(map(Fraction, line)) for line in table + costs], [0] * (size + 1)
+    table.append([0] * (count + size) + [1] * size + [0])
+    table += [[*cost, *[0] * (2 * size + 1)] for cost in (first, second)]
+    lines, basis = [list(map(Fraction, line)) for line in table], [0] * (size + 1)
 
     def pivot(row: int, column: int) -> None:
         unit, basis[row] = [entry / lines[row][column] for entry in lines[row]], column

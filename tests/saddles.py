@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 import refcvar
 from dp.evaluate import Walk
-from dp.law import tail_mass
 from dp.lp import OccupationLP
+from dp.programme import Programme
 from dp.unroll import unroll
 from refcvar.testing.strategies import one_of_the_fractions
 
@@ -57,12 +57,8 @@ class Saddle:
     def dual_value(self):
         """The least Lagrangian at the solver's `lam`, over every policy and every `nu`, by linear programming."""
         lp, bound = OccupationLP(unroll(self.model)), float(self.goal.bound)
-        if isinstance(self.goal, refcvar.Chance):
-            risks = [lp.reaches(Fraction(self.goal.threshold))]
-        else:
-            tail = tail_mass(self.goal.confidence)
-            risks = [float(nu) + lp.excess(nu) / tail for nu in lp.graph.totals.fractions()]
-        return min(lp.minimise(lp.cost + self.solution.lam * (risk - bound) @ lp.ending).value for risk in risks)
+        lam, forms = self.solution.lam, lp.forms(Programme.of(self.model, self.goal).risk).values()
+        return min(lp.minimise(lp.cost + lam * row).value + lam * (constant - bound) for constant, row in forms)
 
 
 @dataclass(frozen=True)

@@ -55,7 +55,8 @@ def parse_requirement(text: str) -> Goal:
         if function.requirement is None:
             event = f"{ast.unparse(call.args[0])} {'>=' if at_least else '<='} {bound}"
             raise InputError(f"a quantile is only an objective; prob({event}) >= {fields['confidence']} says the same")
-        return function.requirement(**fields | {"bound": bound})
+        fields["bound"] = bound
+        return function.requirement(**fields)
 
 
 def leading_total(objective: Goal) -> Goal:

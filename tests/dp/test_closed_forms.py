@@ -72,7 +72,8 @@ def test_the_bracket_of_value_iteration_holds_the_rational_optimum():
 
 def test_a_penalty_with_no_allowance_is_avoided_altogether():
     programme = lp.OccupationLP(unroll(from_outcomes(ARMS)))
-    assert programme.minimise(programme.cost, programme.reaches(Fraction(10))).value == approx(2)
+    (chance,) = programme.forms(Chance(threshold=10, bound=0).term("cost", 1)).values()
+    assert programme.minimise(programme.cost, [chance.within(Fraction(0))]).value == approx(2)
 
 
 def test_an_lp_that_is_not_solved_gives_no_figure(monkeypatch):

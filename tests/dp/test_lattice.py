@@ -77,8 +77,8 @@ def test_the_reported_multiplier_is_a_dual_optimum(route, seed, share):
     for goal in binding_goals(model, share)[:2]:
         best = solve(model, goal, route=route)
         if best.status == "optimal":
-            chance = isinstance(goal, Chance)
-            risk = lp.reaches(goal.threshold) if chance else best.nu + lp.excess(Fraction(best.nu)) / 0.2
+            ((term, level),) = best.levels.items()
+            risk = float(term.offset(level)) + lp.penalty(term, level)
             penalty = best.lam * (risk - goal.bound)
             least = lp.minimise(lp.cost + penalty @ lp.ending).value + penalty @ lp.ends_at_once
             assert least == approx(best.mean, abs=1e-7 * (1 + best.lam))

@@ -29,9 +29,7 @@ def allowance(point):
 
 
 def penalty(lp, point):
-    if isinstance(point.goal, CVaR):
-        return lp.excess(point.level) / float(1 - point.goal.confidence)
-    return lp.reaches(point.level)
+    return lp.penalty(point.goal.term("cost", point.model.constraint_sign), point.level)
 
 
 @fewer(2)
@@ -112,15 +110,17 @@ def test_there_is_no_duality_gap_at_a_fixed_nu(kind, data, share):
     point = data.draw(points(kind))
     lp = OccupationLP(unroll(point.model))
     risk = penalty(lp, point)
-    least, free = lp.least_expectation(risk), risk @ (lp.ending @ lp.minimise(lp.cost).occupation + lp.ends_at_once)
+    row, at_once = risk @ lp.ending, risk @ lp.ends_at_once
+    least, free = lp.minimise(row).value + at_once, row @ lp.minimise(lp.cost).occupation + at_once
     room = least + share * max(free - least, 0.01)
-    primal = lp.minimise(lp.cost, risk, room)
+    primal = lp.minimise(lp.cost, [(row, room - at_once)])
+    (price,) = primal.prices
 
     def dual(lam):
         mdp = augmented(point._replace(lam=lam))
         return mdp.start @ mdp.optimal_values() - lam * room
 
-    assert dual(primal.lam) == approx(primal.value, abs=1e-7 * (1 + primal.lam))
+    assert dual(price) == approx(primal.value, abs=1e-7 * (1 + price))
     assert dual(point.lam) <= primal.value + 1e-7
 
 
