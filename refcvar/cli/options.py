@@ -2,7 +2,6 @@
 
 import os
 from argparse import ArgumentParser, Namespace, _ArgumentGroup
-from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -133,14 +132,14 @@ def read_goal(options: Namespace) -> "Goals | None":
     return goals[0] if len(goals) == 1 else goals or None
 
 
-def read_goals(options: Namespace) -> "Sequence[Goals] | None":
-    """For a comparison, where the shorthands are separate goals. With any text, all of it is one goal."""
-    if (goal := read_goal(options)) is None:
-        return None
-    if options.minimise or options.maximise or options.require or not isinstance(goal, list):
-        return [goal]
-    if options.best_cvar and options.cvar is not None:
-        raise InputError("--cvar and --best-cvar do not go together; give a CVaR goal, a chance goal or one of each")
+def read_goals(options: Namespace) -> "Goals | None":
+    """For a comparison, where each constraint is a goal of its own, and `--best-cvar` can stand for `--cvar`."""
+    goal, objective = read_goal(options), _objective(options)
+    stands_in = options.best_cvar and options.cvar is None and not options.require
+    if isinstance(goal, list) and objective and not (stands_in or isinstance(objective, refcvar.Neutral)):
+        raise InputError(
+            f"{options.command} takes a constraint only under a mean; give a CVaR goal, a chance goal or both"
+        )
     return goal
 
 

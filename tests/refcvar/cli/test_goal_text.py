@@ -188,3 +188,9 @@ def test_a_bad_goal_gets_one_clear_line(run, options, named):
 def test_the_frontier_must_be_told_which_bound_moves(run, options, named):
     status, _, err = run(f"frontier van.csv --require 'mean(fuel) <= 5' --require 'mean(delay) <= 2' {options}")
     assert status == 2 and named in err
+
+
+@pytest.mark.parametrize("command", ["compare", "scores"])
+def test_a_comparison_does_not_split_a_risk_objective_from_its_constraint(run, command):
+    status, _, err = run(f"{command} two-arm --minimise 'cvar(cost, 0.8)' --require 'prob(cost >= 10) <= 0.02'")
+    assert status == 2 and f"{command} takes a constraint only under a mean" in err
