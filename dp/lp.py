@@ -198,7 +198,7 @@ class LPOptimiser(Optimiser):
             vertex, best = min(((_tie_broken(lp, one, second.row), one) for one in tied), key=lambda x: x[0].value)
             occupation = vertex.occupation
         figures = {term: float(forms[term][level].at(occupation)) for term, level in best.levels.items()}
-        levels = {term: level for term, level in best.levels.items() if term in programme.tails}
+        levels: dict[Term, Fraction] = {term: best.levels[term] for term in programme.tails}
         return Answer("lp", lp.policy(occupation), (float(least.value),) * 2, figures, levels, best.vertex.prices)
 
 

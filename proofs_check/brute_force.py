@@ -275,7 +275,7 @@ def _best_mixture(
     pivot(0, 0)
     for i in range(size):
         pivot(i + 1, count + i + size * (lines[i + 1][-1] < 0))
-    while better := [j for j in range(count + 2 * size) if [line[j] for line in lines[-3:]] < [0, 0, 0]]:
+    while better := [j for j in range(count + 2 * size) if [line[j] for line in lines[-3:]] < [Fraction(0)] * 3]:
         ratios = [(lines[i][-1] / lines[i][better[0]], basis[i], i) for i in range(size + 1) if lines[i][better[0]] > 0]
         pivot(min(ratios)[2], better[0])
     excess, least, tied = (-line[-1] for line in lines[-3:])

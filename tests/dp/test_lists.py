@@ -271,6 +271,12 @@ def test_dropping_a_constraint_never_worsens_the_optimum(listed, data):
     assert listed.as_cost(freer.value) <= listed.as_cost(solution.value) + 1e-9 * (1 + abs(solution.value))
 
 
+def test_a_level_that_fractions_rule_out_is_not_tried_again():
+    """In floats the risky arm, whose CVaR is 5, meets this bound. Its share must be 3/4, with CVaR 2 + 4q."""
+    arms = [("s", "safe", "end", 1, 2), ("s", "risky", "end", 0.9, 0), ("s", "risky", "end", 0.1, 10)]
+    assert solve(from_outcomes(arms), CVaR(confidence=0.8, bound=5 - HAIR)).value == approx(1.25)
+
+
 def stationary_means(rows, policy, model, discount):
     """Of the cost, the constraint cost and the steps, by one linear system."""
     moves, costs = np.zeros((len(model.states),) * 2), np.zeros((len(model.states), 3))
