@@ -315,3 +315,12 @@ def test_means_on_an_endless_model_agree_with_the_lp(data, size, discount, offse
             assert [found.lower, found.upper, found.mean, mean] == [close(check.upper, 1e-7)] * 4
             assert list(found.risks) == approx(risks, 1e-7, 1e-7)
             assert all(sign * (risk - bound) <= 1e-7 for sign, risk, bound in zip(signs, risks, bounds, strict=True))
+
+
+@pytest.mark.parametrize("discount", [0.99, 0.999, 0.9999])
+@pytest.mark.parametrize("prize", [0.25, 0.5])
+def test_policy_iteration_settles_where_the_multiplier_ties_two_actions(discount, prize):
+    """Two discounted steps in all are `1 / discount` of staying, and the rest of leaving."""
+    model = from_outcomes([("s", "stay", "s", 1, 1), ("s", "leave", "end", 1, prize)], discount=discount)
+    best = solve(model, [Neutral(more_is_better=True), Mean(of="steps", bound=2)])
+    assert best.value == approx(1 / discount + (2 - 1 / discount) * prize)
