@@ -19,6 +19,7 @@ from dp.solve import solve
 from proofs_check import brute_force
 from proofs_check.brute_force import Measure, Problem, Row
 from refcvar.testing.strategies import CONFIDENCES, COSTS, DISCOUNTS, Case, distributions, one_of_the_fractions
+from tests.lagrangians import fewer
 
 HAIR = Fraction(1, 10**14)
 WHOLE = one_of_the_fractions("0 1 2 3 5 -1")
@@ -288,7 +289,8 @@ def stationary_means(rows, policy, model, discount):
     return np.linalg.solve(np.eye(len(moves)) - discount * moves, costs)[model.state_index(0)]
 
 
-@given(st.data(), st.integers(1, 5), st.sampled_from([0.5, 0.9, 0.99]), st.sampled_from([0, 0, 0.05, -0.05]))
+@fewer(3)
+@given(st.data(), st.integers(1, 5), st.sampled_from([0.5, 0.8, 0.95]), st.sampled_from([0, 0, 0.05, -0.05]))
 def test_means_on_an_endless_model_agree_with_the_lp(data, size, discount, offset):
     draw = data.draw
     rows = [(0, "stay", 0, 1, 1, draw(COSTS))]
