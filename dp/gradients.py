@@ -1,51 +1,65 @@
 """The Lagrangian of a policy and its exact gradients, by one pass forwards and one backwards.
 
-For costs, with `G` the objective and `J` the constraint total:
+For costs, `L = objective + sum over the constraints of lam (term - bound)`. With `J` a term's total, the terms are
 
-    CVaR      L = E[G] + lam (nu + E[(J - nu)+] / (1 - alpha) - beta)
-    chance    L = E[G] + lam (P(J >= t) - delta)
-    neutral   L = E[G]
+    mean      E[J]
+    CVaR      nu + E[(J - nu)+] / (1 - alpha)
+    chance    P(J >= t)
 
-Arguments and results are in the user's units, and `lam >= 0` always prices a violation. Where the objective is a
-reward, `L = E[G] - lam * violation`, so better policies raise `L` and the multiplier lowers it.
+Arguments and results are in the user's units, and `lam >= 0` always prices a violation. Where the objective is
+maximised, `L = objective - lam * violation`, so better policies raise `L` and the multiplier lowers it.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from fractions import Fraction
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from dp.errors import InputError
-from dp.evaluate import checked
-from dp.goals import Chance, CVaR, Goal, Neutral
-from dp.law import tail_mass
+from dp.goals import Goals
 from dp.model import Model
-from dp.numerics.arrays import Floats, Ints, expand
+from dp.numerics.arrays import Floats, Ints
 from dp.numerics.exact import Number, exact
+from dp.passes import PricedTerm, end_costs, occupation, pair_costs, policy_table, q_values
 from dp.policy import MemoryPolicy, Policy, StatePolicy
+from dp.programme import Programme
 from dp.relabel import fitted, labels_of
-from dp.unroll import Unrolled, unroll
+from dp.terms import MeanTerm, PenaltyTerm
+from dp.unroll import unroll
 
-Score = Callable[[int, Ints, Floats], Floats]
+ScoreFunction = Callable[[int, Ints, Floats], Floats]
+OneOrEach = Number | Sequence[Number] | Floats
 
 
 class Lagrangian(NamedTuple):
-    """`L` and its derivatives. `nu` is the interval between the one-sided ones, which differ at an atom of `J`.
+    """`L` and its derivatives. `nu` holds the lower and the upper one-sided ones, which differ at an atom of `J`.
 
-    The policy is held fixed as `nu` moves. Without a CVaR goal, `nu` is (0, 0).
+    The policy is held fixed as `nu` moves. Without a CVaR, `nu` is (0, 0). A derivative is an array if there are
+    several, or if its argument was a sequence.
     """
 
     value: float
     theta: Floats
-    lam: float
-    nu: tuple[float, float]
+    lam: float | Floats
+    nu: tuple[float | Floats, float | Floats]
 
 
 def lagrangian_gradient(
-    model: Model, goal: Goal, policy: Policy, score: Score, *, nu: Number | None = None, lam: float = 0.0
-) -> Lagrangian:
-    """`score(step, state, spent)` is `grad log policy` for a batch, with shape `(n, actions, *theta.shape)`."""
-    advantages, result = _advantages(model, goal, policy, nu, lam)
+    model: Model, goal: Goals, policy: Policy, score: ScoreFunction, *,
+    nu: OneOrEach | None = None, lam: OneOrEach = 0.0,
+) -> Lagrangian:  # fmt: skip
+    """The exact Lagrangian of `policy`, and its derivatives.
+
+    Args:
+        score: `score(step, state, spent)` is `grad log policy` for a batch, with shape `(n, actions, *theta.shape)`.
+        nu: A level for each CVaR, those of the objective first, or one number for all.
+        lam: A multiplier for each constraint, or one number for all.
+
+    Raises:
+        InputError: The goal is a quantile, the model is endless, or the policy has a memory of its own.
+    """
+    advantages, result = _advantages(Programme.of(model, goal), policy, nu, lam)
     terms = (
         np.tensordot(weights[weights != 0], np.asarray(score(step, state, spent))[weights != 0], 1)
         for step, (state, spent, weights) in enumerate(advantages)
@@ -54,11 +68,12 @@ def lagrangian_gradient(
 
 
 def softmax_gradient(
-    model: Model, goal: Goal, logits: Any, *, nu: Number | None = None, lam: float = 0.0
+    model: Model, goal: Goals, logits: Any, *, nu: OneOrEach | None = None, lam: OneOrEach = 0.0
 ) -> Lagrangian:
-    """The same for `softmax_policy(model, logits)`, in the logits."""
-    policy = softmax_policy(model, logits)
-    advantages, result = _advantages(model, goal, policy, nu, lam)
+    """`lagrangian_gradient` for `softmax_policy(model, logits)`, in the logits."""
+    programme = Programme.of(model, goal)
+    policy = softmax_policy(programme.model, logits)
+    advantages, result = _advantages(programme, policy, nu, lam)
     gradient = np.zeros_like(policy.probabilities)
     for step, (state, _, weights) in enumerate(advantages):
         # The score is 1{a = b} - mu(b), and its second term drops out, since each row of weights sums to 0.
@@ -76,67 +91,75 @@ def softmax_policy(model: Model, logits: Any) -> StatePolicy:
     return StatePolicy(weights / weights.sum(axis=-1, keepdims=True)).labelled(labels_of(model))
 
 
+def lagrangian_terms(programme: Programme, nu: OneOrEach | None, lam: OneOrEach) -> list[PricedTerm]:
+    """One for each of `programme.terms`."""
+    if rough := [term for term in programme.terms if not isinstance(term, MeanTerm | PenaltyTerm)]:
+        raise InputError(f"{rough[0]} jumps as the policy moves, so it has no gradient; give a CVaR or a chance")
+    free = [term for term in programme.terms if term.has_free_level]
+    if free and nu is None:
+        raise InputError(f"the Lagrangian of {free[0]} needs a level; give `nu=`")
+    levels = iter(_each(0 if nu is None else nu, len(free), "nu", "CVaR"))
+    multipliers = _each(lam, len(programme.constraints), "lam", "constraint")
+    if min(multipliers, default=0) < 0:
+        raise InputError(f"lam is {lam}; give 0 or more")
+    prices = [weight for weight, _ in programme.objective] + multipliers
+    bounds = [Fraction(0)] * len(programme.objective) + [constraint.bound for constraint in programme.constraints]
+    terms = []
+    for price, term, bound in zip(prices, programme.terms, bounds, strict=True):
+        level = Fraction(0)
+        if isinstance(term, PenaltyTerm):
+            level = term.as_cost(next(levels)) if term.has_free_level else term.fixed_level
+        terms.append(PricedTerm(float(price), term, level, bound))
+    return terms
+
+
+def shaped_like(given: OneOrEach | None, values: Sequence[float] | Floats) -> float | Floats:
+    """One number, where one was given for one term or for none."""
+    return np.array(values, float) + 0.0 if _is_sequence(given) or len(values) > 1 else float(sum(values)) + 0.0
+
+
+def _is_sequence(given: Any) -> bool:
+    return isinstance(given, list | tuple) or (isinstance(given, np.ndarray) and given.ndim > 0)
+
+
+def _each(given: Any, count: int, name: str, owner: str) -> list[Fraction]:
+    if not _is_sequence(given):
+        return [exact(given, name)] * count
+    if len(given) != count:
+        raise InputError(f"{name} has length {len(given)}; give one number, or {count}: one for each {owner}")
+    return [exact(number, name) for number in given]
+
+
 def _advantages(
-    model: Model, goal: Goal, policy: Policy, nu: Number | None, lam: float
+    programme: Programme, policy: Policy, nu: OneOrEach | None, lam: OneOrEach
 ) -> tuple[list[tuple[Ints, Floats, Floats]], Lagrangian]:
     """For each step, (state, spent, `P(situation, action) * advantage`); and all of the result but `theta`."""
     if isinstance(policy, MemoryPolicy):
         raise InputError("a policy with its own memory has no exact gradient here; give one that reads spent")
-    if exact(lam, "lam") < 0:
-        raise InputError(f"lam is {lam}; give 0 or more")
-    graph, sign, policy = unroll(model), model.objective_sign, fitted(policy, model)
-    violation, slopes = _violation(graph, goal, nu)
-    mus = [checked(model, k, here.state, here.spent, policy.at(k, here)) for k, here in enumerate(graph.layers)]
-    mu = np.concatenate(mus)
-    mass, (q, values) = _reach(graph, mu), _to_go(graph, mu, lam * violation)
-    law = mass[len(mu) :]
-    weights = np.split(sign * mass[: len(mu), None] * mu * (q - values[: len(mu), None]), graph.first_node[1:-1])
-    low, high = sorted((sign * model.constraint_sign * lam * (slopes @ law) + 0.0).tolist())
-    value = sign * float(model.start_probabilities @ values[graph.start])
-    result = Lagrangian(value, np.zeros(0), sign * float(law @ violation), (low, high))
+    model, side, terms = programme.model, programme.side, lagrangian_terms(programme, nu, lam)
+    graph = unroll(model)
+    mu = policy_table(graph, fitted(policy, model))
+    (flow, law), (q, values) = occupation(graph, mu), q_values(graph, terms, mu)
+    node, pair = graph.choices
+    pair_flow = np.bincount(
+        pair, graph.weight[node] * flow[node, model.transitions.action[pair]], len(model.pair_state)
+    )
+
+    def amount(one: PricedTerm) -> float:
+        alone = [one._replace(price=1.0)]
+        return one.constant + float(pair_flow @ pair_costs(model, alone) + law @ end_costs(graph, alone))
+
+    amounts = list(map(amount, terms))
+    slopes = [
+        sorted(side * one.term.sign * one.price * (one.term.slopes(np.sign(one.past(graph).numerators)) @ law))
+        for one in terms
+        if isinstance(one.term, PenaltyTerm) and one.term.has_free_level
+    ]
+    result = Lagrangian(
+        value=programme.shown(sum(one.price * size for one, size in zip(terms, amounts, strict=True))),
+        theta=np.zeros(0),
+        lam=shaped_like(lam, [side * size for size in amounts[len(programme.objective) :]]),
+        nu=(shaped_like(nu, [low for low, _ in slopes]), shaped_like(nu, [high for _, high in slopes])),
+    )
+    weights = np.split(side * flow * (q - values[: len(mu), None]), graph.first_node[1:-1])
     return [(here.state, here.spent, own) for here, own in zip(graph.layers, weights, strict=True)], result
-
-
-def _violation(graph: Unrolled, goal: Goal, nu: Number | None) -> tuple[Floats, Floats]:
-    """For each total, as a cost: what it adds to the violation, and the two one-sided slopes of that in `nu`."""
-    sign, flat = graph.model.constraint_sign, np.zeros((2, len(graph.totals)))
-    if isinstance(goal, Neutral):
-        return flat[0], flat
-    if isinstance(goal, Chance):
-        bad = graph.totals.minus(sign * exact(goal.threshold)).numerators >= 0
-        return bad.astype(float) - float(exact(goal.bound)), flat
-    if not isinstance(goal, CVaR) or nu is None:
-        raise InputError("a Lagrangian needs a Neutral goal, a Chance goal, or a CVaR goal with nu; give one")
-    level, tail = sign * exact(nu, "nu"), tail_mass(goal.confidence)
-    past = graph.totals.minus(level)
-    violation = float(level - sign * exact(goal.bound)) + np.maximum(past.floats, 0) / tail
-    return violation, 1 - np.array([past.numerators >= 0, past.numerators > 0], float) / tail
-
-
-def _edges(graph: Unrolled, step: int) -> tuple[Ints, Ints, Ints, Ints]:
-    """The edges that leave a layer, as (node, action, outcome, target)."""
-    t, (first, last) = graph.model.transitions, graph.first_node[step : step + 2]
-    node, pair = expand(t.first_pair, graph.layers[step].state)
-    choice, outcome = expand(t.first_outcome, pair)
-    target = graph.target[graph.first_edge[first] : graph.first_edge[last]].astype(np.int64)
-    return first + node[choice], t.action[pair[choice]], outcome, target
-
-
-def _reach(graph: Unrolled, mu: Floats) -> Floats:
-    """The probability of each node, and then of each total."""
-    mass = np.bincount(graph.start, graph.model.start_probabilities, len(mu) + len(graph.totals)).astype(float)
-    for step in range(len(graph.layers)):
-        node, action, outcome, target = _edges(graph, step)
-        np.add.at(mass, target, mass[node] * mu[node, action] * graph.model.transitions.probability[outcome])
-    return mass
-
-
-def _to_go(graph: Unrolled, mu: Floats, final: Floats) -> tuple[Floats, Floats]:
-    """`Q[node, action]` and `V[node]`, discounted to step 0, where each total costs `final`."""
-    t, q, values = graph.model.transitions, np.zeros_like(mu), np.concatenate([np.zeros(len(mu)), final])
-    for step in reversed(range(len(graph.layers))):
-        node, action, outcome, target = _edges(graph, step)
-        np.add.at(q, (node, action), t.probability[outcome] * (graph.weight[node] * t.cost[outcome] + values[target]))
-        layer = slice(*graph.first_node[step : step + 2])
-        values[layer] = (mu[layer] * q[layer]).sum(axis=1)
-    return q, values

@@ -18,13 +18,14 @@ import numpy as np
 
 from dp.errors import InputError
 from dp.evaluate import checked
-from dp.goals import Chance, CVaR, Goal, Neutral
-from dp.law import tail_mass
+from dp.goals import Goals
 from dp.model import Model, Outcome
 from dp.numerics.arrays import Floats
-from dp.numerics.exact import Number, exact
+from dp.numerics.exact import Multiples, Number, exact
 from dp.policy import Policy
+from dp.programme import Programme
 from dp.relabel import fitted
+from dp.terms import PenaltyTerm
 from dp.unroll import check_size
 
 MAX_TRANSITIONS = 200_000
@@ -41,11 +42,12 @@ class Node(NamedTuple):
 class AugmentedMDP:
     """Values are arrays over `nodes`. Policies are arrays `mu[node, action]`, and an end plays action 0."""
 
-    def __init__(self, model: Model, goal: Goal, *, nu: Number | None = None, lam: float = 0.0) -> None:
+    def __init__(self, model: Model, goal: Goals, *, nu: Number | None = None, lam: float = 0.0) -> None:
         if model.endless:
             raise InputError("an endless model cannot be written out exactly; give it a `horizon=`")
-        self.model, self.goal, self.lam, self.gamma = model, goal, lam, float(model.discount)
-        self.first_budget = model.constraint_sign * _first_budget(goal, nu)
+        programme = Programme.of(model, goal)
+        self.model, self.lam, self.gamma = programme.model, lam, float(model.discount)
+        self.term, self.first_budget = _constrained_term(programme, nu)
         self.nodes: list[Node] = []
         self.index: dict[Node, int] = {}
         starts = [self._reach(0, state, self.first_budget) for state in model.start]
@@ -104,11 +106,11 @@ class AugmentedMDP:
         return values
 
     def _last_cost(self, end: Node) -> float:
-        if isinstance(self.goal, CVaR):
-            return self.lam * max(-float(end.budget), 0.0) / tail_mass(self.goal.confidence)
-        if isinstance(self.goal, Chance):
-            return self.lam * self.gamma**-end.step * (end.budget <= 0)
-        return 0.0
+        if self.term is None:
+            return 0.0
+        weight = self.model.discount**end.step
+        penalty = self.term.penalty(Multiples.of([-weight * end.budget])).fraction(0)
+        return self.lam * float(penalty / weight / self.term.tail)
 
     def _explore(self) -> list[tuple[int, int, int, float, float]]:
         """Every transition, breadth first, as (source, action, target, probability, cost)."""
@@ -138,11 +140,14 @@ class AugmentedMDP:
         return sums
 
 
-def _first_budget(goal: Goal, nu: Number | None) -> Fraction:
-    if isinstance(goal, Neutral):
-        return Fraction(0)
-    if isinstance(goal, Chance):
-        return exact(goal.threshold)
-    if not isinstance(goal, CVaR) or nu is None:
-        raise InputError("an augmented MDP needs a Neutral goal, a Chance goal, or a CVaR goal with nu; give one")
-    return exact(nu, "nu")
+def _constrained_term(programme: Programme, nu: Number | None) -> tuple[PenaltyTerm | None, Fraction]:
+    """The term, and the first budget."""
+    if programme.objective == ((1, programme.mean),):
+        match [constraint.term for constraint in programme.constraints]:
+            case []:
+                return None, Fraction(0)
+            case [PenaltyTerm(has_free_level=False) as term]:
+                return term, term.fixed_level
+            case [PenaltyTerm() as term] if nu is not None:
+                return term, term.as_cost(exact(nu, "nu"))
+    raise InputError(f"an augmented MDP needs a Neutral goal, a Chance goal, or a CVaR goal with nu, not: {programme}")

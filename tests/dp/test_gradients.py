@@ -8,7 +8,7 @@ from pytest import approx
 
 import refcvar
 from dp.errors import InputError
-from dp.goals import BestCVaR, CVaR
+from dp.goals import BestVaR, CVaR
 from dp.gradients import lagrangian_gradient, softmax_gradient, softmax_policy
 from dp.policy import FunctionPolicy
 from tests.lagrangians import GOALS, RNGS, fewer, lagrangian, points
@@ -78,7 +78,7 @@ def test_the_gradient_has_its_closed_form_on_two_arms_with_huge_logits():
 
 @pytest.mark.parametrize(
     ("change", "cause"),
-    [({"nu": None}, "with nu"), ({"goal": BestCVaR(confidence=0.5)}, "CVaR goal"), ({"lam": -1}, "lam is -1"),
+    [({"nu": None}, "`nu=`"), ({"goal": BestVaR(confidence=0.5)}, "quantile.*no gradient"), ({"lam": -1}, "lam is -1"),
      ({"logits": np.zeros(2)}, "logits have shape")],
 )  # fmt: skip
 def test_an_incomplete_lagrangian_is_refused(change, cause):

@@ -9,45 +9,57 @@ import numpy as np
 
 from dp.errors import InputError, TooLargeError
 from dp.evaluate import evaluate
-from dp.goals import Chance, CVaR, Goal, Neutral
-from dp.gradients import Score
+from dp.goals import Goals
+from dp.gradients import OneOrEach, ScoreFunction, lagrangian_terms, shaped_like
 from dp.model import Model
 from dp.numerics.arrays import Floats, Ints
 from dp.numerics.exact import Number, exact, whole
 from dp.policy import Policy
-from dp.programme import checked_goal
-from refcvar.grading.gradients.episodes import Chain, Episodes, Paths, Point
+from dp.programme import Programme, checked_goal
+from refcvar.grading.gradients.episodes import EpisodeGraph, Episodes, Iterate, Paths
 from refcvar.grading.gradients.parameters import OwnParameters, Parameters, SoftmaxTable
 from refcvar.grading.gradients.result import GradientCheck
-from refcvar.grading.gradients.target import GROUPS, Target
+from refcvar.grading.gradients.target import GROUPS, ExactGradient
 
 Estimator = Callable[[Episodes], Any]
 METHODS = ("auto", "exact", "sampled")
 FEWEST_BATCHES, MOST_STEPS = 100, 100_000_000
-_GOALS: dict[str, tuple[type, ...]] = {"theta": (CVaR, Chance, Neutral), "lam": (CVaR, Chance), "nu": (CVaR,)}
+VARIABLES = ("theta", "lam", "nu")
 
 
 def check_gradient(
-    model: Model, goal: Goal | None, estimator: Estimator, *, wrt: str = "theta",
-    theta: Any = None, nu: Number | None = None, lam: Number = 0.7,
-    policy: Policy | Callable[..., Any] | None = None, score: Score | None = None,
+    model: Model, goal: Goals | None, estimator: Estimator, *, wrt: str = "theta",
+    theta: Any = None, nu: OneOrEach | None = None, lam: OneOrEach = 0.7,
+    policy: Policy | Callable[..., Any] | None = None, score: ScoreFunction | None = None,
     batch_size: int = 2, calls: int = 20_000, method: str = "auto",
     false_alarm: Number = 0.001, tolerance: Number = 1e-5, seed: int = 0,
 ) -> GradientCheck:  # fmt: skip
     """Is `estimator(episodes)` unbiased for the gradient in `wrt`, at this point and for this `batch_size`?
 
     The policy is the softmax of the table `theta` (random if left out), or else `policy` with its `score` at `theta`.
-    `nu` defaults to the mean constraint total. If there are at most `calls` different batches, all are taken and the
+    `lam` has a multiplier for each constraint and `nu` a level for each CVaR, or each is one number for all. `nu`
+    defaults to the mean of the CVaRs' total. If there are at most `calls` different batches, all are taken and the
     answer is exact, up to a relative `tolerance` that allows for float32. Otherwise `calls` batches are drawn.
+
+    Raises:
+        InputError: The goal is a quantile or lacks the variable `wrt`, or the estimator returns no gradient.
     """
     goal = checked_goal(model, goal)
-    _check_choices(goal, estimator, wrt, method)
+    programme = Programme.of(model, goal)
+    _check_choices(programme, estimator, wrt, method)
     size, calls = whole(batch_size, "batch_size"), whole(calls, "calls")
     rate, rounding = _share(false_alarm, "false_alarm"), _share(tolerance, "tolerance")
     rng = np.random.default_rng(seed)
-    parameters = _parameters(model, theta, policy, score, rng)
-    point = Point(parameters.theta, _level(parameters, goal, nu), float(exact(lam, "lam")))
-    trial = _Trial(estimator, Target(parameters, goal, wrt, point), size, rounding)
+    parameters = _parameters(programme.model, theta, policy, score, rng)
+    nu = _middle_level(programme, parameters) if nu is None else nu
+    terms = lagrangian_terms(programme, nu, lam)
+    point = Iterate(
+        parameters.theta,
+        shaped_like(nu, [float(one.term.shown(one.level)) for one in terms if one.term.has_free_level]),
+        shaped_like(lam, [one.price for one in terms[len(programme.objective) :]]),
+    )
+    target = ExactGradient(parameters, programme, terms, parameters.gradient(model, goal, nu, lam), wrt, point)
+    trial = _Averaging(estimator, target, size, rounding)
     listed = method != "sampled" and trial.can_list(calls, rng)
     if method == "exact" and not listed:
         raise InputError(
@@ -62,13 +74,14 @@ def check_gradient(
     )  # fmt: skip
 
 
-def _check_choices(goal: Goal, estimator: Estimator, wrt: str, method: str) -> None:
-    for name, given, known in (("wrt", wrt, tuple(_GOALS)), ("method", method, METHODS)):
+def _check_choices(programme: Programme, estimator: Estimator, wrt: str, method: str) -> None:
+    for name, given, known in (("wrt", wrt, VARIABLES), ("method", method, METHODS)):
         if given not in known:
             raise InputError(f"{name} is {given!r}; choose from {', '.join(known)}")
-    if not isinstance(goal, _GOALS[wrt]):
-        kinds = " or ".join(kind.__name__ for kind in _GOALS[wrt])
-        raise InputError(f"a {type(goal).__name__} goal has no gradient in {wrt}; give a {kinds} goal")
+    if wrt == "lam" and not programme.constraints:
+        raise InputError(f"the goal '{programme}' has no gradient in lam; give one with a constraint")
+    if wrt == "nu" and not any(term.has_free_level for term in programme.terms):
+        raise InputError(f"the goal '{programme}' has no gradient in nu; give one with a CVaR")
     if not callable(estimator):
         raise InputError(f"the estimator is a {type(estimator).__name__}; give a function from episodes to a gradient")
 
@@ -79,7 +92,9 @@ def _share(number: Number, name: str) -> float:
     return float(exact(number))
 
 
-def _parameters(model: Model, theta: Any, policy: Any, score: Score | None, rng: np.random.Generator) -> Parameters:
+def _parameters(
+    model: Model, theta: Any, policy: Any, score: ScoreFunction | None, rng: np.random.Generator
+) -> Parameters:
     if policy is None and score is None:
         return SoftmaxTable(model, rng.normal(0, 0.5, model.legal.shape) if theta is None else np.array(theta, float))
     if not callable(policy) or not callable(score) or theta is None:
@@ -87,19 +102,19 @@ def _parameters(model: Model, theta: Any, policy: Any, score: Score | None, rng:
     return OwnParameters(model, policy, score, np.array(theta, float))
 
 
-def _level(parameters: Parameters, goal: Goal, nu: Number | None) -> float:
-    if nu is not None or not isinstance(goal, CVaR):
-        return float(exact(nu or 0, "nu"))
+def _middle_level(programme: Programme, parameters: Parameters) -> float:
+    if not any(term.has_free_level for term in programme.terms):
+        return 0.0
     # Totals lie on both sides of the mean. It is rounded, so that it is not a rounding error away from an atom.
     return float(f"{evaluate(parameters.model, parameters.policy).law.mean:.6g}")
 
 
-class _Trial:
+class _Averaging:
     """Each way of averaging returns the number of batches, the estimator's mean, and the margin of each coordinate."""
 
-    def __init__(self, estimator: Estimator, target: Target, size: int, tolerance: float) -> None:
+    def __init__(self, estimator: Estimator, target: ExactGradient, size: int, tolerance: float) -> None:
         self.estimator, self.target, self.size, self.tolerance = estimator, target, size, tolerance
-        self.chain = Chain(target.parameters.model, target.parameters.policy)
+        self.chain = EpisodeGraph(target.parameters.model, target.parameters.policy)
 
     def can_list(self, calls: int, rng: np.random.Generator) -> bool:
         """There must be few batches, and the estimator must have no noise or memory of its own."""
@@ -159,7 +174,7 @@ class _Trial:
             least, most = np.minimum(least, estimate), np.maximum(most, estimate)
         return mean, squares / (len(batches) - 1), most - least
 
-    def _rounding(self, magnitude: Floats, payoff: float) -> Floats:
+    def _rounding(self, magnitude: Floats, payoff: Floats) -> Floats:
         """Relative to the estimates themselves and, since a baseline cancels digits, to the payoffs behind them."""
         return self.tolerance * (magnitude + payoff * (self.target.mean_score / 20 + 1e-9))
 

@@ -1,12 +1,15 @@
 """A policy's episodes, listed or drawn on the unrolled model, so that every total is exact before it is rounded."""
 
+from contextlib import suppress
+from copy import copy
 from typing import NamedTuple
 
 import numpy as np
 
-from dp.evaluate import checked
+from dp.errors import InputError
 from dp.model import Model
 from dp.numerics.arrays import Bools, Floats, Ints, expand, offsets
+from dp.passes import edges, policy_table
 from dp.policy import Policy
 from dp.unroll import unroll
 
@@ -16,7 +19,8 @@ class Episodes(NamedTuple):
 
     The first eight arrays are indexed `[episode, step]`, and hold 0 where `mask` is False. `spent` is the discounted
     constraint total before the step, and `probabilities[episode, step]` is the policy's row there. The totals are
-    discounted. `theta`, `nu` and `lam` are the point at which the gradient is wanted.
+    discounted. `amounts[name]` is like `costs`, and `totals[name]` like `total_cost`, for each of `model.totals`.
+    `theta`, `nu` and `lam` are the point at which the gradient is wanted.
     """
 
     states: Ints
@@ -31,14 +35,16 @@ class Episodes(NamedTuple):
     total_constraint: Floats
     discount: float
     theta: Floats
-    nu: float
-    lam: float
+    nu: float | Floats
+    lam: float | Floats
+    amounts: dict[str, Floats]
+    totals: dict[str, Floats]
 
 
-class Point(NamedTuple):
+class Iterate(NamedTuple):
     theta: Floats
-    nu: float
-    lam: float
+    nu: float | Floats
+    lam: float | Floats
 
 
 class Paths(NamedTuple):
@@ -49,17 +55,20 @@ class Paths(NamedTuple):
     weight: Floats
 
 
-class Chain:
+class EpisodeGraph:
     """The Markov chain that a policy makes of the unrolled model, without the edges that it never takes."""
 
     def __init__(self, model: Model, policy: Policy) -> None:
-        self.model, self.graph, t = model, unroll(model), model.transitions
-        layers = list(enumerate(self.graph.layers))
-        self.mu = np.concatenate([checked(model, k, at.state, at.spent, policy.at(k, at)) for k, at in layers])
-        self.spent = np.concatenate([at.spent for _, at in layers])
-        node, outcome = expand(model.state_first_outcome, self.graph.state)
-        action = np.repeat(t.action, np.diff(t.first_outcome))[outcome]
-        probability = self.mu[node, action] * t.probability[outcome]
+        self.model, self.graph = model, unroll(model)
+        self.mu = policy_table(self.graph, policy)
+        self.spent = np.concatenate([at.spent for at in self.graph.layers])
+        columns = {}
+        for name in model.totals:
+            with suppress(InputError):  # A column that no goal names causes no refusal.
+                columns[name] = model.costs(name, 1).floats
+        self._names = list(columns)
+        self._amounts = np.array([columns[name] for name in (model.objective_name, model.constraint_name, *columns)])
+        node, action, outcome, probability = edges(self.graph, self.mu, slice(0, len(self.mu)))
         taken = probability > 0
         self.node, self.outcome, self.action = node[taken], outcome[taken], action[taken]
         self.probability, self.target = probability[taken], self.graph.target[taken].astype(np.int64)
@@ -69,53 +78,57 @@ class Chain:
         """How many different episodes there are, or some number above `most`."""
         ways = np.r_[np.zeros(len(self.mu)), np.ones(len(self.graph.totals))]
         for step in reversed(range(len(self.graph.layers))):
-            edges = slice(*self.first_edge[self.graph.first_node[step : step + 2]])
-            np.add.at(ways, self.node[edges], np.minimum(ways[self.target[edges]], most + 1))
+            taken = slice(*self.first_edge[self.graph.first_node[step : step + 2]])
+            np.add.at(ways, self.node[taken], np.minimum(ways[self.target[taken]], most + 1))
         return int(ways[self.graph.start].sum())
 
     def listed(self) -> Paths:
         """Every episode, weighted by its probability."""
         at, weight = self.graph.start, self.model.start_probabilities
-        edges, ended = np.full((len(at), len(self.graph.layers)), -1), []
-        for step in range(edges.shape[1] + 1):
+        taken, ended = np.full((len(at), len(self.graph.layers)), -1), []
+        for step in range(taken.shape[1] + 1):
             over = at >= len(self.mu)
-            ended.append((edges[over], at[over], weight[over]))
+            ended.append((taken[over], at[over], weight[over]))
             if over.all():
                 break
             parent, edge = expand(self.first_edge, at[~over])
-            edges, weight, at = edges[~over][parent], weight[~over][parent] * self.probability[edge], self.target[edge]
-            edges[:, step] = edge
+            taken, weight, at = taken[~over][parent], weight[~over][parent] * self.probability[edge], self.target[edge]
+            taken[:, step] = edge
         return Paths(*map(np.concatenate, zip(*ended, strict=True)))
 
     def drawn(self, count: int, rng: np.random.Generator) -> Paths:
         """Independent episodes, weighted equally."""
         at = rng.choice(self.graph.start, count, p=self.model.start_probabilities)
-        edges, below = np.full((count, len(self.graph.layers)), -1), np.r_[0, np.cumsum(self.probability)]
-        for step in range(edges.shape[1]):
+        taken, below = np.full((count, len(self.graph.layers)), -1), np.r_[0, np.cumsum(self.probability)]
+        for step in range(taken.shape[1]):
             live = np.flatnonzero(at < len(self.mu))
             first, last = self.first_edge[at[live]], self.first_edge[at[live] + 1] - 1
             edge = (np.searchsorted(below, below[first] + rng.random(len(live)), "right") - 1).clip(first, last)
-            edges[live, step], at[live] = edge, self.target[edge]
-        return Paths(edges, at, np.full(count, 1 / count))
+            taken[live, step], at[live] = edge, self.target[edge]
+        return Paths(taken, at, np.full(count, 1 / count))
 
-    def episodes(self, paths: Paths, rows: Ints, point: Point) -> Episodes:
+    def episodes(self, paths: Paths, rows: Ints, point: Iterate) -> Episodes:
         """Fresh arrays, which an estimator may overwrite."""
         model, t, edge = self.model, self.model.transitions, paths.edges[rows]
         mask, node, outcome = edge >= 0, self.node[edge], self.outcome[edge]
-        costs, discount = model.objective_sign * t.cost[outcome] * mask, float(model.discount)
+        amounts, discount = self._amounts[:, outcome] * mask, float(model.discount)
+        totals = amounts @ discount ** np.arange(edge.shape[1])
+        exact_total = model.constraint_sign * self.graph.totals.floats[paths.end[rows] - len(self.mu)]
         return Episodes(
             states=self.graph.state[node] * mask,
             actions=self.action[edge] * mask,
             next_states=t.next_state[outcome] * mask,
-            costs=costs,
-            constraint_costs=model.constraint_sign * model.constraint_cost.floats[outcome] * mask,
+            costs=amounts[0],
+            constraint_costs=amounts[1],
             spent=self.spent[node] * mask,
             probabilities=self.mu[node] * mask[..., None],
             mask=mask,
-            total_cost=costs @ discount ** np.arange(edge.shape[1]),
-            total_constraint=model.constraint_sign * self.graph.totals.floats[paths.end[rows] - len(self.mu)],
+            total_cost=totals[0],
+            total_constraint=exact_total,
             discount=discount,
             theta=point.theta.copy(),
-            nu=point.nu,
-            lam=point.lam,
+            nu=copy(point.nu),
+            lam=copy(point.lam),
+            amounts=dict(zip(self._names, amounts[2:], strict=True)),
+            totals=dict(zip(self._names, totals[2:], strict=True)) | {model.constraint_name: exact_total.copy()},
         )

@@ -8,11 +8,12 @@ import numpy as np
 
 from dp.errors import InputError
 from dp.evaluate import Visit
-from dp.goals import Goal
-from dp.gradients import Lagrangian, Score, lagrangian_gradient, softmax_gradient, softmax_policy
+from dp.goals import Goals
+from dp.gradients import Lagrangian, OneOrEach, ScoreFunction, lagrangian_gradient, softmax_gradient, softmax_policy
 from dp.model import Model
 from dp.numerics.arrays import Floats, Ints
 from dp.policy import FunctionPolicy, Policy
+from dp.relabel import fitted
 
 
 def _table_label(states: list[str], actions: list[str], index: tuple[int, ...]) -> str:
@@ -29,8 +30,8 @@ class SoftmaxTable:
         self.policy = softmax_policy(model, theta)
         self.label = partial(_table_label, list(map(str, model.states)), list(map(str, model.actions)))
 
-    def gradient(self, goal: Goal, nu: float, lam: float) -> Lagrangian:
-        return softmax_gradient(self.model, goal, self.theta, nu=nu, lam=lam)
+    def gradient(self, model: Model, goal: Goals, nu: OneOrEach, lam: OneOrEach) -> Lagrangian:
+        return softmax_gradient(model, goal, self.theta, nu=nu, lam=lam)
 
     def weighted_score(self, step: int, state: Ints, spent: Floats, action: Ints, weight: Floats) -> Floats:
         score = np.eye(len(self.model.actions))[action] - self.policy(step, state, spent)
@@ -51,12 +52,12 @@ class SoftmaxTable:
 class OwnParameters:
     """Any policy, with `score(step, state, spent)[i, action]` as the gradient of its log probability."""
 
-    def __init__(self, model: Model, policy: Policy | Callable[..., Any], score: Score, theta: Floats) -> None:
+    def __init__(self, model: Model, policy: Policy | Callable[..., Any], score: ScoreFunction, theta: Floats) -> None:
         self.model, self.given_score, self.theta = model, score, theta
-        self.policy = policy if isinstance(policy, Policy) else FunctionPolicy(policy)
+        self.policy = fitted(policy, model) if isinstance(policy, Policy) else FunctionPolicy(policy)
 
-    def gradient(self, goal: Goal, nu: float, lam: float) -> Lagrangian:
-        return lagrangian_gradient(self.model, goal, self.policy, self._score, nu=nu, lam=lam)
+    def gradient(self, model: Model, goal: Goals, nu: OneOrEach, lam: OneOrEach) -> Lagrangian:
+        return lagrangian_gradient(model, goal, self.policy, self._score, nu=nu, lam=lam)
 
     def weighted_score(self, step: int, state: Ints, spent: Floats, action: Ints, weight: Floats) -> Floats:
         return np.tensordot(weight, self._score(step, state, spent)[np.arange(len(state)), action], 1)

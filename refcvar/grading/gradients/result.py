@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from dp.numerics.arrays import Floats
-from refcvar.grading.gradients.episodes import Point
+from refcvar.grading.gradients.episodes import Iterate
 from refcvar.grading.wording import aligned
 
 
@@ -24,7 +24,7 @@ class GradientCheck:
     batch_size: int
     batches: int
     false_alarm: float
-    point: Point
+    point: Iterate
     mean: Floats
     low: Floats
     high: Floats
@@ -52,7 +52,7 @@ class GradientCheck:
     @property
     def worst(self) -> str:
         """The coordinate whose bias is the greatest multiple of its margin."""
-        return self.label(self._worst) if self.wrt == "theta" else self.wrt
+        return self.label(self._worst) if self.wrt == "theta" else self.wrt + "".join(f"[{i}]" for i in self._worst)
 
     @property
     def _worst(self) -> tuple[int, ...]:
@@ -69,7 +69,7 @@ class GradientCheck:
         exact = f"{low:.6g}" if low == high else f"anything in [{low:.6g}, {high:.6g}]"
         figures = f"estimator's mean {self.mean[at]:.6g}, exact {exact}, margin {self.margin[at]:.2g}"
         facts = [("verdict", self._verdict()), ("checked", self._how()), ("worst", f"{self.worst}: {figures}")]
-        facts.insert(2, ("at", f"nu {self.point.nu:.7g}, lam {self.point.lam:.7g}"))
+        facts.insert(2, ("at", f"nu {_numbers(self.point.nu)}, lam {_numbers(self.point.lam)}"))
         return aligned(facts + (self._limits() if self else self._hints()))
 
     def _verdict(self) -> str:
@@ -97,3 +97,8 @@ class GradientCheck:
         factor = float((self.mean * self.exact).sum() / (self.exact**2).sum())
         fits = (np.abs(self.mean - factor * self.exact) <= self.margin).all()
         return [("hint", f"within the margin, its mean is {factor:.4g} times the exact gradient")] * bool(fits)
+
+
+def _numbers(numbers: float | Floats) -> str:
+    text = ", ".join(f"{number:.7g}" for number in np.ravel(numbers))
+    return f"[{text}]" if np.ndim(numbers) else text
