@@ -13,7 +13,7 @@ import numpy as np
 
 from dp.clock import Clock
 from dp.errors import InputError
-from dp.goals import Neutral, PaperGoal
+from dp.goals import Goal, Neutral
 from dp.law import SUM_TOLERANCE
 from dp.model.labels import LabelIndex, heading_key
 from dp.numerics.arrays import Bools, Floats, Ints
@@ -85,7 +85,7 @@ class Model:
     objective_sign: int = 1
     constraint_sign: int = 1
     name: str = "model"
-    default_goal: PaperGoal = field(default_factory=Neutral)
+    default_goal: Goal | tuple[Goal, ...] = field(default_factory=Neutral)
     observations: Floats | None = None
     unused_columns: tuple[str, ...] = ()
     unexplored: tuple[int, ...] = ()

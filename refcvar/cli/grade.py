@@ -16,8 +16,7 @@ def add_options(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> int:
-    from refcvar.report.records import grade_record
-    from refcvar.report.text import problem_facts
+    from refcvar.report.grades import grade_facts, grade_record
 
     goal, model, limits = read_goal(options), read_model(options), read_limits(options)
     with progress_line("Grading") as progress:
@@ -27,5 +26,5 @@ def run(options: Namespace) -> int:
     if options.json:
         print_json(grade_record(best, marks))
     else:
-        print_facts([*problem_facts(best), *marks.report()])
+        print_facts(grade_facts(best, marks))
     return 0 if marks.feasible else 1

@@ -41,8 +41,7 @@ def run(options: Namespace) -> int:
     from dp.solution import quotation
     from refcvar.grading.grade import grade
     from refcvar.gym.audit import NoTableError
-    from refcvar.report.records import run_record
-    from refcvar.report.text import run_facts
+    from refcvar.report.grades import run_facts, run_record
 
     given = read_goal(options)
     try:
@@ -135,8 +134,7 @@ def _print_estimated(
     model: "Model | GymSimulator", goal: "Goal", learned: "Run", unsolved: str, *, as_json: bool, **sizes: int
 ) -> None:
     from dp.solution import quotation
-    from refcvar.report.records import estimated_run_record
-    from refcvar.report.text import estimated_run_facts
+    from refcvar.report.grades import estimated_run_facts, estimated_run_record
 
     with progress_line("Estimating"):
         figures = refcvar.estimate(model, goal, learned.policy, seed=learned.seed, **sizes)

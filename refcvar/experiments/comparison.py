@@ -19,8 +19,9 @@ from refcvar.experiments.goals import line_up
 from refcvar.experiments.parallel import finish
 from refcvar.experiments.store import Store
 from refcvar.experiments.trial import Finished, Point, RunSummary, Trial
+from refcvar.grading.figure import Figure
 from refcvar.grading.grade import Grade, graded
-from refcvar.grading.measuring import Effort, Reading, measure_optimum
+from refcvar.grading.measuring import Effort, measure_optimum
 from refcvar.learners.run import Progress
 from refcvar.progress_bar import as_progress
 
@@ -96,7 +97,7 @@ class Comparison:
                     return row
         raise KeyError(key)
 
-    def readings(self, result: Result) -> dict[str, Reading]:
+    def readings(self, result: Result) -> dict[str, Figure]:
         """A result under every risk measure of the comparison, whichever goal its policy pursued."""
         measured = result.grade.measured
         goals = [group.goal for group in self.groups]

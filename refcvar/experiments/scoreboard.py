@@ -19,7 +19,7 @@ from refcvar.experiments.goals import line_up
 from refcvar.experiments.parallel import finish
 from refcvar.experiments.store import Store
 from refcvar.experiments.trial import Finished, Trial
-from refcvar.grading.measuring import Method, weakest
+from refcvar.grading.figure import Method, weakest
 from refcvar.grading.scoring import NoScoreError, Score, Yardstick
 from refcvar.learners.run import Progress
 from refcvar.progress_bar import as_progress

@@ -9,17 +9,16 @@ from typing import Any
 
 import numpy as np
 
-from dp.law import Law
 from dp.model import Model
 from dp.numerics.exact import Multiples, exact
 from refcvar.experiments.buying import Buying
 from refcvar.experiments.trial import Finished, Point, RunSummary, Trial
 from refcvar.files import check_writable, write_atomically
-from refcvar.grading.measuring import Measurement, Reading
+from refcvar.grading.measuring import Measurement
 from refcvar.learners import ALGORITHMS
 from refcvar.version import __version__
 
-FORMAT = 2
+FORMAT = 3
 # The solver is among them, since a learner may call it on its own estimate.
 _LEARNING_CODE = tuple(Path(__file__).parents[2] / name for name in ("refcvar/learners", "refcvar/simulators", "dp"))
 
@@ -100,34 +99,20 @@ def _exact_numbers(numbers: Multiples) -> dict[str, Any]:
 
 
 def _record(finished: Finished) -> dict[str, Any]:
-    (mean, std, law, risks, ending), buying = finished.measured, finished.buying
+    buying = finished.buying
     return {
         "run": finished.run._asdict(),
-        "mean": mean._asdict(),
-        "std": std,
-        "end_probability": ending and ending._asdict(),
-        "risks": {name: risk._asdict() for name, risk in risks.items()},
-        "law": law and _exact_numbers(law.atoms) | {"probabilities": law.probabilities.tolist(), "sign": law.sign},
+        "measured": finished.measured.to_json(),
         "curve": [point._asdict() for point in finished.curve],
         "buying": buying and {"reach": buying.reach.tolist(), "buy": np.nan_to_num(buying.buy).tolist()},
     }
 
 
 def _finished(record: dict[str, Any]) -> Finished:
-    law = record["law"] and _law(**record["law"])
     buying = record["buying"] and _buying(**record["buying"])
     curve = tuple(Point(**point) for point in record["curve"])
-    risks = {name: Reading(**risk) for name, risk in record["risks"].items()}
-    ending = record["end_probability"] and Reading(**record["end_probability"])
-    measured = Measurement(Reading(**record["mean"]), record["std"], law, risks, ending)
+    measured = Measurement.from_json(record["measured"])
     return Finished(RunSummary(**record["run"]), measured, curve, buying)
-
-
-def _law(numerators: list[str], denominator: str, probabilities: list[float], sign: int) -> Law:
-    atoms = Multiples(np.array([int(numerator, 16) for numerator in numerators], object), int(denominator, 16))
-    law = Law(atoms, probabilities, sign)
-    law.probabilities = np.array(probabilities)  # Normalising a second time would move the last digit.
-    return law
 
 
 def _buying(reach: list[float], buy: list[float]) -> Buying:

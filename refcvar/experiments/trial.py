@@ -12,7 +12,8 @@ from dp.model import Model
 from dp.policy import Policy
 from refcvar.experiments.buying import Buying, buying
 from refcvar.experiments.learning import learn
-from refcvar.grading.measuring import Effort, Measurement, Method, measure, weakest
+from refcvar.grading.figure import Method, weakest
+from refcvar.grading.measuring import Effort, Measurement, measure
 from refcvar.learners.run import Checkpoint, Progress, Run
 
 # The transitions that one run's learning curve may push mass along. A count, unlike a time, gives the same curve twice.

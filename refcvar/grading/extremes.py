@@ -1,11 +1,9 @@
 """What a model says of a total under any policy, and so of the episodes that rollouts missed or cut short."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
-from dp.evaluate import steps_until
 from dp.model import Model, Transitions
 from dp.numerics.arrays import Floats, Ints
 from dp.numerics.jit import kernel
@@ -59,13 +57,11 @@ def _caps(costs: Floats, usual_size: float) -> list[float]:
 
 def _most(model: Model, costs: Floats, *, averaged: bool) -> tuple[float, float]:
     """The greatest total, or mean total, from the start and from any state that can be reached (0 at least)."""
-    gamma, reachable = float(model.discount), model.successors_first[0]
-    length = model.longest_episode or math.inf
-    steps = min(model.longest_episode or steps_until(model, 1e-16), _MOST_BACKUPS // len(costs) + 1)
-    values = _backups(model.transitions, reachable, costs + _ROUNDING * np.abs(costs), gamma, steps, averaged)
+    clock, reachable = model.clock, model.successors_first[0]
+    steps = min(clock.steps(), _MOST_BACKUPS // len(costs) + 1)
+    values = _backups(model.transitions, reachable, costs + _ROUNDING * np.abs(costs), clock.discount, steps, averaged)
     # Steps that were not backed up are taken to cost the most that any step does.
-    weight_left = length - steps if gamma == 1 else (gamma**steps - gamma**length) / (1 - gamma)
-    values += weight_left * costs.max(initial=0)
+    values += clock.remainder(steps) * costs.max(initial=0)
     at_start = values[model.start_states]
     return float(model.start_probabilities @ at_start if averaged else at_start.max()), float(values.max(initial=0))
 

@@ -1,51 +1,38 @@
 """Two-sided confidence intervals from independent episodes. Totals are costs here, so the bad tail is the upper one."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
+from dp.law import TIE
 from dp.numerics.arrays import Floats
+from refcvar.grading.figure import Figure
 
 FINITE_SAMPLE, ASYMPTOTIC = "finite-sample", "asymptotic"
 # With fewer episodes than this behind a variance, the normal approximation is not trusted.
 FEWEST_EFFECTIVE = 30
 
 
-class Interval(NamedTuple):
-    """An estimate and its interval. A finite-sample one holds for any number of episodes; an end may be infinite."""
-
-    value: float
-    low: float
-    high: float
-    kind: str
-
-    def times(self, sign: int) -> "Interval":
-        low, high = sorted((sign * self.low + 0.0, sign * self.high + 0.0))
-        return Interval(sign * self.value + 0.0, low, high, self.kind)
-
-    def within(self, least: float, most: float) -> "Interval":
-        """Cut down to what is known. An interval that lies wholly outside has missed, and is moved in."""
-        low, high, width = max(self.low, least), min(self.high, most), self.high - self.low
-        if self.high < least:
-            high = min(least + width, most)
-        elif self.low > most:
-            low = max(most - width, least)
-        return Interval(min(max(self.value, low), high), low, high, self.kind)
-
-    def __str__(self) -> str:
-        return f"{self.value:.6g} in [{self.low:.6g}, {self.high:.6g}] ({self.kind})"
-
-
-def probability_interval(hits: int, trials: int, level: float) -> Interval:
+def probability_interval(hits: int, trials: int, level: float) -> Figure:
     """Clopper and Pearson's."""
     from scipy.stats import binomtest
 
     low, high = binomtest(hits, trials).proportion_ci(level, "exact")
-    return Interval(hits / trials, float(low), float(high), FINITE_SAMPLE)
+    return Figure(hits / trials, float(low), float(high), "estimated", kind=FINITE_SAMPLE)
 
 
-def tail_mean_interval(totals: Floats, tail: float, level: float, limits: tuple[float, float]) -> Interval:
+def quantile_interval(totals: Floats, confidence: float, level: float, limits: tuple[float, float]) -> Figure:
+    """Between two order statistics, since the number of totals up to the quantile is binomial."""
+    from scipy.stats import binom
+
+    count, ordered = len(totals), np.r_[limits[0], np.sort(totals), limits[1]]
+    first, last = binom.ppf([(1 - level) / 2, (1 + level) / 2], count, confidence).astype(int)
+    value, low, high = ordered[[math.ceil(confidence * count * (1 - TIE)), first, last + 1]].tolist()
+    # The totals were added in floats.
+    return Figure(value, low - TIE * abs(low), high + TIE * abs(high), "estimated", kind=FINITE_SAMPLE)
+
+
+def tail_mean_interval(totals: Floats, tail: float, level: float, limits: tuple[float, float]) -> Figure:
     """For the mean of the worst `tail` of the mass: the CVaR, or the mean if `tail` is 1. No total passes `limits`."""
     from scipy.stats import t
 
@@ -56,12 +43,12 @@ def tail_mean_interval(totals: Floats, tail: float, level: float, limits: tuple[
         # Dvoretzky-Kiefer-Wolfowitz: every quantile lies within `shift` of its place in the sample.
         shift = math.sqrt(math.log(2 / (1 - level)) / (2 * count))
         low, high = (_band_mean(worst_first, start, tail, limits) for start in (shift, -shift))
-        return Interval(value, low, high, FINITE_SAMPLE)
+        return Figure(value, low, high, "estimated", kind=FINITE_SAMPLE)
     z = float(t.ppf((1 + level) / 2, effective))
     # The variance is taken at the least VaR that the sample allows, since at an atom it jumps with the VaR.
     excess = _excess(worst_first, tail + z * math.sqrt(tail * (1 - tail) / count))
     margin = z * float(excess.std(ddof=1)) / (tail * math.sqrt(count))
-    return Interval(value, value - margin, value + margin, ASYMPTOTIC)
+    return Figure(value, value - margin, value + margin, "estimated", kind=ASYMPTOTIC)
 
 
 def _excess(worst_first: Floats, tail: float) -> Floats:

@@ -1,82 +1,113 @@
-"""A policy's mean and risks by the best method within reach: exact, else bounded, else estimated."""
+"""The figures of a policy's terms by the best method within reach: exact, else bounded, else estimated."""
 
 import contextlib
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Literal, NamedTuple
+from typing import Any, NamedTuple
 
-from dp.brackets.chain import Chain
-from dp.errors import TooLargeError, limited_by
+import numpy as np
+from dp.search.chain import Chain
+
+from dp.errors import InputError, TooLargeError, limited_by
 from dp.evaluate import evaluate, mean_and_std
 from dp.evaluate.ending import end_probability
-from dp.goals import Chance, Goal, Neutral, RiskGoal
+from dp.goals import Goals, Neutral, SimpleGoal
 from dp.law import Law
 from dp.limits import MAX_SIZE, Limits
 from dp.model import Model
-from dp.numerics.exact import Number, exact, whole
+from dp.numerics.arrays import Bracket
+from dp.numerics.exact import Multiples, Number, exact, whole
 from dp.policy import Policy
+from dp.programme import Programme
 from dp.solution import Solution
 from dp.solve import TOLERANCE
-from refcvar.grading.estimation import by_rollouts, no_better_than
-from refcvar.grading.intervals import Interval
-from refcvar.grading.wording import risk_name, worse_side
+from dp.terms import FEASIBILITY_TOLERANCE, MeanTerm, PenaltyTerm, TailTerm, Term
+from refcvar.grading.figure import Figure, Method, weakest
+from refcvar.grading.sampling import Rollouts
+from refcvar.policies.reaching import visits
 from refcvar.simulators.agents import Agent
 
-Method = Literal["exact", "bounded", "estimated"]
-METHODS: tuple[Method, ...] = "exact", "bounded", "estimated"
-
-
-class Reading(NamedTuple):
-    """A figure and how it is known. `low` and `high` are a guaranteed bracket, or an estimate's 95% interval.
-
-    The `value` of a bounded risk is the worse end of its bracket.
-    """
-
-    value: float
-    low: float
-    high: float
-    method: Method
-    stopped_short: bool = False
-
-    @classmethod
-    def exactly(cls, value: float) -> "Reading":
-        return cls(value + 0.0, value + 0.0, value + 0.0, "exact")
-
-    @classmethod
-    def estimated(cls, interval: Interval) -> "Reading":
-        return cls(interval.value, interval.low, interval.high, "estimated")
-
-    @property
-    def bounds(self) -> tuple[float, float]:
-        return self.low, self.high
-
-
-def weakest(methods: Iterable[Method]) -> Method:
-    return max(methods, key=METHODS.index, default="exact")
+CONFIDENCE_LEVEL = 0.95
 
 
 class Measurement(NamedTuple):
-    """Without a `law`, `risks` has those that were asked for, by `risk_name`. `std` is exact where it is given."""
+    """A policy's figures. `mean` and `std` are of the `objective`, and `law` is of the `tracked` total.
 
-    mean: Reading
-    std: float | None
-    law: Law | None
-    risks: Mapping[str, Reading]
-    end_probability: Reading | None
+    Each total is a name and a sign. `std` and `law` are exact or None. A law gives the figure of any tail term.
+    """
 
-    def risk(self, goal: RiskGoal) -> Reading:
-        return Reading.exactly(goal.risk(self.law)) if self.law else self.risks[risk_name(goal)]
+    objective: tuple[str, int]
+    tracked: tuple[str, int]
+    figures: Mapping[str, Figure]
+    end_probability: Figure | None
+    std: float | None = None
+    law: Law | None = None
 
-    def beside(self, best: Solution) -> "Measurement":
-        """With an estimate of the goal's risk held to what the solver knows."""
-        if isinstance(best.goal, Neutral) or (risk := self.risk(best.goal)).method != "estimated":
-            return self
-        held = Reading.estimated(no_better_than(best, Interval(*risk[:4])))
-        return self._replace(risks={**self.risks, risk_name(best.goal): held})
+    def figure(self, term: Term) -> Figure:
+        if self.law and isinstance(term, TailTerm) and term.total == self.tracked[0]:
+            return Figure.exactly(term.of_law(self.law), term.rounding(self.law))
+        return self.figures[_key(term)]
+
+    def with_figures(self, figures: Mapping[Term, Figure]) -> "Measurement":
+        return self._replace(figures={**self.figures, **{_key(term): figure for term, figure in figures.items()}})
+
+    @property
+    def mean(self) -> Figure:
+        return self.figure(MeanTerm(*self.objective))
+
+    def risk(self, goal: SimpleGoal) -> Figure:
+        """The figure of a goal with one term, which is on the tracked total unless the goal names another."""
+        sign = self.tracked[1] if goal.more_is_better is None else -1 if goal.more_is_better else 1
+        return self.figure(goal.term(goal.of or self.tracked[0], sign))
+
+    def value(self, programme: Programme) -> Figure:
+        """The figure of the objective."""
+        first, *others = (
+            self.figure(term).times(float(weight) * term.side * programme.side) for weight, term in programme.objective
+        )
+        for other in others:
+            first = first.plus(other)
+        return first
 
     @property
     def method(self) -> Method:
-        return weakest(reading.method for reading in (self.mean, *self.risks.values()))
+        return weakest(figure.method for figure in self.figures.values())
+
+    def to_json(self) -> dict[str, Any]:
+        """Lists, dictionaries, text and finite numbers, from which `from_json` makes the same measurement."""
+        law = self.law and {
+            # Python limits the length of decimal integers, but not of hexadecimal ones.
+            "atoms": list(map(hex, [self.law.atoms.denominator, *self.law.atoms.numerators.tolist()])),
+            "probabilities": self.law.probabilities.tolist(),
+        }
+        figures = {key: _figure_to_json(figure) for key, figure in self.figures.items()}
+        ending = self.end_probability and _figure_to_json(self.end_probability)
+        totals = {"objective": list(self.objective), "tracked": list(self.tracked)}
+        return totals | {"figures": figures, "end_probability": ending, "std": self.std, "law": law}
+
+    @classmethod
+    def from_json(cls, record: Mapping[str, Any]) -> "Measurement":
+        law = None
+        if stored := record["law"]:
+            denominator, *numerators = (int(number, 16) for number in stored["atoms"])
+            atoms = Multiples(np.array(numerators, object), denominator)
+            law = Law(atoms, stored["probabilities"], record["tracked"][1])
+            law.probabilities = np.array(stored["probabilities"])  # Normalising again would move the last digit.
+        figures = {key: _figure_from_json(figure) for key, figure in record["figures"].items()}
+        ending = record["end_probability"] and _figure_from_json(record["end_probability"])
+        return cls(tuple(record["objective"]), tuple(record["tracked"]), figures, ending, record["std"], law)
+
+
+def _key(term: Term) -> str:
+    return f"{term.sign:+} {term}"
+
+
+def _figure_to_json(figure: Figure) -> dict[str, Any]:
+    return figure._asdict() | {end: repr(float(getattr(figure, end))) for end in ("low", "high")}  # JSON has no inf.
+
+
+def _figure_from_json(record: dict[str, Any]) -> Figure:
+    return Figure(**record | {end: float(record[end]) for end in ("low", "high")})
 
 
 class Effort(NamedTuple):
@@ -97,72 +128,131 @@ class Effort(NamedTuple):
         return Effort(self.transitions // 100, self.size // 30, min(10 * self.tolerance, 0.5), self.episodes // 5)
 
 
+class Wanted(NamedTuple):
+    """What to measure, on a view whose constraint cost is the policy's `spent`.
+
+    The view's mean is always measured. Other `means` may face a bound. An objective adds up `summands` terms at most.
+    """
+
+    model: Model
+    means: list[Term]
+    tails: list[Term]
+    summands: int
+
+    @classmethod
+    def of(cls, model: Model, goals: Sequence[Goals]) -> "Wanted":
+        programmes = [Programme.of(model, goal) for goal in goals or [Neutral()]]
+        tails: list[Term] = list(dict.fromkeys(term for one in programmes for term in one.tails))
+        if other := next((term for term in tails if term.total != tails[0].total), None):
+            raise InputError(f"{tails[0]} and {other} are on different totals; a policy tracks one, so keep to it")
+        view = next((one for one in programmes if one.tails), programmes[0])
+        means = [term for one in programmes for _, term in one.objective if term != view.mean]
+        means += [constraint.term for one in programmes for constraint in one.constraints]
+        means = [term for term in dict.fromkeys(means) if isinstance(term, MeanTerm)]
+        return cls(view.model, means, tails, max(len(one.objective) for one in programmes))
+
+    @property
+    def mean(self) -> Term:
+        return MeanTerm(self.model.objective_name, self.model.objective_sign)
+
+    def measured(self, figures: Mapping[Term, Figure], ending: Figure | None) -> Measurement:
+        objective, tracked = self.mean, (self.model.constraint_name, self.model.constraint_sign)
+        return Measurement((objective.total, objective.sign), tracked, {}, ending).with_figures(figures)
+
+    def estimated(self, rollouts: Rollouts, level: float = CONFIDENCE_LEVEL) -> Measurement:
+        """The summands share the chance of a miss, so that their sum's interval has the `level` too."""
+        each, terms = 1 - (1 - level) / self.summands, dict.fromkeys([self.mean, *self.means, *self.tails])
+        return self.measured({term: rollouts.figure(term, each) for term in terms}, rollouts.end_probability(level))
+
+
 @limited_by("max_size")
-def measure(model: Model, policy: Policy, goals: Sequence[Goal], effort: Effort) -> Measurement:
-    """The mean, and the risks of `goals`, which hold a CVaR and a chance goal at most. A tolerance of 0 is exact."""
-    risky = [goal for goal in goals if not isinstance(goal, Neutral)]
+def measure(model: Model, policy: Policy | Agent, goals: Sequence[Goals], effort: Effort) -> Measurement:
+    """The mean, and every term of each of `goals`. With a tolerance of 0, a policy is measured exactly or refused."""
+    return _measure(Wanted.of(model, goals), policy, effort)
+
+
+def _measure(wanted: Wanted, policy: Policy | Agent, effort: Effort) -> Measurement:
+    model, tails = wanted.model, wanted.tails
+    if isinstance(policy, Agent):
+        return wanted.estimated(Rollouts(model, policy, effort.episodes))
     try:
-        if not risky:
-            mean, std = mean_and_std(model, policy, limit=effort.transitions)
-            ending = end_probability(model, policy, limit=effort.transitions)
-            return Measurement(Reading.exactly(mean), std, None, {}, _ending(ending))
-        if not (model.endless and effort.tolerance):
-            found = evaluate(model, policy, limit=effort.transitions)
-            return Measurement(Reading.exactly(found.mean), found.std, found.law, {}, _known(found.end_probability))
+        if not (tails and model.endless and effort.tolerance):
+            return _exactly(wanted, policy, effort.transitions)
     except TooLargeError:
         if not effort.tolerance:
             raise
-    if not risky or policy.reads_spent:
-        return _estimated(model, policy, risky, effort)
-    with contextlib.suppress(TooLargeError):
-        chain = Chain(model, policy, effort.tolerance, Limits(effort.size))
-        risks = {risk_name(goal): _bounded(model, goal, *chain.risk(goal)) for goal in risky}
-        return measure(model, policy, [], effort)._replace(risks=risks)
-    risks = dict(_estimated(model, policy, risky, effort).risks)
-    return measure(model, policy, [], effort)._replace(risks=risks)
+    if not tails or policy.reads_spent:
+        return wanted.estimated(Rollouts(model, policy, effort.episodes))
+    figures: dict[Term, Figure] = {}
+    if penalties := [term for term in tails if isinstance(term, PenaltyTerm)]:
+        with contextlib.suppress(TooLargeError):
+            chain = Chain(model, policy, effort.tolerance, Limits(effort.size))
+            for term in penalties:
+                bracket, closed = chain.risk(term)
+                figures[term] = Figure(bracket[term.side > 0], *bracket, "bounded", not closed)
+    figures |= _sampled(wanted, [term for term in tails if term not in figures], policy, effort)
+    return _measure(wanted._replace(tails=[]), policy, effort).with_figures(figures)
 
 
-def measure_optimum(best: Solution, goals: Sequence[Goal], effort: Effort) -> Measurement:
+def _sampled(wanted: Wanted, terms: list[Term], policy: Policy, effort: Effort) -> dict[Term, Figure]:
+    if not terms:
+        return {}
+    found = wanted._replace(means=terms, tails=[]).estimated(Rollouts(wanted.model, policy, effort.episodes))
+    return {term: found.figure(term) for term in terms}
+
+
+def _exactly(wanted: Wanted, policy: Policy, limit: int) -> Measurement:
+    if wanted.tails:
+        found = evaluate(wanted.model, policy, limit=limit)
+        mean, std, law, ending = found.mean, found.std, found.law, _known(found.end_probability)
+    else:
+        (mean, std), law = mean_and_std(wanted.model, policy, limit=limit), None
+        ending = _ending(end_probability(wanted.model, policy, limit=limit))
+    figures = {wanted.mean: Figure.exactly(mean)} | _means(wanted.model, policy, wanted.means, limit)
+    return wanted.measured(figures, ending)._replace(std=std, law=law)
+
+
+def _means(model: Model, policy: Policy, terms: list[Term], limit: int) -> dict[Term, Figure]:
+    """From the policy's occupation measure. Amounts may cancel, so rounding is relative to their sizes."""
+    if not terms:
+        return {}
+    t, occupation = model.transitions, np.zeros(model.legal.size)
+    for step, here, mass, probabilities in visits(model, policy, spend=policy.reads_spent, limit=limit):
+        places = here.state[:, None] * len(model.actions) + np.arange(len(model.actions))
+        np.add.at(occupation, places.ravel(), (model.clock.discount**step * mass[:, None] * probabilities).ravel())
+    flow = occupation[model.pair_state * len(model.actions) + t.action].repeat(np.diff(t.first_outcome)) * t.probability
+    columns = {term: model.costs(term.total, 1).floats for term in terms}
+    return {
+        term: Figure.exactly(float(flow @ amounts), FEASIBILITY_TOLERANCE * float(flow @ np.abs(amounts)))
+        for term, amounts in columns.items()
+    }
+
+
+def measure_optimum(best: Solution, goals: Sequence[Goals], effort: Effort) -> Measurement:
     """The same for a solution's policy. A rounded one has too many memories for a chain, but comes with a guarantee."""
-    model, goal, mean = best.model, best.goal, Reading.exactly(best.mean)
+    wanted, own = Wanted.of(best.model, goals), [best.programme.mean, *best.programme.terms]
     if best.exact:
-        return measure(model, best.policy, goals, effort)._replace(mean=mean)
-    assert best.risk is not None and not isinstance(goal, Neutral)
-    others = [one for one in goals if not isinstance(one, Neutral) and not _same_risk(one, goal)]
-    risks = _estimated(model, best.policy, others, effort).risks if others else {}
-    hoped = 0.0 if isinstance(goal, Chance) else -model.constraint_sign * math.inf
-    guarantee = Reading(best.risk, min(hoped, best.risk), max(hoped, best.risk), "bounded")
-    return Measurement(mean, None, None, {risk_name(goal): guarantee, **risks}, _known(best.end_probability))
+        found = measure(best.model, best.policy, goals, effort)
+        if wanted.mean not in own or wanted.mean in wanted.means:
+            return found
+        return found.with_figures({wanted.mean: Figure.exactly(best.figure(wanted.mean))})
+    others = [term for term in (wanted.mean, *wanted.means, *wanted.tails) if term not in own]
+    figures = {term: _guaranteed(term, best.figure(term)) for term in own}
+    return wanted.measured(figures | _sampled(wanted, others, best.policy, effort), _known(best.end_probability))
 
 
-def _known(figure: float | None) -> Reading | None:
-    return None if figure is None else Reading.exactly(figure)
+def _guaranteed(term: Term, figure: float) -> Figure:
+    if not isinstance(term, TailTerm):
+        return Figure.exactly(figure)
+    hoped = term.shown(0.0 if isinstance(term, PenaltyTerm) and not term.slope else -math.inf)
+    return Figure(figure, min(hoped, figure), max(hoped, figure), "bounded")
 
 
-def _ending(bracket: tuple[float, float] | None) -> Reading | None:
+def _known(figure: float | None) -> Figure | None:
+    return None if figure is None else Figure.exactly(figure)
+
+
+def _ending(bracket: Bracket | None) -> Figure | None:
     if bracket is None or math.isclose(*bracket, rel_tol=1e-12):
         return _known(bracket and bracket[0])
-    return Reading(bracket[0], *bracket, "bounded")
-
-
-def _same_risk(one: RiskGoal, other: RiskGoal) -> bool:
-    def level(goal: RiskGoal) -> Number:
-        return exact(goal.threshold if isinstance(goal, Chance) else goal.confidence)
-
-    return risk_name(one) == risk_name(other) and level(one) == level(other)
-
-
-def _bounded(model: Model, goal: RiskGoal, bracket: tuple[float, float], closed: bool) -> Reading:
-    return Reading(bracket[worse_side(model, goal) > 0], *bracket, "bounded", not closed)
-
-
-def measure_agent(model: Model, agent: Agent, goal: Goal, effort: Effort) -> Measurement:
-    return _estimated(model, agent, [] if isinstance(goal, Neutral) else [goal], effort)
-
-
-def _estimated(model: Model, policy: Policy | Agent, goals: Sequence[RiskGoal], effort: Effort) -> Measurement:
-    asked: Sequence[Goal] = goals or [Neutral()]
-    found = [by_rollouts(model, goal, policy, effort.episodes) for goal in asked]
-    risks = {risk_name(one.goal): Reading.estimated(one.risk) for one in found if one.risk}
-    ending = found[0].end_probability
-    return Measurement(Reading.estimated(found[0].mean), None, None, risks, ending and Reading.estimated(ending))
+    return Figure(bracket[0], *bracket, "bounded")

@@ -4,23 +4,28 @@ By the performance-difference lemma, these add up to the policy's Lagrangian les
 """
 
 from collections.abc import Callable, Hashable, Iterable
+from fractions import Fraction
 from typing import NamedTuple
 
 import numpy as np
 
 from dp.errors import TooLargeError
 from dp.evaluate import Visit
-from dp.goals import Chance, Neutral
-from dp.law import TIE, tail_mass
+from dp.goals import BestChance, Requirement
+from dp.law import TIE
 from dp.limits import Limits
 from dp.methods.neutral import backup, neutral_optimum
 from dp.model import Model
 from dp.numerics.arrays import Floats, Ints, expand
+from dp.passes import PricedTerm, least, one_step, pair_costs, q_values
 from dp.policy import Policy, Table
-from dp.search.answer import reference_of
+from dp.programme import listed
 from dp.solution import Solution
-from dp.unroll import Unrolled, check_size, unroll
-from refcvar.policies.reaching import steps_that_count, visits
+from dp.solve import solve
+from dp.terms import QuantileTerm, TailTerm
+from dp.unroll import check_size, unroll
+from refcvar.grading.wording import term_name
+from refcvar.policies.reaching import visits
 
 MOST_TRANSITIONS = 10_000_000
 SHOWN = 5
@@ -69,49 +74,58 @@ class Losses(NamedTuple):
 def losses(best: Solution, policy: Policy) -> Losses:
     if not best.exact:
         return Losses("the optimum is only bounded, so its multipliers are not exact")
-    model, risky = best.model, not isinstance(best.goal, Neutral)
+    model, first = best.programme.model, best.programme.objective[0][1]
     try:
-        basis, advantages = _priced(best) if risky else ("the mean", _neutral(model))
-        spend = risky or policy.reads_spent
+        if isinstance(first, QuantileTerm) and not best.conflict:
+            return losses(_best_chance(best, first), policy)
+        basis, terms = _lagrangian(best)
+        tails = any(isinstance(one.term, TailTerm) for one in terms)
+        spend = tails or policy.reads_spent
         if spend and model.endless:
             return Losses("a policy that reads spent has no finite table on an endless model")
+        advantages = _by_budget(model, terms) if tails else _by_state(model, pair_costs(model, terms))
         places = _places(model, visits(model, policy, spend=spend, limit=MOST_TRANSITIONS), advantages, spend=spend)
     except TooLargeError:
         return Losses(f"that takes more than {MOST_TRANSITIONS:,} transitions")
     return Losses(basis, float(sum(place.loss for place in places)), places)
 
 
-def _priced(best: Solution) -> tuple[str, Advantages]:
-    """The Lagrangian. Where the optimum is the safest policy there is no multiplier, and the risk term stands alone."""
-    model, goal = best.model, best.goal
-    assert not isinstance(goal, Neutral)
-    graph = unroll(model, MOST_TRANSITIONS)
-    if isinstance(goal, Chance):
-        term, penalty = "P(tail)", (graph.totals.minus(reference_of(model, goal)).numerators >= 0).astype(float)
+def _best_chance(best: Solution, quantile: QuantileTerm) -> Solution:
+    """A quantile has no prices. A policy misses the best one because it is too seldom that good."""
+    law = best.evaluation.law
+    level = law.atoms.fraction(int(np.abs(law.values - best.value).argmin()))
+    chance = BestChance(threshold=level, success=True, of=quantile.total, more_is_better=quantile.sign < 0)
+    requirements = [one for one in listed(best.goal) if isinstance(one, Requirement)]
+    return solve(best.model, [chance, *requirements], tolerance=0, max_size=best.max_size)
+
+
+def _lagrangian(best: Solution) -> tuple[str, list[PricedTerm]]:
+    """A name and the terms. With no multipliers, the term that the solution's policy keeps least stands alone."""
+    programme, prices = best.programme, best.multipliers
+    if prices is None:
+        last = programme.constraints[best.conflict[-1] if best.conflict else -1].term
+        weighted, name = [(1.0, last)], term_name(best.goal, last)
     else:
-        assert best.nu is not None
-        term = f"the CVaR's Rockafellar-Uryasev form at nu = {best.nu + 0.0:.7g}"
-        penalty = np.maximum(graph.totals.floats - model.constraint_sign * best.nu, 0) / tail_mass(goal.confidence)
-    if best.lam is None:
-        return term, _unrolled(graph, 0.0, penalty)
-    return f"the Lagrangian of the mean and {term}, with lam = {best.lam:.7g}", _unrolled(
-        graph, 1.0, best.lam * penalty
-    )
+        weighted = [(float(weight), term) for weight, term in programme.objective]
+        name = programme.objective_text if weighted[1:] or weighted[0][0] != 1 else term_name(best.goal, weighted[0][1])
+        weighted += [(price, constraint.term) for price, constraint in zip(prices, programme.constraints, strict=True)]
+    terms = [PricedTerm(price, term, best.levels.get(term, Fraction(0))) for price, term in weighted]
+    nus = [one.term.shown(float(one.level)) for one in terms if one.term.has_free_level]
+    numbers = (("nu", nus), ("lam", prices))
+    point = " and ".join(f"{symbol} = {', '.join(f'{x:.7g}' for x in each)}" for symbol, each in numbers if each)
+    return ("the Lagrangian" if prices else f"the {name}") + f" at {point}" * bool(point), terms
 
 
-def _unrolled(graph: Unrolled, on_mean: float, penalty: Floats) -> Advantages:
-    model, values, tables = graph.model, np.r_[np.zeros(len(graph.state)), penalty], {}
-    for step, layer in reversed(list(enumerate(graph.layers))):
-        first, last = graph.first_node[step : step + 2]
-        later = values[graph.target[graph.first_edge[first] : graph.first_edge[last]]]
-        weight = on_mean * float(model.discount) ** step
-        values[first:last], advantage = _compared(model, layer.state, weight, later)
-        tables[step] = Table(layer, advantage)
+def _by_budget(model: Model, terms: list[PricedTerm]) -> Advantages:
+    graph = unroll(model, MOST_TRANSITIONS)
+    rows = np.split(_excess(model, graph.state, q_values(graph, terms)[0]), graph.first_node[1:-1])
+    tables = list(map(Table, graph.layers, rows))
     return lambda visit: tables[visit.step].exactly(visit.situations)
 
 
-def _neutral(model: Model) -> Advantages:
-    t, gamma, steps = model.transitions, float(model.discount), steps_that_count(model)
+def _by_state(model: Model, costs: Floats) -> Advantages:
+    """Means need no budget, so nothing is unrolled."""
+    t, gamma, steps = model.transitions._replace(mean_cost=costs), model.clock.discount, model.clock.steps()
     if model.clocked or model.endless:
         check_size(steps * len(t.cost), 10 * MOST_TRANSITIONS, steps)
     if model.clocked:
@@ -119,27 +133,21 @@ def _neutral(model: Model) -> Advantages:
         for step in reversed(range(steps)):
             backup(t, model.successors_first[0], gamma, values[step + 1], values[step], unused)
     else:
-        values = neutral_optimum(model, Limits()).values[None]
+        values = neutral_optimum(model, Limits(), costs).values[None]
 
     def advantages(visit: Visit) -> Floats:
         state, node = np.unique(visit.situations.state, return_inverse=True)
         arrival = t.next_state[expand(model.state_first_outcome, state)[1]]
         later = gamma * values[min(visit.step + 1, len(values) - 1), arrival]
-        return gamma**visit.step * _compared(model, state, 1.0, later)[1][node]
+        return gamma**visit.step * _excess(model, state, one_step(model, state, costs, 1.0, later))[node]
 
     return advantages
 
 
-def _compared(model: Model, state: Ints, weight: float, later: Floats) -> tuple[Floats, Floats]:
-    """The best value in each situation, and each action's excess over it. `later` has a value for every outcome."""
-    t = model.transitions
-    node, pair = expand(t.first_pair, state)
-    choice, outcome = expand(t.first_outcome, pair)
-    q = weight * t.mean_cost[pair] + np.bincount(choice, t.probability[outcome] * later)
-    least = np.minimum.reduceat(q, np.searchsorted(node, np.arange(len(state))))
-    excess, advantage = q - least[node], np.zeros((len(state), len(model.actions)))
-    advantage[node, t.action[pair]] = np.where(excess > TIE * np.abs(q), excess, 0)
-    return least, advantage
+def _excess(model: Model, state: Ints, q: Floats) -> Floats:
+    """How much worse each legal action is than the best, beyond rounding."""
+    excess = q - least(model, state, q)[:, None]
+    return np.where(model.legal[state] & (excess > TIE * np.abs(q)), excess, 0)
 
 
 def _places(model: Model, walk: Iterable[Visit], advantages: Advantages, *, spend: bool) -> tuple[Loss, ...]:

@@ -12,7 +12,8 @@ from dp.numerics.exact import Number, exact
 from dp.programme import checked_goal
 from dp.solution import Solution
 from dp.solve import TOLERANCE, solve
-from refcvar.grading.measuring import Effort, Measurement, Method, Reading, measure, measure_optimum, weakest
+from refcvar.grading.figure import Figure, Method, weakest
+from refcvar.grading.measuring import Effort, Measurement, measure, measure_optimum
 from refcvar.grading.wording import why_unsolved, worse_side
 from refcvar.policies.forms import PolicyLike, as_policy
 
@@ -102,6 +103,6 @@ def _safest(goal: CVaR | Chance) -> Goal:
     return BestCVaR(confidence=goal.confidence) if isinstance(goal, CVaR) else Chance(threshold=goal.threshold, bound=0)
 
 
-def _span(better: Reading, worse: Reading, side: int) -> float:
+def _span(better: Figure, worse: Figure, side: int) -> float:
     span = side * (worse.value - better.value)
     return span if span > _NO_SPAN * max(abs(better.value), abs(worse.value)) else 0.0

@@ -3,9 +3,11 @@
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 from typing import TYPE_CHECKING
 
-from dp.goals import Chance, Goal
+from dp.goals import Chance, Goal, Goals
 from dp.model import Model
+from dp.programme import is_plain
 from dp.solution import Solution
+from dp.terms import Term
 
 if TYPE_CHECKING:
     from refcvar.gym.simulator import GymSimulator
@@ -29,12 +31,20 @@ def worse_side(model: "Model | GymSimulator", goal: Goal) -> int:
     return 1 if isinstance(goal, Chance) else model.constraint_sign
 
 
+def term_name(goal: Goals, term: Term) -> str:
+    """The paper's goals have one term of each kind at most, which needs no more than the kind's name."""
+    return term.name if is_plain(goal) else str(term)
+
+
 def why_unsolved(best: Solution) -> str:
     """For an infeasible or undecided goal."""
     assert best.best_risk_bounds is not None
-    known = "no policy meets the bound" if best.status == "infeasible" else "the bound may or may not be within reach"
+    *others, last = conflict = [best.programme.constraints[index] for index in best.conflict]
+    bounds = "the bound" if is_plain(best.goal) else " together with ".join(map(str, conflict))
+    known = f"no policy meets {bounds}" if best.status == "infeasible" else f"{bounds} may or may not be within reach"
     risk = f"is {best.best_risk:.10g}" if best.exact else f"lies in {bracket_text(best.best_risk_bounds)}"
-    return f"{known}; the best {risk_name(best.goal)} that any policy has {risk}"
+    within = f" while it meets the other{'s' * (len(others) > 1)}" * bool(others)
+    return f"{known}; the best {term_name(best.goal, last.term)} that any policy has{within} {risk}"
 
 
 def bracket_text(bracket: tuple[float, float]) -> str:

@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 from dp.goals import Chance, CVaR
 from dp.numerics.exact import exact
 from refcvar.experiments.comparison import Comparison, Group, Row
-from refcvar.grading.measuring import METHODS, Method, weakest
+from refcvar.grading.figure import METHODS, Method, weakest
 from refcvar.grading.wording import risk_name
 from refcvar.report.style import BOUND, EXACT, colour, goal_title, new_figure
 from refcvar.report.table import short_count

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FormatStrFormatter
 
 from refcvar.experiments.scoreboard import Line, Panel, Scoreboard
-from refcvar.grading.measuring import weakest
+from refcvar.grading.figure import weakest
 from refcvar.learners import ALGORITHMS
 from refcvar.report.score_table import goal_text
 from refcvar.report.style import colour, drawable

@@ -10,7 +10,7 @@ from rich.table import Table
 
 from dp.goals import Neutral
 from refcvar.experiments.comparison import Comparison, Group, Row
-from refcvar.grading.measuring import Method, weakest
+from refcvar.grading.figure import Method, weakest
 from refcvar.grading.wording import STOPPED_SHORT, bracket_text, why_unsolved
 from refcvar.report.text import Facts, facts_text, rendered
 

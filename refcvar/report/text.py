@@ -15,10 +15,7 @@ from refcvar.grading.wording import STOPPED_SHORT, bracket_text, outward_text, r
 
 if TYPE_CHECKING:
     from dp.model import Model
-    from refcvar.grading.estimation import Estimate
-    from refcvar.grading.grade import Grade
     from refcvar.gym.simulator import GymSimulator
-    from refcvar.learners.run import Assurance, Run
 
 Facts = list[tuple[str, str]]
 NARROWEST = 60
@@ -116,41 +113,3 @@ def _first_move(best: Solution) -> Facts:
         if probability > 0
     ]
     return [("first move", ", ".join(moves))]
-
-
-def run_facts(best: Solution, run: "Run", grade: "Grade") -> Facts:
-    source = "exact" if best.exact else "approximately"
-    multipliers = [
-        (name, f"{learned:.7g} learned" + ("" if exact is None else f", {exact + 0.0:.7g} {source}"))
-        for name, learned, exact in (("nu", run.nu, best.nu), ("lam", run.lam, best.lam))
-        if learned is not None
-    ]
-    return [*_learner_facts(best.model, best.goal, run), *grade.facts(), *multipliers]
-
-
-def estimated_run_facts(model: "Model | GymSimulator", run: "Run", estimate: "Estimate", unsolved: str) -> Facts:
-    """For a model that is too large to solve."""
-    return [*_learner_facts(model, estimate.goal, run), *estimate.facts(), ("optimum", f"unknown: {unsolved}")]
-
-
-def _learner_facts(model: "Model | GymSimulator", goal: Goal, run: "Run") -> Facts:
-    """What was run, and what the learner itself can say from its samples."""
-    ignored = "" if run.goal == goal else "; it is risk-neutral, and ignores the constraint"
-    facts = [
-        *_reading_facts(model, goal),
-        ("learner", f"{run.algorithm}, seed {run.seed}, {run.steps:,} steps{ignored}"),
-    ]
-    if run.attainable is False:
-        facts.append(
-            ("attainable", "no: the samples say that the bound is out of reach; this is the safest policy found")
-        )
-    return facts + ([("assurance", _assurance_text(model, goal, run.assurance))] if run.assurance else [])
-
-
-def _assurance_text(model: "Model | GymSimulator", goal: Goal, assurance: "Assurance") -> str:
-    verdict = "shown" if assurance.shown else f"not shown: {assurance.reason}"
-    if assurance.risk_bound is None:
-        return verdict
-    limit = outward_text(assurance.risk_bound, worse_side(model, goal))
-    basis = f"at level {assurance.level}, from {assurance.episodes:,} fresh episodes"
-    return f"{verdict}. The {risk_name(goal)} is {limit} or better, {basis}"

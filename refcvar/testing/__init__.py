@@ -1,4 +1,4 @@
-"""Assertions and small certified problems for other people's tests. Only `strategies` needs Hypothesis."""
+"""Assertions and small solved problems for other people's tests. Only `strategies` needs Hypothesis."""
 
 from refcvar.testing.assertions import (
     assert_answer,
@@ -7,8 +7,9 @@ from refcvar.testing.assertions import (
     assert_risk_measure,
     assert_unbiased,
 )
-from refcvar.testing.corpus import CORPUS, Problem
+from refcvar.testing.corpus import CORPUS, CorpusProblem
 
 __all__ = [
-    "CORPUS", "Problem", "assert_answer", "assert_feasible", "assert_optimal", "assert_risk_measure", "assert_unbiased",
+    "CORPUS", "CorpusProblem", "assert_answer", "assert_feasible", "assert_optimal", "assert_risk_measure",
+    "assert_unbiased",
 ]  # fmt: skip

@@ -7,15 +7,13 @@ from typing import Any
 import numpy as np
 
 from dp.errors import InputError
-from dp.goals import Chance, CVaR, Goal
+from dp.goals import Goals
 from dp.law import Law
 from dp.model import Model
-from dp.numerics.exact import exact
 from refcvar.grading.grade import Grade, grade
 from refcvar.grading.gradients.check import Estimator, check_gradient
 from refcvar.grading.gradients.result import GradientCheck
-from refcvar.grading.wording import worse_side
-from refcvar.testing.corpus import Problem
+from refcvar.testing.corpus import CorpusProblem
 
 _MEASURES = {"cvar": Law.cvar, "var": Law.var, "tail_probability": Law.tail_probability}
 _SIGNS = {"cost": 1, "reward": -1}
@@ -30,22 +28,23 @@ _SAMPLES: dict[str, list[float]] = {
 _CONFIDENCES = (0.75, 0.5, 0.8125, 0.25, 0.96875)
 
 
-def assert_feasible(model: Model, goal: Goal | None, policy: Any, *, tolerance: float = 1e-9) -> Grade:
-    """The policy's risk is within `tolerance` of meeting the bound, in the risk's own units."""
+def assert_feasible(model: Model, goal: Goals | None, policy: Any, *, tolerance: float = 1e-9) -> Grade:
+    """The policy is within `tolerance` of meeting each bound, in that bound's own units."""
     __tracebackhide__ = True
     result = grade(model, goal, policy)
-    if isinstance(result.goal, CVaR | Chance) and not result.feasible:
-        assert result.risk_bounds
-        past = max(
-            worse_side(model, result.goal) * (end - float(exact(result.goal.bound))) for end in result.risk_bounds
-        )
-        if not past <= tolerance:
-            verb = "is" if result.method == "exact" else "may be"
-            raise AssertionError(f"the risk {verb} {past:.7g} past the bound (tolerance {tolerance:g})\n{result}")
+    for one in result.constraints:
+        past = max(map(one.constraint.excess, one.figure.bounds))
+        if not (one.met or past <= tolerance):
+            verb = "is" if one.figure.method == "exact" else "may be"
+            breach = f"{one.constraint.term} {verb} {past:.7g} past the bound (tolerance {tolerance:g})"
+            raise AssertionError(f"{breach}\n{result}")
+    luck = result.method == "estimated" and result.solution.conflict[1:]
+    if luck and not result.feasible:  # Each interval may pass alone, though no policy meets the bounds together.
+        raise AssertionError(f"{result.unsolved}\n{result}")
     return result
 
 
-def assert_optimal(model: Model, goal: Goal | None, policy: Any, *, tolerance: float = 1e-6) -> Grade:
+def assert_optimal(model: Model, goal: Goals | None, policy: Any, *, tolerance: float = 1e-6) -> Grade:
     """The policy is feasible and no worse than the optimum, each within the absolute `tolerance`."""
     __tracebackhide__ = True
     result = assert_feasible(model, goal, policy, tolerance=tolerance)
@@ -57,7 +56,7 @@ def assert_optimal(model: Model, goal: Goal | None, policy: Any, *, tolerance: f
     return result
 
 
-def assert_answer(problem: Problem, answer: float | None, *, tolerance: float = 1e-6) -> None:
+def assert_answer(problem: CorpusProblem, answer: float | None, *, tolerance: float = 1e-6) -> None:
     """A solver's `answer` is the problem's optimum, within the absolute `tolerance`. None stands for infeasible."""
     __tracebackhide__ = True
     optimum = None if problem.optimum is None else float(problem.optimum)
@@ -68,7 +67,7 @@ def assert_answer(problem: Problem, answer: float | None, *, tolerance: float = 
         )
 
 
-def assert_unbiased(model: Model, goal: Goal | None, estimator: Estimator, **options: Any) -> GradientCheck:
+def assert_unbiased(model: Model, goal: Goals | None, estimator: Estimator, **options: Any) -> GradientCheck:
     """`check_gradient` passes, with these options."""
     __tracebackhide__ = True
     result = check_gradient(model, goal, estimator, **options)

@@ -1,4 +1,4 @@
-"""Small problems with certified optima. Each is built to catch one mistake, and its name and numbers never change."""
+"""Small problems with exact optima. Each is built to catch one mistake, and its name and numbers never change."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -7,23 +7,24 @@ from functools import cached_property
 from types import MappingProxyType
 from typing import Any
 
-from dp.goals import BestCVaR, Chance, CVaR, Goal, Neutral
+from dp.goals import BestChance, BestCVaR, BestVaR, Chance, CVaR, Goal, Mean, MeanCVaR, Neutral
 from dp.model import Model
 from dp.model.build import from_outcomes
+from dp.programme import is_plain
 
 Rows = list[tuple[Any, ...]]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Problem:
-    """`optimum` is the best mean, or the best CVaR under `BestCVaR`, or None if no policy meets the bound.
+class CorpusProblem:
+    """`optimum` is the best value of the goal's objective, or None if no policy meets the bounds.
 
     `rows` and `options` are the arguments of `from_outcomes`.
     """
 
     name: str
     mistake: str
-    goal: Goal
+    goal: Goal | tuple[Goal, ...]
     optimum: Fraction | None
     rows: Rows
     options: Mapping[str, Any]
@@ -32,12 +33,19 @@ class Problem:
     def model(self) -> Model:
         return replace(from_outcomes(self.rows, name=self.name, **self.options), default_goal=self.goal)
 
+    @property
+    def certifiable(self) -> bool:
+        """Whether `certify` proves the optimum, as it does for the paper's goals."""
+        return is_plain(self.goal)
+
     def __repr__(self) -> str:
         return f"<Problem {self.name}>"
 
 
-def _problem(name: str, mistake: str, goal: Goal, optimum: str | None, rows: Rows, **options: Any) -> Problem:
-    return Problem(name, mistake, goal, None if optimum is None else Fraction(optimum), rows, options)
+def _problem(
+    name: str, mistake: str, goal: Goal | tuple[Goal, ...], optimum: str | None, rows: Rows, **options: Any
+) -> CorpusProblem:
+    return CorpusProblem(name, mistake, goal, None if optimum is None else Fraction(optimum), rows, options)
 
 
 def _arms(safe: float, risky: dict[float, float], state: str = "start") -> Rows:
@@ -49,6 +57,11 @@ def _detour(safe: float, first: tuple[float, float], second: tuple[float, float]
     """A sure cost with no constraint cost, or two steps, each with a cost and a constraint cost."""
     detour = [("start", "risky", "halfway", 1, *first), ("halfway", "go", "end", 1, *second)]
     return [("start", "safe", "end", 1, safe, 0), *detour]
+
+
+def _routes() -> Rows:
+    """Each has a cost, a constraint cost and steps: the road (6, 0, 1), the toll (0, 4, 1) and the detour (0, 0, 2)."""
+    return [*_detour(6, (0, 0), (0, 0)), ("start", "toll", "end", 1, 0, 4)]
 
 
 def _cvar(confidence: float, bound: float) -> CVaR:
@@ -124,6 +137,25 @@ _PROBLEMS = (
     _problem("random-start", "imposing the bound from each start state in place of the start distribution",
              _chance(1, 0.25), "1", [*_detour(4, (0, 1), (0, 0)), ("calm", "go", "end", 1, 0, 0)],
              start={"start": 0.5, "calm": 0.5}),
+    # A share q of risky has the mean 2 - 2q, and the constraint cost 4q.
+    _problem("expected-cost", "meeting a bound on a mean in every episode, in place of on average",
+             Mean(bound=1), "3/2", _detour(2, (0, 4), (0, 0))),
+    # The bounds allow the toll a quarter of the episodes and the detour half, which leaves the road a quarter.
+    _problem("three-policies", "mixing two policies only, where two constraints need three",
+             (Mean(bound=1), Mean(bound=1.5, of="steps")), "3/2", _routes()),
+    # The first bound needs a share of risky of 1/4 at most, and the second 1/2 at least.
+    _problem("conflict", "checking that each bound can be met, but not that both can",
+             (Mean(bound=1), Mean(bound=1, of="cost")), None, _detour(2, (0, 4), (0, 0))),
+    _problem("best-chance", "reporting the chance of the policy with the best mean",
+             BestChance(threshold=3), "1/5", _arms(3, {0: 0.8, 20: 0.2})),
+    _problem("best-var", "reporting the VaR of the policy with the best CVaR",
+             BestVaR(confidence=0.8), "1", _arms(3, {1: 0.8, 20: 0.2})),
+    # Safe has 2. Risky has the mean 1 and the CVaR 5, so it has 1.8. The sum is concave in the share.
+    _problem("mean-cvar", "giving the weight to the mean in place of the CVaR",
+             MeanCVaR(weight=0.2, confidence=0.8), "9/5", _arms(2, {0: 0.9, 10: 0.1})),
+    # The mean 2 - q needs q >= 1/4, and the CVaR is min(2 + 4q, 10 - 5q).
+    _problem("best-cvar-within-mean", "dropping the constraint where the objective is a risk",
+             (BestCVaR(confidence=0.8), Mean(bound=1.75)), "3", _arms(2, {0: 0.9, 10: 0.1})),
 )
 # fmt: on
-CORPUS: Mapping[str, Problem] = MappingProxyType({problem.name: problem for problem in _PROBLEMS})
+CORPUS: Mapping[str, CorpusProblem] = MappingProxyType({problem.name: problem for problem in _PROBLEMS})

@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property
 from typing import Any
@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 from hypothesis import strategies as st
 
-from dp.goals import BestCVaR, Chance, CVaR, Goal, Neutral
-from dp.model import Model
+from dp.goals import BestChance, BestCVaR, BestVaR, Chance, CVaR, Goal, Mean, MeanCVaR, Neutral
+from dp.model import Model, Total
 from dp.model.build import from_outcomes
 from dp.numerics.arrays import Floats, Ints
+from dp.numerics.exact import Column
 from dp.policy import FunctionPolicy
 from dp.unroll import unroll
 from proofs_check.brute_force import Problem, Row
@@ -28,6 +29,7 @@ def one_of_the_fractions(text: str) -> Fractions:
 COSTS = one_of_the_fractions("0 1 2 -1 5 10 -3 0.1 0.7 0.8 -0.3 2.5 1/3")
 WEIGHTS = one_of_the_fractions("1 2 3 4 9")
 CONFIDENCES = one_of_the_fractions("0.5 0.8 0.75 0.9 0.25 2/3 0.95 0.1 0")
+CHANCES = one_of_the_fractions("0.1 0.25 0.5 0 1")
 DISCOUNTS = one_of_the_fractions("1 1 0.5 0.9 0.95")
 
 
@@ -81,6 +83,14 @@ def models(costs: Fractions = COSTS) -> st.SearchStrategy[Model]:
     return cases(costs).map(lambda case: case.model)
 
 
+@st.composite
+def models_with_totals(draw: st.DrawFn, names: tuple[str, ...] = ("fuel", "delay"), costs: Fractions = COSTS) -> Model:
+    """The same with further totals, of which more is worse."""
+    model = draw(models(costs))
+    amounts = st.lists(costs, min_size=len(model.cost.floats), max_size=len(model.cost.floats))
+    return replace(model, other_totals={name: Total(Column.of(draw(amounts), name)) for name in names})
+
+
 def policies(model: Model) -> st.SearchStrategy[FunctionPolicy]:
     """Randomised policies that read the step, the state and what has been spent."""
     return st.integers(0, 2**32).map(lambda seed: FunctionPolicy(scrambled(model, seed)))
@@ -105,14 +115,39 @@ def laws(draw: st.DrawFn) -> dict[Fraction, Fraction]:
     return dict(zip(values, draw(distributions(len(values))), strict=True))
 
 
+def _levels(model: Model, total: str) -> Fractions:
+    """On and between the possible values of a total."""
+    atoms = st.sampled_from(unroll(model.viewed(constraint=(total, 1))).totals.fractions())
+    return atoms | st.tuples(atoms, atoms).map(lambda pair: (pair[0] + pair[1]) / 2)
+
+
 def goals(model: Model) -> st.SearchStrategy[Goal]:
-    """Goals of every kind, feasible or not, with bounds and thresholds on and between the model's possible totals."""
-    totals = unroll(model).totals.times(model.constraint_sign)
-    atoms = st.sampled_from([Fraction(int(n), totals.denominator) for n in totals.numerators])
-    levels = atoms | st.tuples(atoms, atoms).map(lambda pair: (pair[0] + pair[1]) / 2)
+    """The paper's goals and the best CVaR, feasible or not, with bounds and thresholds on and between the totals."""
+    levels = _levels(model, model.constraint_name)
     return st.one_of(
         st.builds(CVaR, confidence=CONFIDENCES, bound=levels),
-        st.builds(Chance, threshold=levels, bound=one_of_the_fractions("0.1 0.25 0.5 0 1")),
+        st.builds(Chance, threshold=levels, bound=CHANCES),
         st.builds(BestCVaR, confidence=CONFIDENCES),
         st.just(Neutral()),
     )
+
+
+@st.composite
+def goal_lists(draw: st.DrawFn, model: Model, most_constraints: int = 2) -> list[Goal]:
+    """An objective of any kind and then constraints, feasible or not. The means are of any of the model's totals."""
+    totals = st.sampled_from(model.totals)
+    tracked = draw(totals)
+    of, levels, either = st.just(tracked), _levels(model, tracked), st.booleans()
+    objectives = st.one_of(
+        st.builds(Neutral, of=totals),
+        st.builds(BestCVaR, confidence=CONFIDENCES, of=of),
+        st.builds(BestChance, threshold=levels, success=either, of=of),
+        st.builds(BestVaR, confidence=CONFIDENCES.filter(bool), of=of),
+        st.builds(MeanCVaR, weight=CHANCES, confidence=CONFIDENCES, of=totals, risk_of=of),
+    )
+    constraints = st.one_of(
+        totals.flatmap(lambda name: st.builds(Mean, bound=_levels(model, name), of=st.just(name))),
+        st.builds(CVaR, confidence=CONFIDENCES, bound=levels, of=of),
+        st.builds(Chance, threshold=levels, bound=CHANCES, success=either, of=of),
+    )
+    return [draw(objectives), *draw(st.lists(constraints, max_size=most_constraints))]

@@ -13,7 +13,7 @@ import refcvar
 from proofs_check.checker import cvar
 from refcvar import BestCVaR, Chance, CVaR, Neutral, StatePolicy, estimate, from_outcomes, grade
 from refcvar.grading.extremes import Extremes
-from refcvar.grading.intervals import Interval
+from refcvar.grading.figure import Figure
 from refcvar.testing import assert_feasible, assert_optimal
 from refcvar.testing.strategies import models, policies
 
@@ -92,7 +92,7 @@ def test_an_ordinary_model_keeps_a_useful_interval(name):
 
 
 def test_an_interval_that_misses_what_is_known_keeps_its_width():
-    missed = Interval(1, 0, 2, "asymptotic")
+    missed = Figure(1, 0, 2, "estimated")
     assert (missed.within(5, 50)[:3], missed.within(-50, -5)[:3]) == ((5, 5, 7), (-5, -7, -5))
 
 

@@ -134,18 +134,42 @@ MISTAKES = {
 }
 
 
+# For each of the other problems, the goals that a solver with its mistake would solve. It answers with the best.
+MISREAD = {
+    "expected-cost": [refcvar.Chance(threshold=1.5, bound=0)],
+    "three-policies": [  # Two routes: no detour, or no toll. Without the road, the bounds cannot be met.
+        [refcvar.Mean(bound=toll), refcvar.Mean(bound=steps, of="steps")] for toll, steps in ((1, 1), (0, 1.5))
+    ],
+    "conflict": CORPUS["conflict"].goal,
+    "best-chance": [[refcvar.BestChance(threshold=3), refcvar.Mean(bound=3)]],
+    "best-var": [[refcvar.BestVaR(confidence=0.8), refcvar.CVaR(confidence=0.8, bound=3)]],
+    "mean-cvar": [refcvar.MeanCVaR(weight=0.8, confidence=0.8)],
+    "best-cvar-within-mean": [refcvar.BestCVaR(confidence=0.8)],
+}
+
+
+@pytest.mark.parametrize("name", MISREAD)
+def test_the_other_optima_are_solved_and_their_mistakes_show(name):
+    problem = CORPUS[name]
+    right = None if problem.optimum is None else pytest.approx(float(problem.optimum))
+    assert refcvar.solve(problem.model).lower == right
+    wrong = min(refcvar.solve(problem.model, goal).lower for goal in MISREAD[name])
+    assert problem.optimum is None or abs(wrong - problem.optimum) > 0.1
+
+
 def test_the_names_are_pinned():
-    assert list(CORPUS) == list(MISTAKES)
+    assert [name for name, problem in CORPUS.items() if problem.certifiable] == list(MISTAKES)
+    assert list(CORPUS) == [*MISTAKES, *MISREAD]
 
 
-@pytest.mark.parametrize("name", CORPUS)
+@pytest.mark.parametrize("name", MISTAKES)
 def test_the_optimum_is_certified_and_found_by_brute_force(name):
     problem = CORPUS[name]
     certified = refcvar.certify(problem.model)["optimum"]
     assert problem.optimum == (certified and F(certified)) == Twin(name).solved()
 
 
-@pytest.mark.parametrize("name", CORPUS)
+@pytest.mark.parametrize("name", MISTAKES)
 def test_the_mistake_gives_another_answer(name):
     wrong, right = MISTAKES[name](Twin(name)), CORPUS[name].optimum
     assert wrong != right

@@ -1,0 +1,118 @@
+"""Grades, estimates and runs, as records for JSON and as lines of text. A figure that does not apply is None."""
+
+import math
+from typing import Any
+
+from dp.goals import Goals
+from dp.model import Model
+from dp.programme import Programme, describe
+from dp.solution import Solution
+from refcvar.grading.assessment import Assessment
+from refcvar.grading.estimation import Estimate
+from refcvar.grading.figure import Figure
+from refcvar.grading.grade import Grade
+from refcvar.grading.regret import SHOWN
+from refcvar.grading.sampling import outline
+from refcvar.grading.wording import outward_text
+from refcvar.gym.simulator import GymSimulator
+from refcvar.learners.run import Assurance, Run
+from refcvar.version import __version__
+
+Record = dict[str, Any]
+Facts = list[tuple[str, str]]
+_BESIDE_THE_FIGURES = "method", "optimum_method", "std", "var", "value_at_risk", "best_risk", "stopped_short"
+
+
+def _figure(name: str, figure: Figure | None) -> Record:
+    """An open end is None, since JSON has no infinity."""
+    bounds = figure and [end if math.isfinite(end) else None for end in figure.bounds]
+    return {name: figure and figure.value, f"{name}_method": figure and figure.method, f"{name}_bounds": bounds}
+
+
+def _figures(found: Assessment, optimum: Figure | None = None, gap: Figure | None = None) -> Record:
+    figures = {"mean": found.measured.mean, "risk": found.risk_figure, "objective": found.objective}
+    figures |= {"optimum": optimum, "gap": gap, "end_probability": found.measured.end_probability}
+    record = {key: value for name, figure in figures.items() for key, value in _figure(name, figure).items()}
+    each = [
+        {"constraint": str(one.constraint), "met": one.met} | _figure("risk", one.figure) for one in found.constraints
+    ]
+    return record | {"feasible": found.feasible, "risks": [one["risk"] for one in each], "constraints": each}
+
+
+def _grade_figures(grade: Grade) -> Record:
+    others = {name: getattr(grade, name) for name in _BESIDE_THE_FIGURES}
+    return _figures(grade, grade.optimum_figure, grade.gap_figure) | others
+
+
+def _reading(model: Model | GymSimulator, goal: Goals) -> dict[str, str]:
+    return {"model": model.describe(), "goal": describe(outline(model), goal)}
+
+
+def _problem_record(model: Model | GymSimulator, goal: Goals) -> Record:
+    return _reading(model, goal) | {"fingerprint": model.fingerprint, "version": __version__}
+
+
+def grade_record(best: Solution, grade: Grade) -> Record:
+    labels, losses = ("state", "action", "better"), grade.losses
+    places = [one._asdict() | {name: str(getattr(one, name)) for name in labels} for one in losses.places[:SHOWN]]
+    figures = _grade_figures(grade) | {"losses": losses._asdict() | {"places": places}}
+    return figures | _problem_record(best.model, best.goal)
+
+
+def grade_facts(best: Solution, grade: Grade) -> Facts:
+    return [*_reading(best.model, best.goal).items(), *grade.report()]
+
+
+def run_record(best: Solution, run: Run, grade: Grade) -> Record:
+    return _grade_figures(grade) | _learner_record(run) | _problem_record(best.model, best.goal)
+
+
+def estimated_run_record(model: Model | GymSimulator, run: Run, estimate: Estimate) -> Record:
+    """The keys of `run_record`, for a model that is too large to solve."""
+    others = dict.fromkeys(_BESIDE_THE_FIGURES) | {"method": "estimated", "stopped_short": False}
+    return _figures(estimate) | others | _learner_record(run) | _problem_record(model, estimate.goal)
+
+
+def _learner_record(run: Run) -> Record:
+    names = "algorithm", "steps", "seed", "nu", "lam", "settings", "attainable"
+    return {name: getattr(run, name) for name in names} | {"assurance": run.assurance and run.assurance._asdict()}
+
+
+def run_facts(best: Solution, run: Run, grade: Grade) -> Facts:
+    source = "exact" if best.exact else "approximately"
+    multipliers = [
+        (name, f"{learned:.7g} learned" + ("" if exact is None else f", {exact + 0.0:.7g} {source}"))
+        for name, learned, exact in (("nu", run.nu, best.nu), ("lam", run.lam, best.lam))
+        if learned is not None
+    ]
+    return [*_learner_facts(best.model, best.goal, run), *grade.facts(), *multipliers]
+
+
+def estimated_run_facts(model: Model | GymSimulator, run: Run, estimate: Estimate, unsolved: str) -> Facts:
+    """For a model that is too large to solve."""
+    return [*_learner_facts(model, estimate.goal, run), *estimate.facts(), ("optimum", f"unknown: {unsolved}")]
+
+
+def _learner_facts(model: Model | GymSimulator, goal: Goals, run: Run) -> Facts:
+    """What was run, and what the learner itself can say from its samples."""
+    ignored = "" if run.goal == goal else "; it is risk-neutral, and ignores the constraint"
+    facts = [
+        *_reading(model, goal).items(),
+        ("learner", f"{run.algorithm}, seed {run.seed}, {run.steps:,} steps{ignored}"),
+    ]
+    if run.attainable is False:
+        facts.append(
+            ("attainable", "no: the samples say that the bound is out of reach; this is the safest policy found")
+        )
+    return facts + ([("assurance", _assurance_text(model, goal, run.assurance))] if run.assurance else [])
+
+
+def _assurance_text(model: Model | GymSimulator, goal: Goals, assurance: Assurance) -> str:
+    verdict = "shown" if assurance.shown else f"not shown: {assurance.reason}"
+    if assurance.risk_bound is None:
+        return verdict
+    term = Programme.of(outline(model), goal).risk
+    assert term
+    limit = outward_text(assurance.risk_bound, term.side)
+    basis = f"at level {assurance.level}, from {assurance.episodes:,} fresh episodes"
+    return f"{verdict}. The {term.name} is {limit} or better, {basis}"
