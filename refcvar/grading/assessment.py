@@ -41,7 +41,7 @@ class Assessment:
     @property
     def risk_figure(self) -> Figure | None:
         """That of the first tail term, or else of the first constraint."""
-        return self.programme.risk and self.measured.figure(self.programme.risk)
+        return self.measured.figure(self.programme.risk) if self.programme.risk else None
 
     def named_figures(self) -> list[tuple[str, Figure, str]]:
         """The mean first, each with a name and a remark. A goal with several constraints has the verdict on each."""

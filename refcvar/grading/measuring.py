@@ -107,7 +107,7 @@ def _figure_to_json(figure: Figure) -> dict[str, Any]:
 
 
 def _figure_from_json(record: dict[str, Any]) -> Figure:
-    return Figure(**record | {end: float(record[end]) for end in ("low", "high")})
+    return Figure(**record)._replace(low=float(record["low"]), high=float(record["high"]))
 
 
 class Effort(NamedTuple):
