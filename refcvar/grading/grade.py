@@ -157,7 +157,7 @@ class Grade(Assessment):
         """The states and actions where the policy loses most. They are worked out on first use."""
         if self.policy is None:
             return Losses("that needs the policy's probabilities")
-        return losses(self.solution, self.policy)
+        return losses(self.solution, self.policy, self.gap)
 
     def report(self) -> list[tuple[str, str]]:
         """The figures, the losses, and the line to quote."""

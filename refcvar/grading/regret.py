@@ -71,13 +71,13 @@ class Losses(NamedTuple):
         return [("losses", f"{self.total:.7g} in {self.basis}, most of all:"), *worst]
 
 
-def losses(best: Solution, policy: Policy) -> Losses:
+def losses(best: Solution, policy: Policy, gap: float | None) -> Losses:
     if not best.exact:
         return Losses("the optimum is only bounded, so its multipliers are not exact")
     model, first = best.programme.model, best.programme.objective[0][1]
     try:
-        if isinstance(first, QuantileTerm) and not best.conflict:
-            return losses(_best_chance(best, first), policy)
+        if isinstance(first, QuantileTerm) and gap is not None:
+            return losses(_best_chance(best, first), policy, None) if gap > 0 else Losses(f"the {first}", 0.0)
         basis, terms = _lagrangian(best)
         tails = any(isinstance(one.term, TailTerm) for one in terms)
         spend = tails or policy.reads_spent
@@ -101,7 +101,7 @@ def _best_chance(best: Solution, quantile: QuantileTerm) -> Solution:
 
 def _lagrangian(best: Solution) -> tuple[str, list[PricedTerm]]:
     """A name and the terms. With no multipliers, the term that the solution's policy keeps least stands alone."""
-    programme, prices = best.programme, best.multipliers
+    programme, prices = best.programme, best.multipliers if best.programme.constraints else ()
     if prices is None:
         last = programme.constraints[best.conflict[-1] if best.conflict else -1].term
         weighted, name = [(1.0, last)], term_name(best.goal, last)
