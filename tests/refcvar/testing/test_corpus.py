@@ -17,7 +17,7 @@ class Twin:
         self.sign = model.objective_sign
         rows = (brute.Row(*row[:4], self.sign * row[4], model.constraint_sign * row[5]) for row in model.outcomes())
         self.problem = brute.Problem(tuple(rows), model.start, model.discount, model.horizon)
-        numbers = {key: F(str(value)) for key, value in vars(self.goal).items()}
+        numbers = {key: F(str(value)) for key, value in self.goal.given().items()}
         self.confidence, self.threshold = numbers.get("confidence"), numbers.get("threshold")
         self.bound = model.constraint_sign * numbers["bound"] if "bound" in numbers else None
 
