@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dp.errors import InputError
-from dp.goals import Neutral, PaperGoal
+from dp.goals import Goal, Neutral
 from dp.model.description import episodes, lists, roles
 from dp.model.fingerprint import in_any_order, in_given_order
 from dp.model.labels import heading_key
@@ -50,7 +50,7 @@ class Model(Process):
     objective_name: str = "cost"
     constraint_name: str = "cost"
     other_totals: Mapping[str, Total] = field(default_factory=dict)
-    default_goal: PaperGoal = field(default_factory=Neutral)
+    default_goal: Goal | tuple[Goal, ...] = field(default_factory=Neutral)
     observations: Floats | None = None
     viewing: "Model | None" = None
 
