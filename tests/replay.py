@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from dp.policy import FunctionPolicy
-from refcvar.learners import ALGORITHMS
+from refcvar.learners import ALGORITHMS, actor_critic
+from refcvar.learners.augmented import new_agent
 from refcvar.learners.projections import Bounds
 from refcvar.learners.run import Task
 from refcvar.learners.setup import Setup
@@ -110,6 +111,11 @@ def set_up(algorithm, simulator, point, rng, **settings):
     run.theta[:] = rng.uniform(-1, 1, run.theta.shape) / run.basis.gain
     run.doubling.bounds = Bounds(math.inf, -math.inf, math.inf, math.inf)
     return run
+
+
+def agent_for(algorithm, run):
+    variants = {"ac": actor_critic.NEUTRAL, "ac-cvar": actor_critic.SEMI_TRAJECTORY, "ac-cvar-spsa": actor_critic.SPSA}
+    return new_agent(run, variants.get(algorithm, actor_critic.CHANCE))
 
 
 def hats(s, knots):

@@ -13,7 +13,7 @@ import refcvar
 from dp.evaluate import Walk
 from dp.unroll import unroll
 from refcvar.learners.policy_gradient import episode_terms
-from refcvar.learners.run import Aim
+from refcvar.learners.risk import RiskBound
 from refcvar.learners.schedules import Schedule, broken_conditions
 
 TWO_ARM = refcvar.load("two-arm")
@@ -155,7 +155,7 @@ def test_8_nu_is_frozen_while_lam_is_zero(algorithm):
 def test_9_the_semi_trajectory_estimator_omits_the_policys_dependence_on_nu():
     """The policy plays risky with probability `s / 2`. L is then quadratic near `nu = 1`, so SPSA is exact."""
     nu, lam, Delta, law = 1.0, 1.0, 0.25, two_arm_law(0.5)
-    semi_trajectory = law.probabilities @ [episode_terms(Aim.of(GOAL, 1), nu, lam, J, J)[0] for J in law.values]
+    semi_trajectory = law.probabilities @ [episode_terms(RiskBound.of(GOAL, 1), nu, lam, J, J)[0] for J in law.values]
 
     def slope(q):
         above, below = (two_arm_lagrangian(q(s), s, lam) for s in (nu + Delta, nu - Delta))

@@ -9,6 +9,15 @@ SMALL_LATTICE = (
     f"{BY_HAND} {LATTICE} {BOUNDED} "
     f"-k 'not (test_lattice or test_bounded) or lattice_optimum or hundreds or past_the or {ENDLESS}'"
 )
+POLICY_GRADIENT = (
+    f"{TESTS}/test_policy_gradient.py {TESTS}/test_projections.py {TESTS}/test_drivers.py {TESTS}/test_schedules.py "
+    f"{TESTS}/test_unbiasedness.py::test_the_policy_gradients_are_unbiased "
+    "-k 'not ([ac or only_spsa or compiled_episodes or better_arm or average_to or draws_are or unit_interval)'"
+)
+ACTOR_CRITIC = (
+    f"{TESTS}/test_actor_critic.py {TESTS}/test_unbiasedness.py "
+    "-k 'not (never_ends or overflow or pg- or [pg or fixed_point or any_critic)'"
+)
 
 # These kernels rely on numba's records and integers. No target may be among them, or be called by them.
 ALWAYS_COMPILED = ("refcvar.simulators", "dp.model")
@@ -26,12 +35,8 @@ TARGETS = {
     "dp/law.py": "tests/dp/test_law.py tests/dp/test_evaluate.py::test_a_small_spread_survives_a_large_mean",
     "dp/goals.py": f"tests/dp/test_goals.py {SOLVE} -k 'not (lp or brute_force or unit_of_cost)'",
     "proofs_check/checker.py": "tests/proofs_check/test_checker.py",
-    f"{LEARNERS}/policy_gradient.py": f"{TESTS}/test_policy_gradient.py {TESTS}/test_projections.py "
-    f"{TESTS}/test_drivers.py {TESTS}/test_schedules.py "
-    f"{TESTS}/test_unbiasedness.py::test_the_policy_gradients_are_unbiased "
-    "-k 'not ([ac or only_spsa or compiled_episodes or better_arm or average_to or draws_are or unit_interval)'",
-    f"{LEARNERS}/actor_critic.py": f"{TESTS}/test_actor_critic.py {TESTS}/test_unbiasedness.py "
-    "-k 'not (never_ends or overflow or pg- or [pg or fixed_point or any_critic)'",
+    **{f"{LEARNERS}/{name}.py": POLICY_GRADIENT for name in ("policy_gradient", "risk", "setup")},
+    **{f"{LEARNERS}/{name}.py": ACTOR_CRITIC for name in ("actor_critic", "augmented")},
     f"{LEARNERS}/projections.py": f"{TESTS}/test_projections.py {TESTS}/test_policy_gradient.py "
     "-k 'not (better_arm or huge_steps)'",
     f"{LEARNERS}/schedules.py": f"{TESTS}/test_schedules.py -k 'not ([ac or only_spsa)'",
@@ -54,12 +59,12 @@ TARGETS = {
 # Mistakes that are easy to make in this subject, as (file, name, old, new). They are part of every sample.
 NAMED = [
     (f"{LEARNERS}/policy_gradient.py", "a dropped 1 / (1 - alpha)",
-     "max(constraint - nu, 0.0) / aim.tail", "max(constraint - nu, 0.0)"),
+     "penalty(risk, total, level) / risk.tail", "penalty(risk, total, level)"),
     ("dp/law.py", "> for >= at an atom", "numerators >= 0", "numerators > 0"),
-    (f"{LEARNERS}/actor_critic.py", "a budget not divided by gamma",
-     "(s0 - trail.spent[k]) / trail.weight[k]", "s0 - trail.spent[k]"),
+    (f"{LEARNERS}/augmented.py", "a budget not divided by gamma",
+     "(s0 - path.spent[k]) / path.weight[k]", "s0 - path.spent[k]"),
     (f"{LEARNERS}/actor_critic.py", "a terminal penalty paid twice",
-     "return trail.cost[k] +", "return trail.cost[k] + (trail.row[k + 1] < 0) * penalty(agent, trail, k + 1, s0) +"),
-    (f"{LEARNERS}/policy_gradient.py", "swapped timescales",
-     "Rates(settings.lam_step(k), settings.theta_step(k),", "Rates(settings.theta_step(k), settings.lam_step(k),"),
+     "return path.cost[k] +", "return path.cost[k] + (path.row[k + 1] < 0) * value(agent, path, k + 1, s0) +"),
+    (f"{LEARNERS}/setup.py", "swapped timescales",
+     "lam_step(k), self.settings.theta_step(k),", "theta_step(k), self.settings.lam_step(k),"),
 ]  # fmt: skip

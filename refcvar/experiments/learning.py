@@ -13,8 +13,8 @@ from dp.relabel import labels_of
 from refcvar.gym.simulator import GymSimulator
 from refcvar.learners import ALGORITHMS, Algorithm
 from refcvar.learners.run import Progress, Run, Task
-from refcvar.learners.survey import probe_for_reals
 from refcvar.learners.tabular.assurance import check_showable
+from refcvar.learners.warm_up import probe_for_reals
 from refcvar.progress_bar import as_progress
 from refcvar.simulators.base import Simulator
 from refcvar.simulators.from_model import as_problem, as_simulator, labelling_model

@@ -5,11 +5,9 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from dp.goals import Chance, CVaR, Neutral
-from refcvar.learners import actor_critic_training, policy_gradient
-from refcvar.learners.actor_critic_training import ActorCriticSettings
-from refcvar.learners.policy_gradient import PolicyGradientSettings
+from refcvar.learners import actor_critic, policy_gradient
 from refcvar.learners.run import Task
-from refcvar.learners.settings import Settings
+from refcvar.learners.settings import ActorCriticSettings, PolicyGradientSettings, Settings
 from refcvar.learners.tabular import plug_in, q_learning
 from refcvar.learners.tabular.explorer import TabularSettings
 
@@ -29,17 +27,19 @@ _PG, _AC = PolicyGradientSettings(), ActorCriticSettings()
 # A policy with fine budget features is good only at the nu that it was trained on, which then holds SPSA's nu there.
 _SPSA = ActorCriticSettings(policy_knots=2)
 _ANY = Neutral, CVaR, Chance
-_actor_critic = actor_critic_training.train
-_spsa = functools.partial(_actor_critic, spsa=True)
+_ac, _spsa, _semi, _chance = (
+    functools.partial(actor_critic.train, variant)
+    for variant in (actor_critic.NEUTRAL, actor_critic.SPSA, actor_critic.SEMI_TRAJECTORY, actor_critic.CHANCE)
+)
 
 ALGORITHMS = {
     "pg": Algorithm(policy_gradient.train, (Neutral,), _PG, 100_000_000, "Algorithm 1 with lam = 0"),
     "pg-cvar": Algorithm(policy_gradient.train, (CVaR,), _PG, 200_000_000, "Algorithm 1"),
     "pg-cc": Algorithm(policy_gradient.train, (Chance,), _PG, 100_000_000, "Algorithm 1 for a chance constraint"),
-    "ac": Algorithm(_actor_critic, (Neutral,), _AC, 3_000_000, "Algorithm 2 with lam = 0"),
+    "ac": Algorithm(_ac, (Neutral,), _AC, 3_000_000, "Algorithm 2 with lam = 0"),
     "ac-cvar-spsa": Algorithm(_spsa, (CVaR,), _SPSA, 30_000_000, "Algorithm 2, with SPSA for nu"),
-    "ac-cvar": Algorithm(_actor_critic, (CVaR,), _AC, 20_000_000, "Algorithm 2, semi-trajectory"),
-    "ac-var": Algorithm(_actor_critic, (Chance,), _AC, 20_000_000, "The chance-constrained actor-critic"),
+    "ac-cvar": Algorithm(_semi, (CVaR,), _AC, 20_000_000, "Algorithm 2, semi-trajectory"),
+    "ac-var": Algorithm(_chance, (Chance,), _AC, 20_000_000, "The chance-constrained actor-critic"),
     "plug-in": Algorithm(
         plug_in.train,
         _ANY,
@@ -54,7 +54,7 @@ ALGORITHMS = {
         _ANY,
         TabularSettings(bins=8192),
         20_000_000,
-        "A model-free bank of Q-learners",
+        "A model-free ensemble of Q-learners",
         from_paper=False,
     ),
 }

@@ -13,7 +13,7 @@ import numpy as np
 from dp.numerics.arrays import Bools, Floats, Ints
 from dp.numerics.jit import inlined, vector_kernel
 from dp.policy import Policy
-from refcvar.learners.features import Basis, Rows
+from refcvar.learners.features import Basis, FeatureRows
 
 
 class Hats(NamedTuple):
@@ -79,7 +79,7 @@ def logits_into(
 
 
 @vector_kernel
-def action_probabilities(theta: Floats, hats: Hats, rows: Rows, legal: Bools, row: Ints, s: Floats) -> Floats:
+def action_probabilities(theta: Floats, hats: Hats, rows: FeatureRows, legal: Bools, row: Ints, s: Floats) -> Floats:
     """`mu(. | x, s)` for a batch whose features are `rows[row[i]]`. Rows with no legal action come out as zeros."""
     result, mu = np.zeros((len(row), theta.shape[1])), np.empty(theta.shape[1])
     flat, (start, values) = theta.reshape(-1), rows
@@ -92,7 +92,7 @@ def action_probabilities(theta: Floats, hats: Hats, rows: Rows, legal: Bools, ro
     return result
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class BoltzmannPolicy(Policy):
     """A learned policy. It starts from the budget `first_budget`, so `s = (first_budget - spent) / discount^step`.
 
@@ -108,13 +108,9 @@ class BoltzmannPolicy(Policy):
     discount: float = 1.0
     sign: int = 1
 
-    @property
-    def reads_spent(self) -> bool:  # type: ignore[override]
-        return self.hats.knots > 1
-
-    @property
-    def reads_step(self) -> bool:  # type: ignore[override]
-        return self.clocked or self.reads_spent
+    def __post_init__(self) -> None:
+        self.reads_spent = self.hats.knots > 1
+        self.reads_step = self.clocked or self.reads_spent
 
     def __call__(self, step: int, state: Any, spent: Floats) -> Floats:
         if self.legal is None:

@@ -13,7 +13,7 @@ import numpy as np
 from dp.errors import InputError, TooLargeError
 from dp.numerics.arrays import Floats, Ints
 from dp.numerics.exact import positive, whole
-from refcvar.learners.survey import Survey
+from refcvar.learners.warm_up import WarmUp
 from refcvar.simulators.base import Simulator
 from refcvar.simulators.compiled import CompiledSimulator
 
@@ -23,7 +23,7 @@ _SAMPLE_ENTRIES = 4_000_000
 Batched = Callable[[Ints, Any], Floats]
 
 
-class Rows(NamedTuple):
+class FeatureRows(NamedTuple):
     """Feature vector `i` is zero except for `values[i]`, which starts at index `start[i]`.
 
     A table has blocks of width 1 and a dense basis starts at 0, so one vectorised loop serves both.
@@ -42,35 +42,35 @@ class Basis:
 
     size: int
     width: int
-    plain_rows: Callable[[Ints, Any], Rows]
+    plain_rows: Callable[[Ints, Any], FeatureRows]
     gain: Floats | None = None
 
-    def rows(self, step: Ints, observation: Any) -> Rows:
+    def rows(self, step: Ints, observation: Any) -> FeatureRows:
         """The features of a batch."""
         return self.scaled(self.plain_rows(step, observation))
 
-    def scaled(self, plain: Rows) -> Rows:
+    def scaled(self, plain: FeatureRows) -> FeatureRows:
         if self.gain is None:
             return plain
-        return Rows(
+        return FeatureRows(
             plain.start, plain.values * (self.gain if self.width == self.size else self.gain[plain.start, None])
         )
 
 
 class Features(ABC):
     @abstractmethod
-    def fit(self, simulator: Simulator, survey: Survey, copies: int) -> Basis:
+    def fit(self, simulator: Simulator, warm_up: WarmUp, copies: int) -> Basis:
         """`copies` is the number of budget features that the result will be multiplied by."""
 
 
 @dataclass(frozen=True)
-class Table(Features):
+class Indicators(Features):
     """One indicator for each state, and for each step where the horizon matters."""
 
     def __str__(self) -> str:
         return "table"
 
-    def fit(self, simulator: Simulator, survey: Survey, copies: int) -> Basis:
+    def fit(self, simulator: Simulator, warm_up: WarmUp, copies: int) -> Basis:
         states = simulator.states
         if states is None:
             raise InputError(
@@ -80,16 +80,16 @@ class Table(Features):
         return Basis(steps * states, 1, functools.partial(self._rows, steps, states))
 
     @staticmethod
-    def _rows(steps: int, states: int, step: Ints, state: Any) -> Rows:
+    def _rows(steps: int, states: int, step: Ints, state: Any) -> FeatureRows:
         state = np.asarray(state)
         if state.ndim != 1 or state.dtype.kind not in "iu" or state.min() < 0 or state.max() >= states:
             raise InputError(f"an observation is not a state number from 0 to {states - 1}; check `states`")
-        return Rows(np.minimum(step, steps - 1) * states + state.astype(np.int64), np.ones((len(step), 1)))
+        return FeatureRows(np.minimum(step, steps - 1) * states + state.astype(np.int64), np.ones((len(step), 1)))
 
 
 @dataclass(frozen=True)
 class RadialBasis(Features):
-    """At most `count` Gaussians, `width` grid spacings wide, on a grid that is finer where the survey went more."""
+    """At most `count` Gaussians, `width` grid spacings wide, on a grid that is finer where the warm-up went more."""
 
     count: int = 1024
     width: float = 0.5
@@ -97,15 +97,15 @@ class RadialBasis(Features):
     def __str__(self) -> str:
         return f"radial:{self.count}:{self.width:g}"
 
-    def fit(self, simulator: Simulator, survey: Survey, copies: int) -> Basis:
-        scaled, dimensions = _unit_cube(simulator, survey)
+    def fit(self, simulator: Simulator, warm_up: WarmUp, copies: int) -> Basis:
+        scaled, dimensions = _unit_cube(simulator, warm_up)
         sides = _grid_sides(max(1, self.count // copies), dimensions)
         if min(sides) < 2:
             raise InputError(
                 f"{self.count // copies} radial features for each of {copies} budget knots cannot cover "
                 f"{dimensions} dimensions; use more of them, or fourier features"
             )
-        warps = [_warp(axis) for axis in scaled(survey.step, survey.observation).T]
+        warps = [_warp(axis) for axis in scaled(warm_up.step, warm_up.observation).T]
         return _dense(int(np.prod(sides)), functools.partial(self._values, scaled, sides, warps))
 
     def _values(
@@ -133,8 +133,8 @@ class Fourier(Features):
     def __str__(self) -> str:
         return f"fourier:{self.count}:{self.order}"
 
-    def fit(self, simulator: Simulator, survey: Survey, copies: int) -> Basis:
-        scaled, dimensions = _unit_cube(simulator, survey)
+    def fit(self, simulator: Simulator, warm_up: WarmUp, copies: int) -> Basis:
+        scaled, dimensions = _unit_cube(simulator, warm_up)
         terms = itertools.islice(self._frequencies(dimensions), max(1, self.count // copies))
         angles = np.pi * np.array(list(terms)).T
         return _dense(angles.shape[1], functools.partial(self._values, scaled, angles))
@@ -162,12 +162,12 @@ class Custom(Features):
         name = getattr(self.source, "__qualname__", "function") if callable(self.source) else "matrix"
         return f"custom:{name}"
 
-    def fit(self, simulator: Simulator, survey: Survey, copies: int) -> Basis:
+    def fit(self, simulator: Simulator, warm_up: WarmUp, copies: int) -> Basis:
         matrix = None if callable(self.source) else np.asarray(self.source, float)
         if matrix is not None and (matrix.ndim != 2 or len(matrix) != simulator.states):
             raise InputError(f"the feature matrix has shape {matrix.shape}; give it a row for each state")
         values = functools.partial(self._values, matrix)
-        return _dense(values(survey.step[:1], survey.observation[:1]).shape[1], values)
+        return _dense(values(warm_up.step[:1], warm_up.observation[:1]).shape[1], values)
 
     def _values(self, matrix: Floats | None, step: Ints, observation: Any) -> Floats:
         given = np.asarray(self.source(step, observation) if matrix is None else matrix[observation], float)
@@ -183,7 +183,7 @@ def features_from(given: Any) -> Features:
     kind, *numbers = given.split(":")
     count = [whole(number, "the number of features") for number in numbers[:1]]
     if kind == "table" and not numbers:
-        return Table()
+        return Indicators()
     if kind == "radial" and len(numbers) <= 2:
         return RadialBasis(*count, *(positive(number, "the radial width") for number in numbers[1:]))
     if kind == "fourier" and len(numbers) <= 2:
@@ -191,27 +191,27 @@ def features_from(given: Any) -> Features:
     raise InputError(f"features is {given!r}; choose table, radial[:COUNT[:WIDTH]] or fourier[:COUNT[:ORDER]]")
 
 
-def default_features(simulator: Simulator, survey: Survey, most: int = MAX_ENTRIES) -> Features:
+def default_features(simulator: Simulator, warm_up: WarmUp, most: int = MAX_ENTRIES) -> Features:
     """A table for states without coordinates, radial functions in up to three dimensions, and Fourier terms beyond.
 
     There are `most` of the last two, unless that is too few to read every input.
     """
     if simulator.states is not None and getattr(simulator, "coordinates", None) is None:
-        return Table()
-    dimensions = _unit_cube(simulator, survey)[1]
+        return Indicators()
+    dimensions = _unit_cube(simulator, warm_up)[1]
     if dimensions <= 3:
         return RadialBasis(min(RadialBasis.count, max(most, 3**dimensions)))
     return Fourier(min(Fourier.count, max(most, 1 + dimensions)))
 
 
-def balanced(basis: Basis, survey: Survey, boost: float) -> tuple[Basis, float]:
-    """Scale up features that the survey seldom met, by `boost` at most, and return the top eigenvalue of `E[phi phi']`.
+def balanced(basis: Basis, warm_up: WarmUp, boost: float) -> tuple[Basis, float]:
+    """Scale up features that were seldom met, by `boost` at most, and return the top eigenvalue of `E[phi phi']`.
 
     A plain gradient moves a state in proportion to its visits. Without this, early states settle on what is best
     against later ones that have not yet learned.
     """
-    pick = np.linspace(0, len(survey.step) - 1, min(len(survey.step), _SAMPLE_ENTRIES // basis.width + 1)).astype(int)
-    start, values = basis.rows(survey.step[pick], survey.observation[pick])
+    pick = np.linspace(0, len(warm_up.step) - 1, min(len(warm_up.step), _SAMPLE_ENTRIES // basis.width + 1)).astype(int)
+    start, values = basis.rows(warm_up.step[pick], warm_up.observation[pick])
     columns = np.arange(basis.width)
     energy = np.bincount((start[:, None] + columns).ravel(), (values**2).ravel(), basis.size) / len(pick)
     gain = np.maximum(energy / (energy.max() or 1), boost**-2) ** -0.5
@@ -236,21 +236,21 @@ def _dense(size: int, values: Batched) -> Basis:
     return Basis(size, size, functools.partial(_dense_rows, values))
 
 
-def _dense_rows(values: Batched, step: Ints, observation: Any) -> Rows:
-    return Rows(np.zeros(len(step), np.int64), np.ascontiguousarray(values(step, observation)))
+def _dense_rows(values: Batched, step: Ints, observation: Any) -> FeatureRows:
+    return FeatureRows(np.zeros(len(step), np.int64), np.ascontiguousarray(values(step, observation)))
 
 
-def _unit_cube(simulator: Simulator, survey: Survey) -> tuple[Batched, int]:
+def _unit_cube(simulator: Simulator, warm_up: WarmUp) -> tuple[Batched, int]:
     """A map of (step, observation) into the unit cube, and its dimension.
 
-    It spans what the survey saw, which keeps the grid fine where episodes go. Points outside move to its surface.
+    It spans what the warm-up saw, which keeps the grid fine where episodes go. Points outside move to its surface.
     """
     table = simulator.coordinates if isinstance(simulator, CompiledSimulator) else None
     clocked = simulator.clocked
     if isinstance(simulator, CompiledSimulator) and table is None:
         raise InputError("this model's states have no coordinates; use table features, or give a feature matrix")
     coordinates = functools.partial(_coordinates, table, clocked)
-    seen = coordinates(survey.step, survey.observation)
+    seen = coordinates(warm_up.step, warm_up.observation)
     low, span = seen.min(axis=0), np.ptp(seen, axis=0)
     span[span == 0] = 1
     return functools.partial(_scaled, coordinates, low, span), len(low)

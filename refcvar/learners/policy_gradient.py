@@ -2,15 +2,15 @@
 
 Means are over `batch` episodes, with `g = sum_k grad log mu(a_k | x_k)`. For CVaR:
 
-    nu    -= z3 * lam * (1 - mean 1{J >= nu} / (1 - alpha))
-    theta -= z2 * mean g * (G + lam (J - nu)+ / (1 - alpha))
-    lam   += z1 * (nu - beta + mean (J - nu)+ / (1 - alpha))
+    nu    -= z3 * lam * (1 - mean 1{J >= nu} / (1 - alpha))       (8)
+    theta -= z2 * mean g * (G + lam (J - nu)+ / (1 - alpha))    (7)
+    lam   += z1 * (nu - beta + mean (J - nu)+ / (1 - alpha))      (9)
 
 For chance, `1{J >= t}` replaces `(J - nu)+ / (1 - alpha)`, `delta` replaces `beta - nu`, and there is no `nu`.
 The risk-neutral learner keeps `lam = 0`.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -19,11 +19,12 @@ from dp.errors import InputError
 from dp.numerics.arrays import Floats, Ints
 from dp.numerics.jit import in_threads, inlined, kernel, lean_kernel, vector_kernel
 from refcvar.learners.boltzmann import Hats, action_probabilities
-from refcvar.learners.features import MAX_ENTRIES, Rows
+from refcvar.learners.features import MAX_ENTRIES, FeatureRows
 from refcvar.learners.projections import Bounds, descend, project_lam, project_nu
-from refcvar.learners.run import CHANCE, CVAR, Aim, Task, reaches
-from refcvar.learners.schedules import Schedule, check_timescales
-from refcvar.learners.settings import PaperSettings
+from refcvar.learners.risk import RiskBound, lam_gradient, level_at, nu_gradient, penalty
+from refcvar.learners.run import Task
+from refcvar.learners.schedules import check_timescales
+from refcvar.learners.settings import PolicyGradientSettings
 from refcvar.learners.setup import Rates, Setup, moving
 from refcvar.simulators.base import Episode
 from refcvar.simulators.compiled import CompiledSimulator, Dynamics, choose, cumulate, new_seed
@@ -34,16 +35,6 @@ _BATCH, _PATIENCE = 10_000, 10_000_000
 _UPDATES, _SPELLS, _STEPS_A_FEATURE = 200, 20, 300
 
 
-@dataclass(frozen=True, kw_only=True)
-class PolicyGradientSettings(PaperSettings):
-    """`batch` is N, and schedules count updates."""
-
-    batch: int | None = None
-    nu_step: Schedule = Schedule(0.02, 0.55, 2000)
-    theta_step: Schedule = Schedule(0.3, 0.6, 2000)
-    lam_step: Schedule = Schedule(3, 0.65, 2000)
-
-
 class Gradient(NamedTuple):
     """An estimate of the Lagrangian's gradient."""
 
@@ -52,20 +43,47 @@ class Gradient(NamedTuple):
     lam: float
 
 
+def train(task: Task, settings: PolicyGradientSettings) -> PolicyGradientSettings:
+    """The loop of Algorithm 1: sample N episodes, update, and double `lam_max` whenever `lam` settles there."""
+    if not settings.allow_any_timescales:
+        check_timescales(moving(settings, task.risk))
+    compiled = isinstance(task.simulator, CompiledSimulator)
+    patience = settings.patience or (_PATIENCE if compiled else min(task.budget // _SPELLS + 1, _PATIENCE))
+    most_features = MAX_ENTRIES if compiled else task.budget // _STEPS_A_FEATURE
+    run = Setup(task, replace(settings, patience=patience), most_features=most_features)
+    affordable = int(task.left / run.warm_up.episode_length / _UPDATES) + 1
+    batch = settings.batch or (_BATCH if compiled else min(affordable, _BATCH))
+    estimate = CompiledBatch(run, batch) if compiled else PythonBatch(run)
+    run.record()
+    k = 0
+    while (gradient := estimate(batch)) is not None:
+        run.nu, run.lam = update(run.nu, run.theta, run.lam, gradient, run.rates(k), run.doubling.bounds)
+        run.check_finite({"theta": gradient.theta, "nu": run.nu, "lam": run.lam})
+        run.doubling.watch(run.lam, task.steps)
+        k += 1
+        if task.checkpoint_due:
+            run.record()
+    if k == 0:
+        raise InputError(f"{task.budget:,} steps do not fill one batch of {batch:,} episodes; raise `steps=`")
+    run.record()
+    return replace(run.settings, batch=batch)
+
+
 @inlined
-def episode_terms(aim: Aim, nu: float, lam: float, cost: float, constraint: float) -> tuple[float, float, float]:
-    """One episode's terms for `nu`, `theta` and `lam`. The term for `theta` is the weight of its score `g`."""
-    if aim.kind == CVAR:
-        excess = max(constraint - nu, 0.0) / aim.tail
-        return lam * (1 - reaches(constraint, nu) / aim.tail), cost + lam * excess, nu - aim.bound + excess
-    if aim.kind == CHANCE:
-        bad = 1.0 * reaches(constraint, aim.threshold)
-        return 0.0, cost + lam * bad, bad - aim.bound
-    return 0.0, cost, 0.0
+def episode_terms(risk: RiskBound, nu: float, lam: float, cost: float, total: float) -> tuple[float, float, float]:
+    """The terms of (8), (7) and (9) for an episode whose G is `cost` and whose J is `total`.
+
+    The term for `theta` is the weight of the episode's score `g`.
+    """
+    if not risk.active:
+        return 0.0, cost, 0.0
+    level = level_at(risk, nu)
+    weight = cost + lam * (penalty(risk, total, level) / risk.tail)
+    return nu_gradient(risk, total, level, lam), weight, lam_gradient(risk, total, level)
 
 
 @vector_kernel
-def add_scores(gradient: Floats, weights: Floats, rows: Rows, mu: Floats) -> None:
+def add_scores(gradient: Floats, weights: Floats, rows: FeatureRows, mu: Floats) -> None:
     """Add `weights[row, a] * grad log mu(a | row)` to `gradient[0, action, feature]`, for every row and action.
 
     For a Boltzmann policy, `d log mu(a | x) / d theta_b = (1{a = b} - mu(b | x)) phi(x)`.
@@ -91,30 +109,15 @@ def update(nu: float, theta: Floats, lam: float, gradient: Gradient, z: Rates, b
     return nu, lam
 
 
-def train(task: Task, settings: PolicyGradientSettings) -> PolicyGradientSettings:
-    if not settings.allow_any_timescales:
-        check_timescales(moving(settings, task.aim.kind))
-    compiled = isinstance(task.simulator, CompiledSimulator)
-    patience = settings.patience or (_PATIENCE if compiled else min(task.budget // _SPELLS + 1, _PATIENCE))
-    most_features = MAX_ENTRIES if compiled else task.budget // _STEPS_A_FEATURE
-    run = Setup(task, replace(settings, patience=patience), most_features=most_features)
-    affordable = int(task.left / run.survey.episode_length / _UPDATES) + 1
-    batch = settings.batch or (_BATCH if compiled else min(affordable, _BATCH))
-    estimate = CompiledBatch(run, batch) if compiled else PythonBatch(run)
-    run.record()
-    k = 0
-    while (gradient := estimate(batch)) is not None:
-        z = run.in_user_units(Rates(settings.lam_step(k), settings.theta_step(k), settings.nu_step(k)))
-        run.nu, run.lam = update(run.nu, run.theta, run.lam, gradient, z, run.doubling.bounds)
-        run.check_finite({"theta": gradient.theta, "nu": run.nu, "lam": run.lam})
-        run.doubling.watch(run.lam, task.steps)
-        k += 1
-        if task.checkpoint_due:
-            run.record()
-    if k == 0:
-        raise InputError(f"{task.budget:,} steps do not fill one batch of {batch:,} episodes; raise `steps=`")
-    run.record()
-    return replace(run.settings, batch=batch)
+class BatchPlan(NamedTuple):
+    """What the threads of a batch share: the policy's `cumulative` probabilities, and the most steps for each."""
+
+    cumulative: Floats
+    risk: RiskBound
+    nu: float
+    lam: float
+    seed: int
+    most_steps: int
 
 
 class CompiledBatch:
@@ -131,9 +134,9 @@ class CompiledBatch:
         """The estimate from one batch, or None if the steps run out first."""
         run, task, shares = self.run, self.run.task, lanes(episodes)
         mu = action_probabilities(run.theta, Hats(), self.rows, self.legal, self.every_row, self.no_budget)
-        common = self.dynamics, cumulate(mu), task.aim, run.nu, run.lam, new_seed(task.rng), task.left // len(shares)
+        batch = BatchPlan(cumulate(mu), task.risk, run.nu, run.lam, new_seed(task.rng), task.left // len(shares))
         weights = np.zeros((len(shares), mu.size + 16))
-        jobs = [(*common, *share, own, block) for share, own, block in zip(shares, weights, self.blocks, strict=True)]
+        jobs = [(self.dynamics, batch, *lane) for lane in zip(shares, weights, self.blocks, strict=True)]
         for_nu, for_lam, finished, steps = map(sum, zip(*in_threads(_sum_terms, jobs), strict=True))
         task.spend(steps)
         if finished < len(shares):
@@ -145,9 +148,9 @@ class CompiledBatch:
 
 @lean_kernel
 def _sum_terms(
-    dynamics: Dynamics, cumulative: Floats, aim: Aim, nu: float, lam: float, seed: int, most: int,
-    first: int, last: int, weights: Floats, block: Block,
-) -> tuple[float, float, bool, int]:  # fmt: skip
+    dynamics: Dynamics, batch: BatchPlan, episodes: tuple[int, int], weights: Floats, block: Block
+) -> tuple[float, float, bool, int]:
+    (cumulative, risk, nu, lam, seed, most), (first, last) = batch, episodes
     for_nu, for_lam, steps = 0.0, 0.0, 0
     for begin in range(first, last, len(block.cost)):
         count = min(len(block.cost), last - begin)
@@ -157,7 +160,7 @@ def _sum_terms(
             return for_nu, for_lam, False, steps
         weight = block.cost  # Each episode's weight takes the place of its cost.
         for slot in range(count):
-            nu_term, weight[slot], lam_term = episode_terms(aim, nu, lam, block.cost[slot], block.constraint[slot])
+            nu_term, weight[slot], lam_term = episode_terms(risk, nu, lam, block.cost[slot], block.constraint[slot])
             for_nu, for_lam = for_nu + nu_term, for_lam + lam_term
         for decision in range(taken):
             weights[block.visited[decision]] += weight[block.owner[decision]]
@@ -185,7 +188,7 @@ class PythonBatch:
             task.spend(episode.steps)
             if not episode.over:
                 return None
-            nu_term, weight, lam_term = episode_terms(task.aim, run.nu, run.lam, episode.cost, episode.spent)
+            nu_term, weight, lam_term = episode_terms(task.risk, run.nu, run.lam, episode.cost, episode.spent)
             for_nu, for_lam = for_nu + nu_term, for_lam + lam_term
             for row, mu, played in visits:
                 add_scores(for_theta, weight * played, row, mu)

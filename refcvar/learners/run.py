@@ -6,54 +6,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dp.goals import Chance, CVaR, Goal
-from dp.law import tail_mass
-from dp.numerics.arrays import Bools, Floats
-from dp.numerics.exact import exact
-from dp.numerics.jit import inlined
+from dp.goals import Goals, PaperGoal
+from dp.numerics.arrays import Floats
 from dp.policy import Policy
+from refcvar.learners.risk import RiskBound
 from refcvar.simulators.base import Simulator
 from refcvar.version import __version__
 
-NEUTRAL, CVAR, CHANCE = range(3)
 CHECKPOINTS = 40
-# Simulators add costs in floats, so a total this close to a threshold, relative to its size, is on it.
-ROUNDING = 1e-12
-_CANCELLATION = 1e-14
 
 Progress = Callable[[int, int], None]
-
-
-class Aim(NamedTuple):
-    """A goal as kernels read it, in costs. `bound` is beta or delta, and `tail` is `1 - alpha`."""
-
-    kind: int
-    bound: float = 0.0
-    tail: float = 1.0
-    threshold: float = 0.0
-
-    @classmethod
-    def of(cls, goal: Goal, sign: int, step_bounds: tuple[float, float] | None = None) -> "Aim":
-        """`step_bounds` are the least and the greatest constraint cost of one step, where they are known."""
-        if isinstance(goal, CVaR):
-            return cls(CVAR, sign * float(exact(goal.bound)), tail_mass(goal.confidence))
-        if isinstance(goal, Chance):
-            # Costs of both signs cancel, and leave rounding of their own size: 0.7 + 0.1 - 0.8 must reach 0.
-            cancelling = max(0.0, min(-step_bounds[0], step_bounds[1])) if step_bounds else 0.0
-            threshold = sign * float(exact(goal.threshold)) - _CANCELLATION * cancelling
-            return cls(CHANCE, float(exact(goal.bound)), threshold=threshold)
-        return cls(NEUTRAL)
-
-
-@inlined
-def reaches(total: float, level: float) -> bool:
-    """`total >= level`, where 0.7 + 0.1 reaches 0.8."""
-    return total >= level - ROUNDING * abs(level)
-
-
-def reaching(totals: Floats, level: float) -> Bools:
-    distinct, index = np.unique(totals, return_inverse=True)
-    return np.array([reaches(total, level) for total in distinct.tolist()])[index]
 
 
 class Checkpoint(NamedTuple):
@@ -98,7 +60,7 @@ class Run:
     """
 
     algorithm: str
-    goal: Goal
+    goal: Goals
     policy: Policy
     steps: int
     seed: int
@@ -120,7 +82,7 @@ class Task:
     """One run in progress: the simulator, the goal, and the account of steps, which `budget` caps."""
 
     simulator: Simulator
-    goal: Goal
+    goal: PaperGoal
     budget: int
     rng: np.random.Generator
     progress: Progress | None = None
@@ -131,7 +93,7 @@ class Task:
     assurance: Assurance | None = None
 
     def __post_init__(self) -> None:
-        self.aim = Aim.of(self.goal, self.simulator.constraint_sign, self.simulator.constraint_bounds)
+        self.risk = RiskBound.of(self.goal, self.simulator.constraint_sign, self.simulator.constraint_bounds)
 
     @property
     def left(self) -> int:
@@ -148,6 +110,6 @@ class Task:
 
     def record(self, policy: Policy, nu: float | None, lam: float | None) -> None:
         """Keep an iterate. `nu` is given as a cost."""
-        shown_nu = float(self.simulator.constraint_sign * nu) if nu is not None and self.aim.kind == CVAR else None
-        shown_lam = float(lam) if lam is not None and self.aim.kind != NEUTRAL else None
+        shown_nu = float(self.simulator.constraint_sign * nu) if nu is not None and self.risk.free_level else None
+        shown_lam = float(lam) if lam is not None and self.risk.active else None
         self.history.append(Checkpoint(self.steps, shown_nu, shown_lam, policy))

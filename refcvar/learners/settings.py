@@ -15,7 +15,7 @@ from refcvar.learners.schedules import Schedule
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    """Each field can be changed by keyword or from text. A field that is None is chosen from the survey."""
+    """Each field can be changed by keyword or from text. A field that is None is chosen from the warm-up."""
 
     def changed(self, given: Mapping[str, Any]) -> Self:
         names = [field.name for field in dataclasses.fields(self)]
@@ -54,6 +54,31 @@ class PaperSettings(Settings):
     constraint_scale: float | None = None
     raw_steps: bool = False
     allow_any_timescales: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class PolicyGradientSettings(PaperSettings):
+    """`batch` is N, and schedules count updates."""
+
+    batch: int | None = None
+    nu_step: Schedule = Schedule(0.02, 0.55, 2000)
+    theta_step: Schedule = Schedule(0.3, 0.6, 2000)
+    lam_step: Schedule = Schedule(3, 0.65, 2000)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ActorCriticSettings(PaperSettings):
+    """Schedules count episodes. `perturbation` is SPSA's Delta, in spacings of the budget's `knots`."""
+
+    critic_step: Schedule = Schedule(0.03, 0.55, 5e6)
+    nu_step: Schedule = Schedule(3e-5, 0.6, 5e6)
+    theta_step: Schedule = Schedule(3e-4, 0.65, 5e6)
+    lam_step: Schedule = Schedule(5e-3, 0.7, 5e6)
+    perturbation: Schedule = Schedule(0.5, 0.05, 5e6)
+    knots: int = 16
+    policy_knots: int = 16
+    budget_range: tuple[float, float] | None = None
+    critic: Any = None
 
 
 def _read(name: str, value: Any, default: Any) -> Any:

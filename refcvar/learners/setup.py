@@ -7,15 +7,17 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
+from dp.clock import Clock
 from dp.errors import InputError
 from dp.numerics.arrays import Bools, Floats
 from refcvar.learners.boltzmann import BoltzmannPolicy, Hats
-from refcvar.learners.features import MAX_ENTRIES, Rows, balanced, check_entries, default_features
+from refcvar.learners.features import MAX_ENTRIES, FeatureRows, balanced, check_entries, default_features
 from refcvar.learners.projections import Bounds, Doubling
-from refcvar.learners.run import CHANCE, CVAR, NEUTRAL, Task
+from refcvar.learners.risk import RiskBound
+from refcvar.learners.run import Task
 from refcvar.learners.schedules import Schedule
 from refcvar.learners.settings import PaperSettings
-from refcvar.learners.survey import Survey, scale_of, survey
+from refcvar.learners.warm_up import WarmUp, scale_of, warm_up
 from refcvar.simulators.base import Episode
 from refcvar.simulators.compiled import CompiledSimulator
 
@@ -37,9 +39,9 @@ class Rates(NamedTuple):
     delta: float = 0.0
 
 
-def moving(settings: PaperSettings, kind: int) -> dict[str, Schedule]:
+def moving(settings: PaperSettings, risk: RiskBound) -> dict[str, Schedule]:
     """The schedules that a goal uses, fastest first."""
-    used = {"nu_step": kind == CVAR, "theta_step": True, "lam_step": kind != NEUTRAL}
+    used = {"nu_step": risk.free_level, "theta_step": True, "lam_step": risk.active}
     return {name: getattr(settings, name) for name in used if used[name]}
 
 
@@ -49,27 +51,27 @@ class Setup(Generic[Chosen]):
     def __init__(
         self, task: Task, settings: Chosen, knots: int = 1, policy_knots: int = 1, most_features: int = MAX_ENTRIES
     ) -> None:
-        self.task, self.survey = task, survey(task)
-        simulator, aim, sign = task.simulator, task.aim, task.simulator.constraint_sign
-        features = settings.features or default_features(simulator, self.survey, most_features)
-        self.plain_basis = features.fit(simulator, self.survey, knots)
-        self.basis, curvature = balanced(self.plain_basis, self.survey, settings.boost)
+        self.task, self.warm_up = task, warm_up(task)
+        simulator, risk, sign = task.simulator, task.risk, task.simulator.constraint_sign
+        features = settings.features or default_features(simulator, self.warm_up, most_features)
+        self.plain_basis = features.fit(simulator, self.warm_up, knots)
+        self.basis, curvature = balanced(self.plain_basis, self.warm_up, settings.boost)
         self.curvature = 2 * curvature
-        self.cost_scale = settings.cost_scale or scale_of(self.survey.cost)
-        self.constraint_scale = settings.constraint_scale or scale_of(self.survey.constraint)
+        self.cost_scale = settings.cost_scale or scale_of(self.warm_up.cost)
+        self.constraint_scale = settings.constraint_scale or scale_of(self.warm_up.constraint)
         # The spread of what the constraint averages: an indicator whose mean is the bound, or J.
-        self.risk_scale = math.sqrt(max(aim.bound, 1e-3)) if aim.kind == CHANCE else self.constraint_scale
+        self.risk_scale = math.sqrt(max(risk.bound, 1e-3)) if risk.is_probability else self.constraint_scale
         self.lam_unit = self.cost_scale / self.risk_scale
 
         low, high = (
-            sorted(sign * end for end in settings.nu_range) if settings.nu_range else _range_of_nu(task, self.survey)
+            sorted(sign * end for end in settings.nu_range) if settings.nu_range else _range_of_nu(task, self.warm_up)
         )
         lam_max = settings.lam_max or self.lam_unit
         patience = settings.patience or _PATIENCE
         self.doubling = Doubling(Bounds(settings.theta_max, low, high, lam_max), patience)
-        first_nu = min(float(np.quantile(self.survey.constraint, 1 - aim.tail, method="inverted_cdf")), aim.bound)
+        first_nu = min(float(np.quantile(self.warm_up.constraint, 1 - risk.tail, method="inverted_cdf")), risk.bound)
         self.nu = float(np.clip(first_nu if settings.nu is None else sign * settings.nu, low, high))
-        self.lam = float(np.clip(settings.lam or 0.0, 0, lam_max)) if aim.kind != NEUTRAL else 0.0
+        self.lam = float(np.clip(settings.lam or 0.0, 0, lam_max)) if risk.active else 0.0
         self.theta = self.first_weights("theta", settings.theta, (policy_knots, simulator.actions, self.basis.size))
         self.theta.clip(-settings.theta_max, settings.theta_max, out=self.theta)
         self.settings = dataclasses.replace(
@@ -92,8 +94,9 @@ class Setup(Generic[Chosen]):
         except ValueError:
             raise InputError(f"{name} has shape {np.shape(given)}; give it the shape {shape}") from None
 
-    def in_user_units(self, z: Rates) -> Rates:
-        """Step sizes that make the run the same whatever the units of the costs."""
+    def rates(self, k: int) -> Rates:
+        """The step sizes at count `k`, scaled so that the run is the same whatever the units of the costs."""
+        z = Rates(self.settings.lam_step(k), self.settings.theta_step(k), self.settings.nu_step(k))
         if self.settings.raw_steps:
             return z
         return Rates(
@@ -102,13 +105,13 @@ class Setup(Generic[Chosen]):
             nu=z.nu * self.constraint_scale / self.lam_unit,
         )
 
-    def table(self, simulator: CompiledSimulator) -> tuple[Rows, Bools]:
+    def table(self, simulator: CompiledSimulator) -> tuple[FeatureRows, Bools]:
         """The features and legal actions of every row, computed once."""
         check_entries(simulator.row_count * max(self.basis.width, simulator.actions), "the feature table")
         step, state = simulator.rows()
         return self.basis.rows(step, state), simulator.legal_table[state]
 
-    def row_of(self, episode: Episode) -> Rows:
+    def row_of(self, episode: Episode) -> FeatureRows:
         return self.basis.rows(np.array([episode.steps]), np.array([episode.observation]))
 
     def record(self, hats: Hats = Hats(), first_budget: float = 0.0) -> None:
@@ -128,19 +131,18 @@ class Setup(Generic[Chosen]):
                 raise DivergedError(f"{name} overflowed or became NaN by step {self.task.steps:,}; lower {name}_step")
 
 
-def _range_of_nu(task: Task, seen: Survey) -> tuple[float, float]:
+def _range_of_nu(task: Task, seen: WarmUp) -> tuple[float, float]:
     """The range of J up to the bound. No feasible point lies past the bound, but local minima do."""
     low, high = _range_of_j(task, seen)
-    return low, max(low, min(high, task.aim.bound)) if task.aim.kind == CVAR else high
+    return low, max(low, min(high, task.risk.bound)) if task.risk.free_level else high
 
 
-def _range_of_j(task: Task, seen: Survey) -> tuple[float, float]:
-    """From the simulator's bounds where it states them, else the survey's range made three times as wide."""
+def _range_of_j(task: Task, seen: WarmUp) -> tuple[float, float]:
+    """From the simulator's bounds where it states them, else the warm-up's range made three times as wide."""
     simulator = task.simulator
     if simulator.constraint_bounds and (simulator.horizon or simulator.endless):
-        gamma, steps = simulator.discount, simulator.episode_limit
-        weight = steps if gamma == 1 else (1 - gamma**steps) / (1 - gamma)
+        weight = Clock(simulator.discount, simulator.episode_limit).remainder()
         low, high = sorted(simulator.constraint_sign * end for end in simulator.constraint_bounds)
         return min(low, 0) * weight, max(high, 0) * weight
-    low, high = min(seen.constraint.min(), task.aim.bound), max(seen.constraint.max(), task.aim.bound)
+    low, high = min(seen.constraint.min(), task.risk.bound), max(seen.constraint.max(), task.risk.bound)
     return float(2 * low - high), float(2 * high - low)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from dp.clock import Clock
 from dp.errors import InputError
 from dp.numerics.arrays import Bools
 from dp.numerics.exact import as_float, whole
@@ -67,7 +68,7 @@ class Simulator(ABC):
     def episode_limit(self) -> int:
         """The most steps that an episode is given."""
         if self.endless:
-            return math.ceil(math.log(CUT_OFF_TOLERANCE) / math.log(self.discount))
+            return Clock(self.discount, None).steps(CUT_OFF_TOLERANCE)
         return self.horizon or _LONGEST_EPISODE
 
 

@@ -1,7 +1,7 @@
 """A finite simulator that compiled learners can step without leaving machine code."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -52,6 +52,23 @@ def draw(spans: np.ndarray, outcomes: np.ndarray, row: Index, u: float) -> np.ui
     slot = np.uint32(spans[row, 0] + whole)
     # Arithmetic in place of a branch, which would be mispredicted.
     return np.uint32(slot + (scaled - whole >= outcomes[slot].keep) * (np.int64(outcomes[slot].alias) - slot))
+
+
+@inlined
+def first_outcome(dynamics: Dynamics, key: np.uint64) -> Any:
+    """The `OUTCOME` that starts the episode with this key."""
+    return dynamics.outcomes[draw(dynamics.spans, dynamics.outcomes, -1, uniform(key, 0))]
+
+
+@inlined
+def action_draw(key: np.uint64, step: int) -> float:
+    return uniform(key, 2 * step + 1)
+
+
+@inlined
+def next_outcome(dynamics: Dynamics, key: np.uint64, step: int, state: int, action: int) -> Any:
+    pair = np.uint64(state * dynamics.actions + action)
+    return dynamics.outcomes[draw(dynamics.spans, dynamics.outcomes, pair, uniform(key, 2 * step + 2))]
 
 
 @inlined

@@ -13,12 +13,12 @@ from proofs_check.derivations import augmented, formulas, instance
 from proofs_check.derivations.formulas import alpha, beta, delta, gamma, lam, nu, t, theta
 from proofs_check.derivations.instance import END, ONWARD, ORDER, C, D
 from refcvar.learners import actor_critic
-from refcvar.learners.actor_critic_training import new_trail
+from refcvar.learners.augmented import ActorCritic, Trajectory
 from refcvar.learners.boltzmann import Hats
-from refcvar.learners.features import Rows
+from refcvar.learners.features import FeatureRows
 from refcvar.learners.policy_gradient import add_scores, episode_terms
 from refcvar.learners.projections import Bounds
-from refcvar.learners.run import Aim
+from refcvar.learners.risk import RiskBound
 from refcvar.learners.schedules import Schedule, broken_conditions
 from refcvar.learners.setup import Rates
 
@@ -96,11 +96,14 @@ def test_the_exact_gradients_are_the_derivatives(kind, level):
 
 @every_case
 def test_the_estimators_of_algorithm_1_average_to_the_derivatives(kind, level):
-    aim, rows = Aim.of(goal(kind, level), 1), Rows(np.zeros(END, np.int64), np.array(FEATURE, float)[:, None])
+    risk, rows = (
+        RiskBound.of(goal(kind, level), 1),
+        FeatureRows(np.zeros(END, np.int64), np.array(FEATURE, float)[:, None]),
+    )
     mean, weights, for_theta = np.zeros(3), np.zeros_like(MU), np.zeros((1, 2, 1))
     for episode in EPISODES:
         terms = at(episode.probability) * np.array(
-            episode_terms(aim, float(level), at(lam), at(episode.G), at(episode.J))
+            episode_terms(risk, float(level), at(lam), at(episode.G), at(episode.J))
         )
         mean += terms
         for step in episode.steps:
@@ -114,21 +117,22 @@ def actor_critic_moves(kind, level, episode):
     end_cost = formulas.cvar_end_cost if kind == "cvar" else formulas.chance_end_cost
     T, states = len(episode.steps), [step.state for step in episode.steps]
     v = [at(augmented.value(policy, end_cost, x, episode.budgets[k], k), level) for k, x in enumerate(states)]
-    actor = Rows(np.zeros(T, np.int64), np.array(FEATURE, float)[states, None])
-    trail = new_trail(actor, Rows(np.arange(T), np.ones((T, 1))), np.ones((T, 2), np.bool_), T, at(gamma))
-    trail.row[:], trail.mu[:T] = [*range(T), -1], MU[states]
+    actor = FeatureRows(np.zeros(T, np.int64), np.array(FEATURE, float)[states, None])
+    path = Trajectory.empty(actor, FeatureRows(np.arange(T), np.ones((T, 1))), np.ones((T, 2), np.bool_), T, at(gamma))
+    path.row[:], path.mu[:T] = [*range(T), -1], MU[states]
     for k, (x, action, *_) in enumerate(episode.steps):
-        trail.action[k], trail.cost[k] = action, at(C[x][action])
-        trail.spent[k + 1] = trail.spent[k] + at(gamma**k * D[x][action])
+        path.action[k], path.cost[k] = action, at(C[x][action])
+        path.spent[k + 1] = path.spent[k] + at(gamma**k * D[x][action])
     s0, first = float(level), np.array([float(level), at(lam)])
-    agent = actor_critic.Agent(
-        np.array(v), np.zeros(2), first.copy(), Aim.of(goal(kind, level), 1), Hats(), Hats(),
-        size=1, discount=at(gamma), spsa=False, spread=False,
+    variant = actor_critic.SEMI_TRAJECTORY if kind == "cvar" else actor_critic.CHANCE
+    agent = ActorCritic(
+        np.array(v), np.zeros(2), first.copy(), variant, RiskBound.of(goal(kind, level), 1), Hats(), Hats(),
+        size=1, discount=at(gamma), shaped=False,
     )  # fmt: skip
     z, bounds = Rates(0.125, 0.125, 0.125), Bounds(1e3, -1e3, 1e3, 1e3)
     for k in range(T):
-        actor_critic.update_after_step(agent, trail, k, s0, False, z, bounds)
-    actor_critic.update_after_episode(agent, trail, T, s0, z, bounds)
+        actor_critic.update_after_step(variant, agent, path, k, s0, z, bounds)
+    actor_critic.update_after_episode(variant, agent, path, T, s0, z, bounds)
     return np.insert(agent.multipliers - first, 1, agent.theta[1]) / 0.125
 
 

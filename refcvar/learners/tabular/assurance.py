@@ -11,11 +11,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dp.clock import Clock
 from dp.errors import InputError
-from dp.goals import Chance, CVaR, Goal
+from dp.goals import Goal, Requirement
 from dp.numerics.arrays import Floats
 from dp.policy import Policy
-from refcvar.learners.run import CHANCE, CVAR, NEUTRAL, Aim, Assurance, Proposal, Task, reaching
+from refcvar.learners.risk import RiskBound, level_at, penalties
+from refcvar.learners.run import Assurance, Proposal, Task
 from refcvar.simulators.base import Simulator
 from refcvar.simulators.compiled import CompiledSimulator
 from refcvar.simulators.playing import MOST_EPISODES, Played, play_compiled, play_simulator
@@ -44,13 +46,12 @@ def learning_steps(task: Task) -> int:
 
 def check_showable(simulator: Simulator, goal: Goal) -> None:
     """Refuse a bound that no number of episodes could show."""
-    aim = Aim.of(goal, simulator.constraint_sign)
-    kind = aim.kind
-    if kind == NEUTRAL:
+    risk = RiskBound.of(goal, simulator.constraint_sign)
+    if not risk.active:
         raise InputError("assurance is about a bound, and this goal has none; give a CVaR or a chance bound")
-    if kind == CHANCE and aim.bound == 0:
+    if risk.is_probability and risk.bound == 0:
         raise InputError("no number of episodes can show that a probability is 0; give a chance bound above 0")
-    if (kind == CVAR or simulator.endless) and math.isinf(_worst_total(simulator)):
+    if (not risk.is_probability or simulator.endless) and math.isinf(_worst_total(simulator)):
         remedy = "finite constraint_bounds" if math.isinf(_worst_step(simulator)) else "a horizon or a discount"
         raise InputError(f"assurance needs a limit on the total of an episode; give the simulator {remedy}")
 
@@ -63,10 +64,10 @@ def assured(
     With no way to `propose` another policy, the first is checked.
     """
     pilots: list[Pilot] = []
-    proposal, bound = first, task.aim.bound
+    proposal, bound = first, task.risk.bound
     while pilot := _pilot(task, level, proposal):
         pilots.append(pilot)
-        overshoot = pilot.forecast - task.aim.bound
+        overshoot = pilot.forecast - task.risk.bound
         if overshoot <= 0 or not proposal.attainable or propose is None or len(pilots) == _MOST_PILOTS:
             break
         bound -= overshoot + pilot.noise
@@ -84,27 +85,26 @@ def check(task: Task, level: float, policy: Policy, nu: float, episodes: int) ->
         return Assurance(False, level, None, 0, _OUT_OF_STEPS)
     losses = _losses(task, _totals(task.simulator, played), nu)
     bound = _upper_bound(task, level, nu, float(losses.mean()), float(losses.std(ddof=1)), episodes)
-    shown, sign = bound <= task.aim.bound, task.simulator.constraint_sign if task.aim.kind == CVAR else 1
-    return Assurance(shown, level, sign * bound, episodes, None if shown else _TOO_RISKY)
+    shown = bound <= task.risk.bound
+    return Assurance(shown, level, task.risk.side * bound, episodes, None if shown else _TOO_RISKY)
 
 
 def _upper_bound(task: Task, level: float, nu: float, mean: float, std: float, episodes: int) -> float:
     """On the expected loss: Clopper and Pearson's, or Maurer and Pontil's empirical Bernstein bound."""
-    if task.aim.kind == CHANCE:
+    if task.risk.is_probability:
         from scipy.special import betaincinv
 
         hits = mean * episodes
         return float(betaincinv(hits + 1, episodes - hits, level)) if mean < 1 else 1.0
     worst, log = _worst_total(task.simulator), math.log(2 / (1 - level))
-    span = max(worst - nu, 0) / task.aim.tail
+    span = max(worst - nu, 0) / task.risk.tail
     return min(worst, mean + std * math.sqrt(2 * log / episodes) + 7 * span * log / (3 * (episodes - 1)))
 
 
 def _losses(task: Task, totals: Floats, nu: float) -> Floats:
     """Their expectation is the tail probability, or, whatever `nu` is, no less than the CVaR."""
-    if task.aim.kind == CHANCE:
-        return reaching(totals, task.aim.threshold).astype(float)
-    return nu + np.maximum(totals - nu, 0) / task.aim.tail
+    risk = task.risk
+    return (nu if risk.free_level else 0.0) + penalties(risk, totals, level_at(risk, nu)) / risk.tail
 
 
 def _totals(simulator: Simulator, played: Played) -> Floats:
@@ -123,15 +123,15 @@ def _worst_step(simulator: Simulator) -> float:
 
 
 def _worst_total(simulator: Simulator) -> float:
-    step, steps, discount = _worst_step(simulator), simulator.horizon or math.inf, float(simulator.discount)
-    return step and step * (steps if discount == 1 else (1 - discount**steps) / (1 - discount))
+    step = _worst_step(simulator)
+    return step and step * Clock(float(simulator.discount), simulator.horizon).remainder()
 
 
 def _pilot(task: Task, level: float, proposal: Proposal) -> Pilot | None:
     totals, lengths = _sample(task, proposal.policy, int(_PILOT_SHARE * task.budget))
     if len(totals) < 2:
         return None
-    nu = float(np.quantile(totals, 1 - task.aim.tail, method="inverted_cdf"))
+    nu = float(np.quantile(totals, 1 - task.risk.tail, method="inverted_cdf"))
     losses, episodes = _losses(task, totals, nu), _affordable(_CHECK_SHARE * task.budget, lengths)
     std = float(losses.std(ddof=1))
     unlucky = float(losses.mean()) + _RISK_LUCK * std * math.sqrt(1 / len(totals) + 1 / episodes)
@@ -170,7 +170,6 @@ def _play(task: Task, policy: Policy, episodes: int, most_steps: int) -> Played:
 
 
 def _goal_with(task: Task, bound: float) -> Goal:
-    goal = task.goal
-    assert isinstance(goal, CVaR | Chance)
-    in_users_units = max(bound, 0.0) if isinstance(goal, Chance) else task.simulator.constraint_sign * bound
-    return dataclasses.replace(goal, bound=in_users_units)
+    goal, risk = task.goal, task.risk
+    assert isinstance(goal, Requirement)
+    return dataclasses.replace(goal, bound=risk.side * (max(bound, 0.0) if risk.is_probability else bound))

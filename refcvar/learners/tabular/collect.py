@@ -1,4 +1,4 @@
-"""Playing episodes that follow a head of the bank and explore: one choice rule, and a driver for each simulator."""
+"""Playing episodes that follow a head of the ensemble and explore: one choice rule, and a driver for each simulator."""
 
 import math
 from typing import NamedTuple

@@ -1,4 +1,4 @@
-"""Rounds of play that go where the bank's best plan and its doubts lead. Both of our learners gather data this way."""
+"""Rounds of play that go where the ensemble's best plan and its doubts lead. Both our learners gather data so."""
 
 import math
 from collections.abc import Iterator
@@ -8,15 +8,16 @@ import numpy as np
 
 from dp.goals import Goal
 from dp.numerics.arrays import Floats
-from refcvar.learners.run import CHANCE, CVAR, NEUTRAL, Aim, Proposal, Task
+from refcvar.learners.risk import RiskBound
+from refcvar.learners.run import Proposal, Task
 from refcvar.learners.settings import Settings
-from refcvar.learners.survey import scale_of
-from refcvar.learners.tabular.bank import FEWEST_BINS, Bank, Plan
 from refcvar.learners.tabular.collect import Behaviour, collect
 from refcvar.learners.tabular.costs import StepCosts
+from refcvar.learners.tabular.ensemble import FEWEST_BINS, Ensemble, Plan
 from refcvar.learners.tabular.kernels import Heads
 from refcvar.learners.tabular.policy import GridPolicy
 from refcvar.learners.tabular.samples import Batch, Samples, States
+from refcvar.learners.warm_up import scale_of
 
 # Heads price the excess at 0, at these distances in the logarithm from the best guess, and at nearly everything.
 _LOG_OFFSETS = np.array([-2, -1, -0.45, -0.15, 0, 0.15, 0.45, 1, 2])
@@ -44,12 +45,12 @@ class TabularSettings(Settings):
 
 class Explorer:
     def __init__(self, task: Task, settings: TabularSettings) -> None:
-        self.task, self.aim, simulator = task, task.aim, task.simulator
+        self.task, self.risk, simulator = task, task.risk, task.simulator
         self.states = States(simulator, settings.memory_mb)
-        self.judges = 1 if self.aim.kind == NEUTRAL else len(_LOG_OFFSETS) + 2
+        self.judges = len(_LOG_OFFSETS) + 2 if self.risk.active else 1
         heads, bins = self.judges + len(_HOPES), max(settings.bins, FEWEST_BINS)
-        self.bank = Bank(
-            self.aim,
+        self.ensemble = Ensemble(
+            self.risk,
             simulator.actions,
             heads,
             float(simulator.discount),
@@ -70,7 +71,7 @@ class Explorer:
             np.ceil(steps * (_FIRST_SHARE**0.5 + np.linspace(0, 1 - _FIRST_SHARE**0.5, _ROUNDS)) ** 2).clip(0, steps)
         )
         for end in ends:
-            behaviour = self._behaviour() if self.bank.rows else Behaviour.uniform()
+            behaviour = self._behaviour() if self.ensemble.rows else Behaviour.uniform()
             batch = collect(self.task, self.states, behaviour, self._first_step + int(end) - self.task.steps)
             self._note(batch)
             yield batch
@@ -96,13 +97,13 @@ class Explorer:
     def learn(self, samples: Samples, retain: float) -> None:
         # Where the bound is out of reach, the safest policy's nu lies past it, but not past its CVaR.
         highest_nu = -math.inf if self.best.feasible else self.best.risk
-        self.bank.grow(samples, np.flatnonzero(self.starts[:-1]), self.steps, len(self.visits), highest_nu)
+        self.ensemble.grow(samples, np.flatnonzero(self.starts[:-1]), self.steps, len(self.visits), highest_nu)
         self._costs = self._costs.plus(samples.cost, samples.seen)
-        self.bank.update(samples, self._heads(), retain)
-        self.best = self.bank.plan(self.aim, self.starts, self.judges)
-        if self.aim.kind == CVAR:
-            self._headroom = abs(self.best.risk - self.bank.grid.budgets(0)[self.best.bin])
-        if self.aim.kind != NEUTRAL:
+        self.ensemble.update(samples, self._heads(), retain)
+        self.best = self.ensemble.plan(self.risk, self.starts, self.judges)
+        if self.risk.free_level:
+            self._headroom = abs(self.best.risk - self.ensemble.grid.budgets(0)[self.best.bin])
+        if self.risk.active:
             wanted = self.best.lam or self._lams[self.best.safe] or self._lams[1]
             change = math.log(min(wanted, self._lams[-2]) / self._lams[self.judges // 2])
             self._centre = float(np.clip(self._centre + np.clip(0.7 * change, -1, 1), -16, 16))
@@ -111,7 +112,7 @@ class Explorer:
     def scales(self) -> tuple[float, float]:
         """The spreads of G and J, without what huge costs and offsets add to those of uniform play."""
         cost, constraint = (
-            self.episode_length * float(np.ptp(costs.ordinary())) for costs in (self._costs, self.bank.costs)
+            self.episode_length * float(np.ptp(costs.ordinary())) for costs in (self._costs, self.ensemble.costs)
         )
         return (
             min(scale_of(self._totals[:, 0]), _EXPLAINED * cost or math.inf),
@@ -119,13 +120,13 @@ class Explorer:
         )
 
     def _excess_scale(self, constraint_scale: float) -> float:
-        aim = self.aim
-        return math.sqrt(max(aim.bound, 1e-3)) if aim.kind == CHANCE else constraint_scale * math.sqrt(aim.tail)
+        risk = self.risk
+        return math.sqrt(max(risk.bound, 1e-3)) if risk.is_probability else constraint_scale * math.sqrt(risk.tail)
 
     def _heads(self) -> Heads:
         cost_scale, constraint_scale = self.scales
         excess_scale, lams = self._excess_scale(constraint_scale), np.zeros(1)
-        if self.aim.kind != NEUTRAL:
+        if self.risk.active:
             before, self._price_unit = self._price_unit, cost_scale / excess_scale
             if not 1 / 8 < self._price_unit / before < 8:
                 self._centre = 0.0
@@ -140,26 +141,26 @@ class Explorer:
 
     def _behaviour(self) -> Behaviour:
         """Some episodes follow the plan, some roam with any head from any budget, and the rest are hopeful."""
-        bank, best, rng = self.bank, self.best, self.task.rng
+        ensemble, best, rng = self.ensemble, self.best, self.task.rng
         u = np.linspace(0, 1, _PLANS, endpoint=False)
         planned = np.where(u < _PLANNED * np.clip(best.share, 0.2, 0.8), best.risky, best.safe)
         hopeful, anyone = self.judges + np.arange(_PLANS) % len(_HOPES), rng.integers(self.judges, size=_PLANS)
         head = np.select([u < _PLANNED, u < 1 - _ROAMING], [planned, hopeful], anyone)
-        roaming = (u >= 1 - _ROAMING) & (self.aim.kind != CHANCE)
-        budget = bank.grid.budgets(0)[np.where(roaming, rng.integers(bank.grid.used[0], size=_PLANS), best.bin)]
+        roaming = (u >= 1 - _ROAMING) & self.risk.free_level
+        budget = ensemble.grid.budgets(0)[np.where(roaming, rng.integers(ensemble.grid.used[0], size=_PLANS), best.bin)]
         explore = np.minimum(min(0.1, _SLIPS / self.episode_length) + np.sqrt(_NOVELTY / np.maximum(self.visits, 1)), 1)
-        return Behaviour(bank.tables.row_of, bank.choices(), explore, bank.grid, head, budget)
+        return Behaviour(ensemble.tables.row_of, ensemble.choices(), explore, ensemble.grid, head, budget)
 
     def proposal(self, goal: Goal, samples: Samples) -> Proposal:
-        """The bank's plan for a goal, as a Markov policy."""
-        bank, sign = self.bank, self.task.simulator.constraint_sign
-        aim = Aim.of(goal, sign, self.task.simulator.constraint_bounds)
-        plan = bank.plan(aim, self.starts, self.judges)
-        tried = bank.tables.weight.sum(axis=1) > 0
-        row_of = np.where((bank.tables.row_of >= 0) & tried[bank.tables.row_of], bank.tables.row_of, -1)
-        safe, risky = (bank.choices()[..., head].copy() for head in (plan.safe, plan.risky))
-        share = bank.risky_share(plan, self.starts, samples) if plan.share else None
-        nu = float(bank.grid.budgets(0)[plan.bin])
-        policy = GridPolicy(self.states, row_of, safe, risky, share, bank.grid, nu, sign)
-        lam = plan.lam * aim.tail if plan.feasible else None
+        """The ensemble's plan for a goal, as a Markov policy."""
+        ensemble, sign = self.ensemble, self.task.simulator.constraint_sign
+        risk = RiskBound.of(goal, sign, self.task.simulator.constraint_bounds)
+        plan = ensemble.plan(risk, self.starts, self.judges)
+        tried = ensemble.tables.weight.sum(axis=1) > 0
+        row_of = np.where((ensemble.tables.row_of >= 0) & tried[ensemble.tables.row_of], ensemble.tables.row_of, -1)
+        safe, risky = (ensemble.choices()[..., head].copy() for head in (plan.safe, plan.risky))
+        share = ensemble.risky_share(plan, self.starts, samples) if plan.share else None
+        nu = float(ensemble.grid.budgets(0)[plan.bin])
+        policy = GridPolicy(self.states, row_of, safe, risky, share, ensemble.grid, nu, sign)
+        lam = plan.lam * risk.tail if plan.feasible else None
         return Proposal(policy, nu, lam, plan.feasible)

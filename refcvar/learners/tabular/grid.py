@@ -1,4 +1,4 @@
-"""The budgets `nu - spent` (or `t - spent`) at which the bank keeps values.
+"""The budgets `nu - spent` (or `t - spent`) at which the ensemble keeps values.
 
 They are points of a lattice. Each step keeps only the stretches that episodes can reach and that leave it open whether
 they overrun, so the empty space that an offset or a huge cost opens up takes no bins.
@@ -13,7 +13,7 @@ import numpy as np
 
 from dp.numerics.arrays import Floats, Ints
 from dp.numerics.jit import inlined, kernel
-from refcvar.learners.run import CHANCE, ROUNDING, Aim
+from refcvar.learners.risk import ROUNDING, RiskBound
 from refcvar.learners.tabular.costs import StepCosts
 
 _MOST_STRETCHES = 64
@@ -74,18 +74,22 @@ def _bins_of(grid: Grid, step: int, points: Ints) -> Ints:
     return np.array([bin_of(grid, step, point, 0) for point in points], np.int64)
 
 
+class Payments(NamedTuple):
+    """Step `k` pays between the two `limits[k]`, times `weights[k]`. An episode that lasts them all pays `rest` too."""
+
+    limits: Floats
+    weights: Floats
+    rest: float
+    ends_early: bool
+
+
 class Stretches:
-    """For each step, the intervals of budgets that are worth keeping. `level` is the threshold or the highest `nu`.
+    """For each step, the intervals of budgets that are worth keeping. `level` is the threshold or the highest `nu`."""
 
-    Step `k` pays between the two `limits[k]`, times `weights[k]`. An episode that lasts through them all pays `rest`.
-    """
-
-    def __init__(
-        self, aim: Aim, level: float, costs: StepCosts, limits: Floats, weights: Floats, rest: float,
-        ends_early: bool, most_bins: int,
-    ) -> None:  # fmt: skip
+    def __init__(self, risk: RiskBound, level: float, costs: StepCosts, payments: Payments, most_bins: int) -> None:
+        limits, weights, rest, ends_early = payments
         self.weights, self.centre, self.ends_early = weights, costs.median, ends_early
-        self.chance, usual_total = aim.kind == CHANCE, costs.median * weights.sum() + rest
+        self.chance, usual_total = risk.is_probability, costs.median * weights.sum() + rest
         self.first = level - ROUNDING * abs(level) if self.chance else usual_total
         # A cost that the level leaves room for is not huge.
         self.costs = costs.ordinary(within=4 * abs(level - usual_total))

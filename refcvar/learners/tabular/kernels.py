@@ -1,4 +1,4 @@
-"""The bank's backward sweep over a batch of transitions, and the forward pass that mixes two of its heads.
+"""The ensemble's backward sweep over a batch of transitions, and the forward pass that mixes two of its heads.
 
 Values are `[2, bins * heads]`: the mean cost to go and the excess, for every budget and every head. So one transition
 updates them all, as a shifted multiply-add. They are single precision for speed, so the mean is kept as what it adds to
@@ -12,6 +12,7 @@ import numpy as np
 
 from dp.numerics.arrays import Floats, Ints
 from dp.numerics.jit import inlined, kernel, lean_kernel
+from refcvar.learners.risk import RiskBound, penalty
 from refcvar.learners.tabular.grid import Grid, bin_of
 from refcvar.learners.tabular.samples import END, Samples
 
@@ -19,7 +20,7 @@ _u, _f = np.uint64, np.float32
 _TIE, _EXACT_TIE = 1e-9, 1e-4
 
 
-class Tables(NamedTuple):
+class QTables(NamedTuple):
     """Row `row_of[step, state]` has `q[row, action]` from a `weight` of samples, and its best `choice` and `values`.
 
     `before` holds the values of the last sweep. The three `neutral` tables are the risk-neutral counterparts.
@@ -44,6 +45,23 @@ class Heads(NamedTuple):
     lam: np.ndarray
     caution: np.ndarray
     hope: np.ndarray
+
+
+class SweepStage(NamedTuple):
+    """The `step` that is swept, and its discount `weight`. An episode that outlasts the last step pays `rest`."""
+
+    step: int
+    weight: float
+    rest: float
+    retain: float
+
+
+class ThreadShare(NamedTuple):
+    """A thread takes the states `part`, `part + parts` and so on. `score` is its working space."""
+
+    part: int
+    parts: int
+    score: np.ndarray
 
 
 @inlined
@@ -76,22 +94,22 @@ def _add_shifted(
 
 
 @inlined
-def _add_ending(target: np.ndarray, p: float, amount: float, grid: Grid, step: int, chance: bool) -> None:
+def _add_ending(target: np.ndarray, p: float, amount: float, grid: Grid, step: int, risk: RiskBound) -> None:
     heads = target.shape[1] // grid.points.shape[1]
     # Each step that shares a cost between bins blurs the total, and one on a chance threshold must count as bad.
-    margin = math.sqrt(step) * grid.unit if chance and not grid.exact else 0.0
+    margin = math.sqrt(step) * grid.unit if risk.slope == 0 and not grid.exact else 0.0
     for cell in range(grid.used[step]):
         overrun = amount - grid.origin[step] - grid.points[step, cell] * grid.unit + margin
         if overrun < 0:
             break
         for head in range(heads):
-            target[1, _u(cell * heads + head)] += _f(p if chance else p * overrun)
+            target[1, _u(cell * heads + head)] += _f(p * penalty(risk, overrun, 0.0))
 
 
 @lean_kernel
 def sweep(
-    tables: Tables, heads: Heads, grid: Grid, samples: Samples, first: Ints, chance: bool,
-    step: int, weight: float, rest: float, retain: float, part: int, parts: int, score: np.ndarray,
+    tables: QTables, heads: Heads, grid: Grid, samples: Samples, first: Ints, risk: RiskBound,
+    stage: SweepStage, thread: ThreadShare,
 ) -> None:  # fmt: skip
     """Update one step's rows from the samples `first[pair]:first[pair + 1]` of each pair.
 
@@ -100,9 +118,9 @@ def sweep(
         Q = mean target(new values) + (1 - rate) * (Q - mean target(values before))
 
     which adds the change that this sweep made to the next values, and then moves by `rate` towards the target.
-    An episode that outlasts the last step pays `rest`.
     """
-    actions, slope = tables.q.shape[1], 0.0 if chance else grid.unit
+    (step, weight, rest, retain), (part, parts, score) = stage, thread
+    actions, slope = tables.q.shape[1], risk.slope * grid.unit
     for state in range(part, tables.row_of.shape[1], parts):
         row = tables.row_of[step, state]
         if row < 0:
@@ -123,7 +141,7 @@ def sweep(
                 p, paid, after = samples.seen[sample] / count, samples.constraint[sample], samples.next_state[sample]
                 neutral += (1 - keep) * p * weight * samples.cost[sample]
                 if after == END or step + 1 == len(tables.row_of):
-                    _add_ending(q, (1 - keep) * p, weight * paid + (0 if after == END else rest), grid, step, chance)
+                    _add_ending(q, (1 - keep) * p, weight * paid + (0 if after == END else rest), grid, step, risk)
                     continue
                 later, (shift, further) = tables.row_of[step + 1, after], _split(grid, weight, paid)
                 neutral += p * (tables.neutral_values[later] - keep * tables.neutral_before[later])
@@ -133,16 +151,14 @@ def sweep(
                     if keep > 0:
                         _add_shifted(q, tables.before[later], -keep * share, shift + extra, grid, step, slope)
             tables.neutral_q[row, action] = neutral
-        if not _choose(
-            tables, heads, row, weight, score
-        ):  # Nothing is known of this state yet, so it counts as an end.
+        if not _choose(tables, heads, row, weight, score):  # Nothing is known here yet, so it counts as an end.
             for index in range(len(score)):
                 tables.values[row, 0, index] = tables.values[row, 1, index] = 0
-            _add_ending(tables.values[row], 1.0, 0.0, grid, step, chance)
+            _add_ending(tables.values[row], 1.0, 0.0, grid, step, risk)
 
 
 @inlined
-def _choose(tables: Tables, heads: Heads, row: int, weight: float, score: np.ndarray) -> bool:
+def _choose(tables: QTables, heads: Heads, row: int, weight: float, score: np.ndarray) -> bool:
     """Set a row's choices and values, and return whether any of its actions has been tried."""
     least = math.inf
     for action in range(tables.q.shape[1]):

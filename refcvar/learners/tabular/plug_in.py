@@ -12,10 +12,12 @@ from dp.methods.lattice.policy import RoundedPolicy
 from dp.model import Model
 from dp.model.build import from_columns
 from dp.numerics.exact import Column, Number
+from dp.policy import Policy
 from dp.solve import TOLERANCE, solve
-from refcvar.learners.run import CVAR, Aim, Proposal, Task
+from refcvar.learners.risk import RiskBound
+from refcvar.learners.run import Proposal, Task
 from refcvar.learners.tabular.explorer import Explorer, TabularSettings
-from refcvar.learners.tabular.policy import SolvedMemoryPolicy, SolvedPolicy
+from refcvar.learners.tabular.policy import GridPolicy, SolvedMemoryPolicy, SolvedPolicy
 from refcvar.learners.tabular.samples import END, Samples
 from refcvar.learners.tabular.training import run
 
@@ -27,7 +29,7 @@ def train(task: Task, settings: TabularSettings) -> TabularSettings:
 
 
 class PlugIn:
-    """While it gathers data, the bank stands in for the solver: swept over all counts, it solves the same estimate."""
+    """While it gathers data, the ensemble stands in for the solver: over all counts, it solves the same estimate."""
 
     def __init__(self, task: Task, settings: TabularSettings) -> None:
         self.task, self.settings, self.explorer = task, settings, Explorer(task, settings)
@@ -49,11 +51,22 @@ class PlugIn:
         except TooLargeError:
             return on_grid
         if best.stopped_short and on_grid.attainable:  # The limit left the solver's lattice coarse, perhaps coarser.
-            aim, explorer = Aim.of(goal, model.constraint_sign, self.task.simulator.constraint_bounds), self.explorer
-            if best.best_risk is not None or explorer.bank.plan(aim, explorer.starts, explorer.judges).mean < best.mean:
+            risk, explorer = (
+                RiskBound.of(goal, model.constraint_sign, self.task.simulator.constraint_bounds),
+                self.explorer,
+            )
+            if (
+                best.best_risk is not None
+                or explorer.ensemble.plan(risk, explorer.starts, explorer.judges).mean < best.mean
+            ):
                 return on_grid
-        wrap = SolvedMemoryPolicy if isinstance(best.policy, RoundedPolicy) else SolvedPolicy
-        policy = wrap(best.policy, len(model.states) - 1, on_grid.policy)  # type: ignore[arg-type]
+        solved, states, fallback = best.policy, len(model.states) - 1, on_grid.policy
+        assert isinstance(fallback, GridPolicy)
+        policy: Policy
+        if isinstance(solved, RoundedPolicy):
+            policy = SolvedMemoryPolicy(solved, states, fallback)
+        else:
+            policy = SolvedPolicy(solved, states, fallback)
         nu = None if best.nu is None else model.constraint_sign * best.nu
         return Proposal(policy, nu, best.lam, attainable=best.best_risk is None)
 
@@ -61,7 +74,7 @@ class PlugIn:
         """The solver's tolerance is relative to the totals. With an offset, that would be more than their spread."""
         explorer, (cost_scale, constraint_scale) = self.explorer, self.explorer.scales
         size = abs(explorer.best.mean) / cost_scale
-        if self.task.aim.kind == CVAR and not explorer.best.feasible:
+        if self.task.risk.free_level and not explorer.best.feasible:
             size = max(size, abs(explorer.best.risk) / constraint_scale)
         return TOLERANCE / max(1, size / _SPREADS_AN_OFFSET)
 

@@ -12,11 +12,11 @@ from refcvar.learners.tabular.grid import Grid
 from refcvar.learners.tabular.samples import States
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class GridPolicy(Policy):
     """Plays `risky[row, bin]` with `share[row, bin]`, else `safe[row, bin]`.
 
-    A budget between two bins is shared between them, as the bank assumed.
+    A budget between two bins is shared between them, as the ensemble assumed.
     Where it has learned nothing, it plays the legal actions alike.
     """
 
@@ -29,9 +29,8 @@ class GridPolicy(Policy):
     first_budget: float
     sign: int
 
-    @property
-    def reads_spent(self) -> bool:  # type: ignore[override]
-        return bool(self.safe.shape[1] > 1)
+    def __post_init__(self) -> None:
+        self.reads_spent = bool(self.safe.shape[1] > 1)
 
     def __call__(self, step: int, state: Any, spent: Floats) -> Floats:
         number = self.states.known(step, state)

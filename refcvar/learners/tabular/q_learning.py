@@ -1,4 +1,4 @@
-"""`q-learning`: model-free. Each batch of transitions updates the bank once, and is then thrown away."""
+"""`q-learning`: model-free. Each batch of transitions updates the ensemble once, and is then thrown away."""
 
 from collections.abc import Iterator
 

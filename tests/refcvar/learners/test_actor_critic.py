@@ -3,11 +3,11 @@ import pytest
 from pytest import approx
 
 import refcvar
-from refcvar.learners.actor_critic import act, first_budget
-from refcvar.learners.actor_critic_training import PythonDriver, new_agent
+from refcvar.learners.actor_critic import EVALUATION, SPSA, PythonDriver, begin_episode
+from refcvar.learners.augmented import act
 from refcvar.learners.setup import Rates
 from tests.lagrangians import Point
-from tests.replay import InPython, set_up
+from tests.replay import InPython, agent_for, set_up
 from tests.scripted import CHANCE, CVAR, FEATURES, GAMMA, RAW_UNITS, Scripted, boltzmann, score
 
 EPISODE = [(0, 1.0, 2.0), (1, 0.5, 3.0), (2, -1.0, 1.0)]
@@ -110,25 +110,25 @@ def test_overflow_stops_the_run_and_names_the_step_size():
         refcvar.learn(refcvar.load("betting"), algorithm="ac", steps=100_000, critic_step=50)
 
 
-def agent_and_trail(algorithm, actions):
+def agent_and_path(algorithm, actions):
     """At the start of a one-step problem, with a uniform policy over the given ones of four actions."""
     rows = [("s", action, "end", 1, 1) for action in "abcd"]
     model = refcvar.from_outcomes(rows)
     run = set_up(algorithm, InPython(model), Point(model, CVAR, NU, LAM), np.random.default_rng(0))
     run.theta[:] = 0
-    agent, driver = new_agent(run, spsa=algorithm == "ac-cvar-spsa"), PythonDriver(run)
+    agent, driver = agent_for(algorithm, run), PythonDriver(run)
     driver(agent, Rates(0.0, 0.0, 0.0, delta=DELTA), 0, 1)
-    driver.trail.legal[:] = [action in actions for action in "abcd"]
-    return agent, driver.trail
+    driver.path.legal[:] = [action in actions for action in "abcd"]
+    return agent, driver.path
 
 
 def test_spsa_starts_every_other_episode_above_and_below_nu_in_turn():
-    agent, _ = agent_and_trail("ac-cvar-spsa", "abcd")
-    starts = [first_budget(agent, episode, Rates(0.0, 0.0, 0.0, delta=DELTA)) for episode in range(8)]
-    assert starts == [(NU, False), (NU + DELTA, True), (NU, False), (NU - DELTA, True)] * 2
+    agent, _ = agent_and_path("ac-cvar-spsa", "abcd")
+    starts = [begin_episode(agent, episode, Rates(0.0, 0.0, 0.0, delta=DELTA)) for episode in range(8)]
+    assert starts == [(SPSA, NU), (EVALUATION, NU + DELTA), (SPSA, NU), (EVALUATION, NU - DELTA)] * 2
 
 
 def test_a_draw_on_the_edge_of_an_interval_never_selects_an_illegal_action():
-    agent, trail = agent_and_trail("ac-cvar", "bc")
+    agent, path = agent_and_path("ac-cvar", "bc")
     # A draw of 1 stands for one that rounding has left past the sum of the probabilities.
-    assert [act(agent, trail, 0, NU, u) for u in (0.0, 0.49, 0.5, 1.0)] == [1, 1, 2, 2]
+    assert [act(agent, path, 0, NU, u) for u in (0.0, 0.49, 0.5, 1.0)] == [1, 1, 2, 2]

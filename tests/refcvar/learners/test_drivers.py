@@ -14,14 +14,14 @@ from scipy import stats
 import refcvar
 from dp.gradients import softmax_gradient
 from refcvar.learners import ALGORITHMS
-from refcvar.learners.actor_critic_training import CompiledDriver, PythonDriver, new_agent
+from refcvar.learners.actor_critic import CompiledDriver, PythonDriver
 from refcvar.learners.policy_gradient import CompiledBatch, PythonBatch
 from refcvar.learners.setup import Rates
 from refcvar.simulators.compiled import draw, episode_key, new_seed, uniform
 from refcvar.simulators.from_model import simulator_of
 from refcvar.testing.strategies import models
 from tests.lagrangians import Point, fewer, points
-from tests.replay import InPython, set_up, whole_cases
+from tests.replay import InPython, agent_for, set_up, whole_cases
 
 
 class SameDraws(InPython):
@@ -72,7 +72,7 @@ def test_a_compiled_batch_is_the_python_batch_on_the_same_draws(algorithm, data,
 def test_compiled_episodes_move_the_iterates_as_python_ones_do_on_the_same_draws(algorithm, data, seed, dense):
     point = data.draw(points_for(algorithm))
     first, second = (compiled_run(algorithm, point, seed, dense) for _ in range(2))
-    agents = [new_agent(run, spsa=algorithm == "ac-cvar-spsa") for run in (first, second)]
+    agents = [agent_for(algorithm, run) for run in (first, second)]
     compiled, python = CompiledDriver(first), PythonDriver(second)
     second.task.simulator = second.task.rng = SameDraws(point.model, compiled.seed)
     z, episode = Rates(lam=0.001, theta=0.002, nu=0.003, critic=0.02, delta=0.25), 0
@@ -138,7 +138,7 @@ def test_compiled_batches_on_several_lanes_average_to_the_exact_gradient():
 
 def test_compiled_episodes_move_the_multipliers_along_the_exact_gradient():
     run = set_up("ac-cvar", simulator_of(RAGGED), POINT, np.random.default_rng(0), policy_knots=1)
-    agent, driver, episode, steps = new_agent(run, spsa=False), CompiledDriver(run), 0, []
+    agent, driver, episode, steps = agent_for("ac-cvar", run), CompiledDriver(run), 0, []
     for _ in range(100):
         agent.multipliers[:] = run.nu, run.lam
         first, episode = episode, driver(agent, Rates(lam=1e-9, theta=0.0, nu=1e-9), episode, 10_000)

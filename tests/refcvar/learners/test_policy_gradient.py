@@ -5,7 +5,7 @@ import pytest
 from pytest import approx
 
 import refcvar
-from refcvar.learners.features import Rows
+from refcvar.learners.features import FeatureRows
 from refcvar.learners.policy_gradient import CompiledBatch, add_scores
 from refcvar.learners.projections import Bounds, Doubling
 from refcvar.simulators.from_model import simulator_of
@@ -26,7 +26,7 @@ def test_one_update_follows_the_equations(algorithm, goal):
         lam_step=z1, theta_step=z2, nu_step=z3, **RAW_UNITS,
     )  # fmt: skip
 
-    batch = simulator.played[1:]  # The survey took the first episode.
+    batch = simulator.played[1:]  # The warm-up took the first episode.
     G = np.array([sum(GAMMA**k * cost for k, (_, _, cost, _) in enumerate(steps)) for steps in batch])
     J = np.array([sum(GAMMA**k * cost for k, (_, _, _, cost) in enumerate(steps)) for steps in batch])
     g = np.array([sum(score(theta, FEATURES[x], a) for x, a, _, _ in steps) for steps in batch])
@@ -72,7 +72,7 @@ def test_lam_has_settled_when_its_mean_over_the_spell_is_three_quarters_of_lam_m
 
 
 def test_a_score_is_the_action_less_its_probability_times_the_features():
-    gradient, rows = np.zeros((1, 2, 3)), Rows(np.array([1]), np.array([[3.0, 5.0]]))
+    gradient, rows = np.zeros((1, 2, 3)), FeatureRows(np.array([1]), np.array([[3.0, 5.0]]))
     add_scores(gradient, np.array([[2.0, 0.0]]), rows, np.array([[0.5, 0.5]]))
     assert gradient[0].tolist() == [[0, 3, 5], [0, -3, -5]]
 

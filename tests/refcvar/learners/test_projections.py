@@ -8,7 +8,7 @@ from pytest import approx
 from scipy.optimize import lsq_linear
 
 import refcvar
-from refcvar.learners import ALGORITHMS, actor_critic_training
+from refcvar.learners import ALGORITHMS, actor_critic
 from refcvar.learners.policy_gradient import Gradient, update
 from refcvar.learners.projections import Bounds, clip
 from refcvar.learners.setup import Rates
@@ -58,17 +58,17 @@ def test_a_projection_does_not_hide_nan():
 @given(data=st.data(), seed=st.integers(0, 2**32))
 def test_every_iterate_of_a_run_with_huge_steps_stays_in_its_set(algorithm, data, seed):
     point = data.draw(points(ALGORITHMS[algorithm].goals[0], whole_cases()))
-    seen, real = [], actor_critic_training.update_after_step
+    seen, real = [], actor_critic.update_after_step
 
-    def watched(agent, *rest):
+    def watched(variant, agent, *rest):
         for _ in range(2):  # Before a step, this sees what the end of the last episode left.
             seen.append((agent.theta.copy(), point.model.constraint_sign * agent.multipliers[0], agent.multipliers[1]))
             if len(seen) % 2:
-                real(agent, *rest)
+                real(variant, agent, *rest)
 
     batch = {"batch": 1} if algorithm.startswith("pg") else {}
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(actor_critic_training, "update_after_step", watched)
+        patch.setattr(actor_critic, "update_after_step", watched)
         # With no more steps than checkpoints, Algorithm 1 records every update.
         run = refcvar.learn(
             InPython(point.model), point.goal, algorithm=algorithm, steps=40, seed=seed, theta_step=50, nu_step=50,

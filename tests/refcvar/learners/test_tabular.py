@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from pytest import approx
 
 import refcvar
-from refcvar.learners.run import Aim
-from refcvar.learners.tabular.bank import Bank
+from refcvar.learners.risk import RiskBound
+from refcvar.learners.tabular.ensemble import Ensemble
 from refcvar.learners.tabular.grid import common_unit
 from refcvar.learners.tabular.kernels import Heads
 from refcvar.learners.tabular.samples import END, Samples
@@ -39,31 +39,34 @@ def exact_samples(model):
     return Samples(pair, after, model.constraint_cost.floats, t.cost, 1000 * t.probability).merged()
 
 
-def swept_bank(model, goal, lams, rounds):
-    aim, samples = Aim.of(goal, 1), exact_samples(model)
-    bank, zeros = Bank(aim, len(model.actions), len(lams), 1.0, 1024, 10**8), np.zeros(len(lams))
-    bank.grow(samples, model.start_states, model.horizon, len(model.states))
+def swept_ensemble(model, goal, lams, rounds):
+    risk, samples = RiskBound.of(goal, 1), exact_samples(model)
+    ensemble, zeros = Ensemble(risk, len(model.actions), len(lams), 1.0, 1024, 10**8), np.zeros(len(lams))
+    ensemble.grow(samples, model.start_states, model.horizon, len(model.states))
     for prices in [np.roll(lams, 1)] * (rounds - 1) + [lams]:
-        bank.update(samples, Heads(np.array(prices), zeros, zeros), retain=0.9)
-    return bank, aim
+        ensemble.update(samples, Heads(np.array(prices), zeros, zeros), retain=0.9)
+    return ensemble, risk
 
 
 @given(st.integers(0, 2**32), st.sampled_from([(0, 6), (-4, 5), (-6, 1)]), st.sampled_from([1, 3]))
-def test_on_exact_counts_the_bank_finds_the_exact_optimum(seed, costs, rounds):
+def test_on_exact_counts_the_ensemble_finds_the_exact_optimum(seed, costs, rounds):
     """After several rounds too: momentum carries the change of multipliers through in one sweep."""
     model = random_model(seed, states=5, horizon=5, low=costs[0], high=costs[1])
     for goal in binding_goals(model, 0.5)[:2]:
         best = refcvar.solve(model, goal)
         if best.status == "optimal" and 1e-3 < best.lam < 1e3:
-            lam = best.lam / Aim.of(goal, 1).tail
-            bank, aim = swept_bank(model, goal, [lam * 0.999, lam * 1.001], rounds)
+            lam = best.lam / RiskBound.of(goal, 1).tail
+            ensemble, risk = swept_ensemble(model, goal, [lam * 0.999, lam * 1.001], rounds)
             level = best.nu if isinstance(goal, refcvar.CVaR) else float(goal.threshold)
-            rows, cell = bank.tables.row_of[0, model.start_states], np.abs(bank.grid.budgets(0) - level).argmin()
-            mean, excess = np.tensordot(model.start_probabilities, bank.tables.values[rows], 1).reshape(2, -1, 2)[
+            rows, cell = (
+                ensemble.tables.row_of[0, model.start_states],
+                np.abs(ensemble.grid.budgets(0) - level).argmin(),
+            )
+            mean, excess = np.tensordot(model.start_probabilities, ensemble.tables.values[rows], 1).reshape(2, -1, 2)[
                 :, cell
             ]
-            mean += model.start_probabilities @ bank.tables.neutral_values[rows]
-            allowance = (aim.bound - (best.nu or 0)) * aim.tail
+            mean += model.start_probabilities @ ensemble.tables.neutral_values[rows]
+            allowance = (risk.bound - (best.nu or 0)) * risk.tail
             assert (mean + lam * (excess - allowance)).min() == approx(best.mean, abs=2e-3 * (1 + lam))
 
 

@@ -125,7 +125,7 @@ def test_binning_keeps_the_quantiles_beside_huge_costs():
         assert binned.seen[binned.constraint >= level].sum() == approx(seen[costs >= level].sum(), rel=0.01)
 
 
-def test_plug_in_keeps_the_banks_policy_if_its_estimate_is_too_large_to_solve(monkeypatch):
+def test_plug_in_keeps_the_ensembles_policy_if_its_estimate_is_too_large_to_solve(monkeypatch):
     def refuse(*_, **__):
         raise refcvar.TooLargeError
 

@@ -13,11 +13,11 @@ from dp.goals import Chance, CVaR
 from dp.gradients import lagrangian_gradient
 from dp.operators import AugmentedMDP
 from refcvar.learners import ALGORITHMS
-from refcvar.learners.actor_critic_training import PythonDriver, new_agent
+from refcvar.learners.actor_critic import PythonDriver
 from refcvar.learners.policy_gradient import PythonBatch
 from refcvar.learners.setup import Rates
 from tests.lagrangians import RNGS, Point, fewer, lagrangian, points
-from tests.replay import REACH, Boltzmann, InPython, Replay, hats, set_up, trajectories, whole_cases
+from tests.replay import REACH, Boltzmann, InPython, Replay, agent_for, hats, set_up, trajectories, whole_cases
 
 ACTOR_CRITICS = ["ac", "ac-cvar", "ac-cvar-spsa", "ac-var"]
 FINE, DELTA = 128 * REACH + 1, Fraction(1, 4)
@@ -68,9 +68,9 @@ class Learner:
 
 
 class ActorCritic(Learner):
-    def __init__(self, algorithm, point, rng, spread, knots=FINE, dense=False):
+    def __init__(self, algorithm, point, rng, shaped, knots=FINE, dense=False):
         super().__init__(algorithm, point, rng, dense, knots=knots, policy_knots=4, budget_range=(-REACH, REACH))
-        self.agent = new_agent(self.run, spsa=algorithm == "ac-cvar-spsa")._replace(spread=spread)
+        self.agent = agent_for(algorithm, self.run)._replace(shaped=shaped)
         self.v = self.agent.v.reshape(knots, -1)
 
     def augmented(self, level):
@@ -81,7 +81,7 @@ class ActorCritic(Learner):
     def due(self, node):
         """The part of a value that is not learned: the penalty if the episode ended here."""
         goal, lam = self.point.goal, self.point.lam
-        if node.state is not None and not self.agent.spread:
+        if node.state is not None and not self.agent.shaped:
             return 0.0
         if isinstance(goal, CVaR):
             return lam * float(max(-node.budget, 0) / (1 - goal.confidence))
@@ -134,19 +134,19 @@ def test_the_policy_gradients_are_unbiased(algorithm, data, rng, dense):
 
 @pytest.mark.parametrize("algorithm", ACTOR_CRITICS)
 @fewer(3)
-@given(data=st.data(), rng=RNGS, spread=st.booleans())
-def test_the_actor_critics_are_unbiased_with_the_exact_critic(algorithm, data, rng, spread):
-    learner = ActorCritic(algorithm, data.draw(points_for(algorithm)), rng, spread)
+@given(data=st.data(), rng=RNGS, shaped=st.booleans())
+def test_the_actor_critics_are_unbiased_with_the_exact_critic(algorithm, data, rng, shaped):
+    learner = ActorCritic(algorithm, data.draw(points_for(algorithm)), rng, shaped)
     learner.set_exact_critic(learner.point.level)
     compared = slice(algorithm == "ac-cvar-spsa", None)  # SPSA's nu has its own test.
     assert flat(learner.estimates())[compared] == approx(flat(learner.exact())[compared], abs=1e-9)
 
 
 @fewer(3)
-@given(point=points_for("ac-cvar-spsa"), rng=RNGS, spread=st.booleans())
-def test_spsa_follows_a_difference_quotient_that_moves_the_policy_with_nu(point, rng, spread):
+@given(point=points_for("ac-cvar-spsa"), rng=RNGS, shaped=st.booleans())
+def test_spsa_follows_a_difference_quotient_that_moves_the_policy_with_nu(point, rng, shaped):
     """`nu` moves at every step, so each start state counts in proportion to the length of its episodes."""
-    learner, model, expected = ActorCritic("ac-cvar-spsa", point, rng, spread), point.model, 0.0
+    learner, model, expected = ActorCritic("ac-cvar-spsa", point, rng, shaped), point.model, 0.0
     for side in (-1, 1):
         learner.set_exact_critic(point.level + side * DELTA, last_step=0)
     for state, share in model.start.items():
@@ -160,7 +160,7 @@ def test_spsa_follows_a_difference_quotient_that_moves_the_policy_with_nu(point,
 @fewer(3)
 @given(point=points_for("ac-cvar"), rng=RNGS)
 def test_the_semi_trajectory_estimator_omits_just_the_policys_dependence_on_nu(point, rng):
-    learner, h = ActorCritic("ac-cvar", point, rng, spread=False, knots=2), Fraction(1, 10**5)
+    learner, h = ActorCritic("ac-cvar", point, rng, shaped=False, knots=2), Fraction(1, 10**5)
     here, near, far = (learner.cost(point.level - steps * h) for steps in range(3))
     from_the_left = (3 * here - 4 * near + far) / (2 * h)
     omitted = learner.exact(learner.actor.score_in_first_budget)[1]
@@ -169,19 +169,19 @@ def test_the_semi_trajectory_estimator_omits_just_the_policys_dependence_on_nu(p
 
 @pytest.mark.parametrize("algorithm", ACTOR_CRITICS)
 @fewer(6)
-@given(data=st.data(), rng=RNGS, spread=st.booleans())
-def test_the_exact_critic_is_a_fixed_point_of_td(algorithm, data, rng, spread):
-    learner = ActorCritic(algorithm, data.draw(points_for(algorithm)), rng, spread)
+@given(data=st.data(), rng=RNGS, shaped=st.booleans())
+def test_the_exact_critic_is_a_fixed_point_of_td(algorithm, data, rng, shaped):
+    learner = ActorCritic(algorithm, data.draw(points_for(algorithm)), rng, shaped)
     learner.set_exact_critic(learner.point.level)
     assert np.abs(learner.mean_steps()[3]).max() < 1e-9
 
 
 @pytest.mark.parametrize("algorithm", ACTOR_CRITICS)
 @fewer(5)
-@given(data=st.data(), rng=RNGS, spread=st.booleans())
-def test_any_critic_moves_by_the_projected_bellman_residual(algorithm, data, rng, spread):
+@given(data=st.data(), rng=RNGS, shaped=st.booleans())
+def test_any_critic_moves_by_the_projected_bellman_residual(algorithm, data, rng, shaped):
     """So TD rests where `Phi' D (B[V] - V) = 0`. `D` holds the visits of whole episodes, with no discount."""
-    learner = ActorCritic(algorithm, data.draw(points_for(algorithm)), rng, spread, knots=5, dense=True)
+    learner = ActorCritic(algorithm, data.draw(points_for(algorithm)), rng, shaped, knots=5, dense=True)
     learner.v[:] = rng.normal(size=learner.v.shape)
     mdp, mu = learner.augmented(learner.point.level)
     phi = np.zeros((len(mdp.nodes), learner.v.size))
@@ -211,19 +211,19 @@ def test_on_an_endless_model_the_gradient_is_that_of_the_episodes_as_cut_off(alg
 
 @pytest.mark.parametrize("level", [Fraction(-1, 2), Fraction(0), Fraction(5)])
 @pytest.mark.parametrize("algorithm", ["ac-cvar", "ac-var"])
-def test_the_spread_penalty_of_an_endless_episode_adds_up_to_the_whole_less_its_start(algorithm, level):
+def test_the_shaped_penalty_of_an_endless_episode_adds_up_to_the_whole_less_its_start(algorithm, level):
     model, chance = refcvar.from_outcomes(ENDLESS, discount=0.5), algorithm == "ac-var"
     goal = Chance(threshold=level, bound=0.1) if chance else CVaR(confidence=0.75, bound=3)
     run = set_up(algorithm, InPython(model), Point(model, goal, level, 0.7), np.random.default_rng(0))
-    agent, driver = new_agent(run, spsa=False), PythonDriver(run)
+    agent, driver = agent_for(algorithm, run), PythonDriver(run)
 
     def penalty(total):
         return 0.7 * ((total >= level) if chance else max(total - level, 0) / 0.25)
 
     for episode in range(20):
         driver(agent, Rates(0.0, 0.0, 0.0), episode, 1)
-        weights, costs = 0.5 ** np.arange(14), driver.trail.cost[:14]
-        assert weights @ driver.trail.td[:14] == approx(weights @ costs + penalty(weights @ costs) - penalty(0))
+        weights, costs = 0.5 ** np.arange(14), driver.path.cost[:14]
+        assert weights @ driver.path.td[:14] == approx(weights @ costs + penalty(weights @ costs) - penalty(0))
 
 
 def test_decimal_costs_that_cancel_reach_a_threshold_of_zero():

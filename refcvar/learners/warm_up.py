@@ -18,7 +18,7 @@ _PROBE_SHARE, _PROBE_STEPS, _FEWEST_VALUES = 0.1, 1000, 10
 
 
 @dataclass(frozen=True)
-class Survey:
+class WarmUp:
     """G and J of each episode, as costs, and the step and observation of each decision."""
 
     cost: Floats
@@ -37,17 +37,17 @@ def scale_of(totals: Floats) -> float:
     return float(totals.std()) if np.ptp(totals) > 1e-9 * size else size or 1.0
 
 
-def survey(task: Task) -> Survey:
+def warm_up(task: Task) -> WarmUp:
     """Whole episodes, for 2% of the budget or 50,000 steps, whichever is less."""
     simulator, wanted = task.simulator, max(1, min(_MOST_STEPS, int(_SHARE * task.budget)))
     if isinstance(simulator, CompiledSimulator):
-        totals, step, observation = _survey_compiled(task, simulator, wanted)
+        totals, step, observation = _play_compiled(task, simulator, wanted)
     else:
-        totals, step, observation = _survey_in_python(task, wanted)
+        totals, step, observation = _play_in_python(task, wanted)
     task.spend(len(step))
     if not len(totals):
         raise InputError(f"steps is {task.budget}, too few to finish one episode; raise `steps=`")
-    return Survey(totals[:, 0], totals[:, 1], step, observation)
+    return WarmUp(totals[:, 0], totals[:, 1], step, observation)
 
 
 def probe_for_reals(simulator: Simulator, rng: np.random.Generator, budget: float) -> tuple[bool, int]:
@@ -67,7 +67,7 @@ def probe_for_reals(simulator: Simulator, rng: np.random.Generator, budget: floa
     return len(met) >= _FEWEST_VALUES and list(met.values()).count(1) > 0.9 * len(met), steps
 
 
-def _survey_in_python(task: Task, wanted: int) -> tuple[Floats, Ints, Any]:
+def _play_in_python(task: Task, wanted: int) -> tuple[Floats, Ints, Any]:
     totals: list[tuple[float, float]] = []
     steps: list[int] = []
     observations = []
@@ -82,7 +82,7 @@ def _survey_in_python(task: Task, wanted: int) -> tuple[Floats, Ints, Any]:
     return np.array(totals), np.array(steps), np.array(observations)
 
 
-def _survey_compiled(task: Task, simulator: CompiledSimulator, wanted: int) -> tuple[Floats, Ints, Any]:
+def _play_compiled(task: Task, simulator: CompiledSimulator, wanted: int) -> tuple[Floats, Ints, Any]:
     uniform, dynamics = cumulate(simulator.legal_table.astype(float)), simulator.dynamics._replace(row_stride=0)
     block = Block.of(dynamics, min(256, wanted // dynamics.limit))
     totals, steps, states, taken = [np.zeros((0, 2))], [], [], 0

@@ -1,17 +1,18 @@
-"""A bank of Q-learners, one head for each multiplier, that share every transition across all budgets and steps."""
+"""An ensemble of Q-learners, one head for each multiplier, that share every transition across all budgets and steps."""
 
 import math
 from typing import NamedTuple
 
 import numpy as np
 
+from dp.clock import Clock
 from dp.errors import TooLargeError
 from dp.numerics.arrays import Floats, Ints, offsets
 from dp.numerics.jit import in_threads, thread_count
-from refcvar.learners.run import CHANCE, NEUTRAL, ROUNDING, Aim
+from refcvar.learners.risk import ROUNDING, RiskBound, level_at, penalties
 from refcvar.learners.tabular.costs import StepCosts
-from refcvar.learners.tabular.grid import Grid, Stretches
-from refcvar.learners.tabular.kernels import Heads, Tables, add_rows, occupation, sweep
+from refcvar.learners.tabular.grid import Grid, Payments, Stretches
+from refcvar.learners.tabular.kernels import Heads, QTables, SweepStage, ThreadShare, add_rows, occupation, sweep
 from refcvar.learners.tabular.samples import END, Samples
 
 FEWEST_BINS = 24
@@ -36,11 +37,18 @@ class Plan(NamedTuple):
     risk: float = 0.0
 
 
-class Bank:
+class Ensemble:
     def __init__(
-        self, aim: Aim, actions: int, heads: int, discount: float, most_bins: int, memory: int, endless: bool = False
+        self,
+        risk: RiskBound,
+        actions: int,
+        heads: int,
+        discount: float,
+        most_bins: int,
+        memory: int,
+        endless: bool = False,
     ) -> None:
-        self.aim, self.actions, self.heads, self.discount, self.endless = aim, actions, heads, discount, endless
+        self.risk, self.actions, self.heads, self.discount, self.endless = risk, actions, heads, discount, endless
         self.most_bins, self.memory = most_bins, memory
         self.grid, self.rows = Grid.single(1), 0
         self.tables = self._empty(np.full((0, 0), -1, np.int32))
@@ -56,14 +64,14 @@ class Bank:
         """What an endless episode usually pays after its cut. With an offset, that is not small."""
         if not self.endless:
             return 0.0
-        return self.costs.median * self.discount ** len(self.tables.row_of) / (1 - self.discount)
+        return self.costs.median * Clock(self.discount, None).remainder(len(self.tables.row_of))
 
-    def _empty(self, row_of: np.ndarray) -> Tables:
+    def _empty(self, row_of: np.ndarray) -> QTables:
         cells = self.bins * self.heads
         q, choice = np.zeros((self.rows, self.actions, 2, cells), np.float32), np.zeros((self.rows, cells), np.uint16)
         values, before = (np.zeros((self.rows, 2, cells), np.float32) for _ in range(2))
         weight, neutral_q = np.zeros((2, self.rows, self.actions))
-        return Tables(row_of, q, weight, values, before, choice, neutral_q, *np.zeros((2, self.rows)))
+        return QTables(row_of, q, weight, values, before, choice, neutral_q, *np.zeros((2, self.rows)))
 
     def first_samples(self, samples: Samples) -> Ints:
         return offsets(np.bincount(samples.pair, minlength=self.tables.row_of.shape[1] * self.actions))
@@ -82,7 +90,7 @@ class Bank:
         self.rows = add_rows(row_of, old_rows, started, samples, self.first_samples(samples))
         self._note_costs(samples)
         samples_a_row = len(samples.pair) / max(len(np.unique(samples.pair // self.actions)), 1)
-        self.grid = self._fitting_grid(samples_a_row, max(self.aim.bound, highest_nu))
+        self.grid = self._fitting_grid(samples_a_row, max(self.risk.bound, highest_nu))
         if self.rows != old_rows or not self.grid.same_as(old_grid):
             self.tables = self._empty(row_of)
             self._carry_over(old, old_grid)
@@ -114,25 +122,21 @@ class Bank:
         # Growing keeps the old tables beside the new, so each may take half of the memory.
         bytes_a_bin, steps = self.rows * self.heads * (8 * self.actions + 18), len(self.tables.row_of)
         room = self.memory // 2 // bytes_a_bin
-        if room < (1 if self.aim.kind == NEUTRAL else FEWEST_BINS):
+        if room < (FEWEST_BINS if self.risk.active else 1):
             raise self._too_large(f"{self.rows:,} pairs of a step and a state")
-        if self.aim.kind == NEUTRAL:
+        if not self.risk.active:
             return Grid.single(steps)
         affordable = min(
             int(_SWEEP_WORK / (self.rows * self.heads * samples_a_row)), max(1024, _SWEEP_BYTES // bytes_a_bin)
         )
         room = min(room, self.most_bins)
         if_exact, if_shared = min(room, max(4 * affordable, 128)), min(room, max(affordable, 128))
-        level, weights = (
-            self.aim.threshold if self.aim.kind == CHANCE else highest_nu,
-            np.power(self.discount, np.arange(steps), dtype=float),
-        )
-        kept = Stretches(
-            self.aim, level, self.costs, self._cost_limits(), weights, self.rest, self.ends_early, if_shared
-        )
+        weights = np.power(self.discount, np.arange(steps), dtype=float)
+        payments = Payments(self._cost_limits(), weights, self.rest, self.ends_early)
+        kept = Stretches(self.risk, level_at(self.risk, highest_nu), self.costs, payments, if_shared)
         return kept.exact_grid(if_exact) or kept.shared_grid(if_shared, room, self.grid)
 
-    def _carry_over(self, old: Tables, old_grid: Grid) -> None:
+    def _carry_over(self, old: QTables, old_grid: Grid) -> None:
         """Fill the new tables from the old, interpolating between the old budgets."""
         rows, grid = len(old.weight), self.grid
         for name in ("weight", "neutral_q", "neutral_values"):
@@ -142,7 +146,7 @@ class Bank:
         for step, row_of in enumerate(old.row_of):
             budgets = grid.budgets(step)
             below, above, further = old_grid.around(step, budgets)
-            short = np.maximum(old_grid.budgets(step)[below] - budgets, 0) * (self.aim.kind != CHANCE)
+            short = np.maximum(old_grid.budgets(step)[below] - budgets, 0) * self.risk.slope
             further, own = further[:, None].astype(np.float32), row_of[row_of >= 0]
             for block in (own[first : first + 256] for first in range(0, len(own), 256)):
                 for source, target in ((old.q, self.tables.q), (old.values, self.tables.values)):
@@ -160,48 +164,51 @@ class Bank:
             values=old.before, before=old.values, neutral_values=old.neutral_before, neutral_before=old.neutral_values
         )
         tiled = Heads(*(np.tile(np.clip(column, -1e30, 1e30).astype(np.float32), self.bins) for column in heads))
-        common = tables, tiled, self.grid, samples, self.first_samples(samples), self.aim.kind == CHANCE
+        common = tables, tiled, self.grid, samples, self.first_samples(samples), self.risk
         work = self.bins * self.heads * len(samples.pair) * self.rows / tables.row_of.size
         parts = thread_count() if work > _THREADED_WORK else 1
-        scores = [np.empty(self.bins * self.heads, np.float32) for _ in range(parts)]
+        shares = [ThreadShare(part, parts, np.empty(self.bins * self.heads, np.float32)) for part in range(parts)]
+        rest = self.rest
         for step in reversed(range(len(tables.row_of))):
-            jobs = [
-                (*common, step, self.discount**step, self.rest, retain, part, parts, scores[part])
-                for part in range(parts)
-            ]
-            in_threads(sweep, jobs)
+            stage = SweepStage(step, self.discount**step, rest, retain)
+            in_threads(sweep, [(*common, stage, share) for share in shares])
 
     def choices(self) -> np.ndarray:
         return self.tables.choice.reshape(self.rows, self.bins, self.heads)
 
-    def plan(self, aim: Aim, starts: Floats, heads: int) -> Plan:
+    def plan(self, risk: RiskBound, starts: Floats, heads: int) -> Plan:
         """The cheapest feasible mixture of two of the first `heads`."""
-        if aim.kind == NEUTRAL:
+        if not risk.active:
             return Plan(0, 0, 0, 0.0, 0.0, True)
         budgets, law, started = self.grid.budgets(0), starts / starts.sum(), np.flatnonzero(starts[:-1])
         rows = self.tables.row_of[0, started]
         values = np.tensordot(law[started], self.tables.values[rows], 1)
         mean, excess = values.reshape(2, -1, self.heads)[:, : len(budgets), :heads]
         mean += law[started] @ self.tables.neutral_values[rows]
-        excess += law[-1] * (budgets <= 0 if aim.kind == CHANCE else np.maximum(-budgets, 0))[:, None]
+        excess += law[-1] * penalties(risk, -budgets, 0.0)[:, None]
         # The tables are single precision.
-        if aim.kind == CHANCE:
+        if not risk.free_level:
             bins = np.flatnonzero(self.grid.points[0] == 0)
-            risk, bound = excess[bins], np.full((1, 1, 1), aim.bound * (1 + 1e-7))
+            figure, bound = excess[bins], np.full((1, 1, 1), risk.bound * (1 + 1e-7))
         else:
-            bins, risk = np.arange(len(budgets)), budgets[:, None] + excess / aim.tail
-            bound = aim.bound + ROUNDING * abs(aim.bound) + 1e-7 * np.abs(aim.bound - budgets)[:, None, None]
+            bins, figure = np.arange(len(budgets)), budgets[:, None] + excess / risk.tail
+            bound = risk.bound + ROUNDING * abs(risk.bound) + 1e-7 * np.abs(risk.bound - budgets)[:, None, None]
         mean = mean[bins]
-        if (risk > bound[..., 0]).all():
-            best = row, head = np.unravel_index(risk.argmin(), risk.shape)
-            return Plan(int(bins[row]), int(head), int(head), 0.0, math.inf, False, mean[best], risk[best])
-        safe_risk, risky_risk, safe_mean, risky_mean = risk[:, :, None], risk[:, None], mean[:, :, None], mean[:, None]
-        crossing = (risky_risk > bound) & (safe_risk <= bound) & (risky_mean < safe_mean)
-        spread = np.where(crossing, risky_risk - safe_risk, 1)
-        share = np.where(crossing, np.maximum(aim.bound - safe_risk, 0) / spread, 0)
-        mixed = np.where(safe_risk <= bound, safe_mean + share * (risky_mean - safe_mean), math.inf)
+        if (figure > bound[..., 0]).all():
+            best = row, head = np.unravel_index(figure.argmin(), figure.shape)
+            return Plan(int(bins[row]), int(head), int(head), 0.0, math.inf, False, mean[best], figure[best])
+        safe_figure, risky_figure, safe_mean, risky_mean = (
+            figure[:, :, None],
+            figure[:, None],
+            mean[:, :, None],
+            mean[:, None],
+        )
+        crossing = (risky_figure > bound) & (safe_figure <= bound) & (risky_mean < safe_mean)
+        spread = np.where(crossing, risky_figure - safe_figure, 1)
+        share = np.where(crossing, np.maximum(risk.bound - safe_figure, 0) / spread, 0)
+        mixed = np.where(safe_figure <= bound, safe_mean + share * (risky_mean - safe_mean), math.inf)
         best = row, safe, risky = np.unravel_index(mixed.argmin(), mixed.shape)
-        lam = (mean[row, safe] - mean[row, risky]) / spread[best] / aim.tail if share[best] else 0.0
+        lam = (mean[row, safe] - mean[row, risky]) / spread[best] / risk.tail if share[best] else 0.0
         return Plan(
             int(bins[row]),
             int(safe),
@@ -210,7 +217,7 @@ class Bank:
             float(lam),
             True,
             mixed[best],
-            aim.bound,
+            risk.bound,
         )
 
     def risky_share(self, plan: Plan, starts: Floats, samples: Samples) -> np.ndarray:
