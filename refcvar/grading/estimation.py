@@ -22,7 +22,7 @@ from dp.terms import FEASIBILITY_TOLERANCE
 from refcvar.grading.extremes import Extremes
 from refcvar.grading.intervals import Interval, probability_interval, tail_mean_interval
 from refcvar.grading.wording import aligned, risk_name, worse_side
-from refcvar.learners.run import Aim, reaching
+from refcvar.learners.risk import RiskBound, penalties
 from refcvar.policies.forms import PolicyLike, as_policy
 from refcvar.simulators.agents import Agent, play_agent
 from refcvar.simulators.base import Simulator
@@ -196,7 +196,7 @@ def _risk(model: Model | Simulator, simulator: Simulator, goal: Goal, played: Pl
     if isinstance(goal, Neutral):
         return None
     if isinstance(goal, Chance):
-        return _chance(model, played, Aim.of(goal, sign, simulator.constraint_bounds).threshold, level)
+        return _chance(model, played, RiskBound.of(goal, sign, simulator.constraint_bounds).level, level)
     tail = tail_mass(goal.confidence)
     if isinstance(model, Model):
         return _model_tail_mean(model, simulator, model.constraint_cost.floats, totals, tail, level).times(sign)
@@ -205,7 +205,7 @@ def _risk(model: Model | Simulator, simulator: Simulator, goal: Goal, played: Pl
 
 def _chance(model: Model | Simulator, played: Played, threshold: float, level: float) -> Interval:
     def interval(to_come: float) -> Interval:
-        hits = reaching(played.constraint + played.rest * to_come, threshold)
+        hits = penalties(RiskBound(slope=0), played.constraint + played.rest * to_come, threshold) > 0
         return probability_interval(int(hits.sum()), len(hits), level)
 
     if not (isinstance(model, Model) and model.endless):
@@ -246,6 +246,6 @@ def _model_tail_mean(
 def _verdict(goal: Goal, risk: Interval | None, sign: int) -> Verdict | None:
     if risk is None or not isinstance(goal, CVaR | Chance):
         return None
-    as_cost, bound = risk.times(sign if isinstance(goal, CVaR) else 1), Aim.of(goal, sign).bound
+    as_cost, bound = risk.times(sign if isinstance(goal, CVaR) else 1), RiskBound.of(goal, sign).bound
     bound += FEASIBILITY_TOLERANCE * abs(bound)
     return "met" if as_cost.high <= bound else "broken" if as_cost.low > bound else "undecided"
