@@ -10,6 +10,7 @@ from dp.evaluate import Visit, Walk
 from dp.model import Model
 from dp.numerics.exact import Number, exact, joined
 from dp.policy import Policy, Situations, Table, TablePolicy
+from dp.programme import paper_goal
 from dp.relabel import labels_of
 from refcvar.learners.run import Checkpoint, Run
 
@@ -21,6 +22,7 @@ def averaged_policy(model: Model, run: Run, since: Number = 0.5) -> Policy:
     they share one `nu`: CVaR is concave in a mixture, so feasible policies with different `nu` can mix into an
     infeasible one.
     """
+    model, _ = paper_goal(model, run.goal, "averaged_policy")
     walks = [Walk(model, checkpoint.policy) for checkpoint in later_checkpoints(run, since)]
     tables = [pooled_table([visit for visit in visits if visit is not None]) for visits in zip_longest(*walks)]
     return TablePolicy(tables, len(model.actions)).labelled(labels_of(model))

@@ -52,8 +52,8 @@ def check_folder(folder: Path, files: Iterable[str], models: Iterable[str]) -> N
 
 def run(options: Namespace) -> int:
     from refcvar.experiments.comparison import compare
+    from refcvar.report.comparison_records import comparison_record
     from refcvar.report.folder import FILES, write_report
-    from refcvar.report.records import comparison_record
 
     goals, model = read_goals(options), read_model(options)
     folder = options.out or Path("results", Path(model.name).stem)

@@ -18,7 +18,7 @@ from refcvar.cli.options import (
 from refcvar.cli.output import exit_status, print_facts, print_json, progress_bar, progress_line
 
 if TYPE_CHECKING:
-    from dp.goals import Goal
+    from dp.goals import Goal, Goals
     from dp.model import Model
     from refcvar.gym.simulator import GymSimulator
     from refcvar.learners.run import Run
@@ -38,6 +38,7 @@ def add_options(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> int:
+    from dp.programme import paper_goal
     from dp.solution import quotation
     from refcvar.grading.grade import grade
     from refcvar.gym.audit import NoTableError
@@ -50,16 +51,17 @@ def run(options: Namespace) -> int:
     except NoTableError as refusal:
         return _run_on_environment(options, given or refcvar.Neutral(), refusal.cause)
     goal = given or _own_goal(model, options.algorithm)
-    limits, choices = read_limits(options), _choices(options, model, goal)
+    view, plain = paper_goal(model, goal, "learn")
+    limits, choices = read_limits(options), _choices(options, view, plain)
     if options.save:
-        _check_save(options, model, goal, choices["algorithm"])
+        _check_save(options, view, plain, choices["algorithm"])
     try:
         with progress_line("Solving") as tell:
             best = refcvar.solve(model, goal, progress=tell, **limits)
     except TooLargeError as refusal:
         learned = _learn(model, goal, choices)
         _print_estimated(model, goal, learned, str(refusal), as_json=options.json)
-        _save(model, learned, options.save)
+        _save(view, learned, options.save)
         return 0
     learned = _learn(model, goal, choices)
     with progress_line("Grading"):
@@ -68,7 +70,7 @@ def run(options: Namespace) -> int:
         print_json(run_record(best, learned, marks))
     else:
         print_facts([*run_facts(best, learned, marks), quotation(model, refcvar.__version__)])
-    _save(model, learned, options.save)
+    _save(view, learned, options.save)
     return exit_status(best)
 
 
@@ -89,11 +91,13 @@ def _save(model: "Model", learned: "Run", path: str | None) -> None:
         refcvar.save_policy(model, learned.policy, path)
 
 
-def _run_on_environment(options: Namespace, goal: "Goal", unsolved: str) -> int:
+def _run_on_environment(options: Namespace, goal: "Goals", unsolved: str) -> int:
     """An environment without a true table is learned on and estimated, by playing it."""
     from dp.numerics.exact import whole
+    from refcvar.experiments.learning import simulator_goal
     from refcvar.gym.library import make
 
+    goal = simulator_goal(goal)
     if options.save:
         raise InputError(f"{unsolved}, so its policy has no table either; leave out --save")
     if options.start is not None:
@@ -124,7 +128,7 @@ def _choices(options: Namespace, model: "Model | GymSimulator", goal: "Goal") ->
     return {"algorithm": name, "steps": steps, "seed": seed, **settings}
 
 
-def _learn(model: "Model | GymSimulator", goal: "Goal", choices: dict[str, Any]) -> "Run":
+def _learn(model: "Model | GymSimulator", goal: "Goals", choices: dict[str, Any]) -> "Run":
     from refcvar.experiments.learning import learn
 
     with progress_bar("Learning") as progress:
@@ -132,7 +136,7 @@ def _learn(model: "Model | GymSimulator", goal: "Goal", choices: dict[str, Any])
 
 
 def _print_estimated(
-    model: "Model | GymSimulator", goal: "Goal", learned: "Run", unsolved: str, *, as_json: bool, **sizes: int
+    model: "Model | GymSimulator", goal: "Goals", learned: "Run", unsolved: str, *, as_json: bool, **sizes: int
 ) -> None:
     from dp.solution import quotation
     from refcvar.report.records import estimated_run_record

@@ -24,7 +24,7 @@ def add_options(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> int:
     from refcvar.experiments.scoreboard import WITH_A_TRADE_OFF, scores
     from refcvar.report.score_folder import FILES, write_scores
-    from refcvar.report.score_table import scoreboard_record
+    from refcvar.report.scoreboard import scoreboard_record
 
     goals, folder = read_goals(options), options.out
     models = [read_model(Namespace(**vars(options) | {"model": name})) for name in options.model or WITH_A_TRADE_OFF]

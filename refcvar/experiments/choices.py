@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from dp.errors import InputError
-from dp.goals import Goal, Neutral
+from dp.goals import Neutral, PaperGoal
 from dp.model import Model
 from dp.numerics.exact import whole
 from refcvar.experiments.goals import own_goals
@@ -27,9 +27,9 @@ def learner_names(model: Model, algorithms: str | Sequence[str] | None, *, paper
     return names
 
 
-def pursuits(names: Sequence[str], goals: Sequence[Goal], *, insist: bool) -> dict[str, list[Goal]]:
+def pursuits(names: Sequence[str], goals: Sequence[PaperGoal], *, insist: bool) -> dict[str, list[PaperGoal]]:
     """The risk goals that each learner can pursue, or else the neutral one."""
-    pursued: dict[str, list[Goal]] = {}
+    pursued: dict[str, list[PaperGoal]] = {}
     for name in names:
         fitting = [goal for goal in goals if isinstance(goal, ALGORITHMS[name].goals)]
         if fitting:

@@ -6,14 +6,13 @@ from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 from fractions import Fraction
 
 from dp.errors import InputError
-from dp.goals import BestCVaR, Chance, CVaR, Goal, Neutral
+from dp.goals import BestCVaR, Chance, CVaR, Goal, Goals, Neutral, PaperGoal
 from dp.model import Model
 from dp.numerics.exact import as_text, exact
-from dp.programme import checked_goal
+from dp.programme import checked_goal, is_plain, listed, paper_goal
 from dp.solution import Solution
 from dp.solve import TOLERANCE
 from refcvar.grading.measuring import Effort, measure_optimum
-from refcvar.grading.wording import worse_side
 from refcvar.problems import PROBLEMS
 from refcvar.problems.gridworld import chance_goal
 
@@ -22,7 +21,7 @@ DERIVED_DIGITS = 4
 CONFIDENCE_FOR_NO_CHANCE = "0.99"
 
 
-def own_goals(model: Model) -> list[Goal]:
+def own_goals(model: Model) -> list[PaperGoal]:
     """A built-in's CVaR and chance goals. A file has none, even if it bears a built-in's name."""
     if isinstance(model.default_goal, Neutral):
         return []
@@ -31,15 +30,27 @@ def own_goals(model: Model) -> list[Goal]:
     return [model.default_goal, *([PROBLEMS[model.name].chance] if model.name in PROBLEMS else [])]
 
 
-def line_up(model: Model, goal: Goal | Sequence[Goal] | None, optimum: Callable[[Goal], Solution]) -> dict[Goal, str]:
+def paper_goals(model: Model, goal: Goals | None, feature: str) -> tuple[Model, list[PaperGoal]]:
+    """Like `paper_goal`, but each risk goal of a list is a goal of its own, under the list's objective."""
+    given = listed(checked_goal(model, goal))
+    objective: list[Goal] = [one for one in given if isinstance(one, Neutral) and not is_plain(one)]
+    apart = [[*objective, one] for one in given if not isinstance(one, Neutral)] or [objective]
+    views, goals = zip(*(paper_goal(model, one, feature) for one in apart), strict=True)
+    if len({(view.constraint_name, view.constraint_sign) for view in views}) > 1:
+        raise InputError(f"{feature} measures every risk on one total; give its goals the same total and direction")
+    return views[0], list(goals)
+
+
+def compared_goals(
+    model: Model, given: Sequence[PaperGoal], optimum: Callable[[PaperGoal], Solution]
+) -> dict[PaperGoal, str]:
     """The neutral, CVaR and chance goals in that order, each with where it came from (empty if it was given)."""
-    given = [checked_goal(model, one) for one in (goal if isinstance(goal, Sequence) else [goal])]
     risky = [one for one in given if not isinstance(one, Neutral)]
     if not risky:
         return {Neutral(): ""}
     if len({isinstance(one, Chance) for one in risky}) < len(risky):
         raise InputError("a comparison takes one CVaR goal and one chance goal at most; leave the others out")
-    goals: dict[Goal, str] = {}
+    goals: dict[PaperGoal, str] = {}
     for one in risky:
         if isinstance(one, BestCVaR):
             goals[_met_by(optimum(one), one, optimum)] = "the best CVaR, rounded outwards"
@@ -53,7 +64,7 @@ def line_up(model: Model, goal: Goal | Sequence[Goal] | None, optimum: Callable[
     return {Neutral(): "", **dict(sorted(goals.items(), key=lambda item: isinstance(item[0], Chance)))}
 
 
-def _counterpart(given: CVaR | Chance, optimum: Callable[[Goal], Solution]) -> dict[Goal, str]:
+def _counterpart(given: CVaR | Chance, optimum: Callable[[PaperGoal], Solution]) -> dict[PaperGoal, str]:
     """The other kind of goal on the same tail, which the given goal's policy just meets. So it is feasible."""
     best, kind = optimum(given), "CVaR" if isinstance(given, CVaR) else "chance"
     like: Chance | BestCVaR
@@ -69,13 +80,13 @@ def _counterpart(given: CVaR | Chance, optimum: Callable[[Goal], Solution]) -> d
     return {_met_by(best, like, optimum): origin}
 
 
-def _met_by(best: Solution, like: Chance | BestCVaR, optimum: Callable[[Goal], Solution]) -> Goal:
+def _met_by(best: Solution, like: Chance | BestCVaR, optimum: Callable[[PaperGoal], Solution]) -> PaperGoal:
     """A goal on the same measure as `like`, whose bound is the risk of `best`, or the worst that it may be."""
     if best.exact:
         return _bounded_by(like.risk(best.evaluation.law), like, best.model)
-    side = worse_side(best.model, like)
+    side = like.term("", best.model.constraint_sign).side
 
-    def with_room(risk: float) -> Goal:
+    def with_room(risk: float) -> PaperGoal:
         """A bound inside the solver's own bracket could not be shown to be feasible."""
         return _bounded_by(risk + side * TOLERANCE * abs(risk), like, best.model)
 
@@ -84,7 +95,7 @@ def _met_by(best: Solution, like: Chance | BestCVaR, optimum: Callable[[Goal], S
     return goal if attained is None else with_room(attained)
 
 
-def _bounded_by(risk: float, like: Chance | BestCVaR, model: Model) -> Goal:
+def _bounded_by(risk: float, like: Chance | BestCVaR, model: Model) -> PaperGoal:
     if isinstance(like, Chance):
         return Chance(threshold=like.threshold, bound=_rounded(min(risk, 1), 1))
     return CVaR(confidence=like.confidence, bound=_rounded(risk, model.constraint_sign))

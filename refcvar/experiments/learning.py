@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from dp.errors import InputError
-from dp.goals import Goal, Neutral
+from dp.goals import Goal, Goals, Neutral, PaperGoal
 from dp.model import Model
 from dp.numerics.exact import Number, whole
+from dp.programme import checked_goal, is_plain, listed, paper_goal
 from dp.relabel import labels_of
 from refcvar.gym.simulator import GymSimulator
 from refcvar.learners import ALGORITHMS, Algorithm
@@ -32,7 +33,7 @@ _MOST_ENVIRONMENT_STEPS = 200_000
 
 def learn(
     model: "Model | Simulator | Env",
-    goal: Goal | None = None,
+    goal: Goals | None = None,
     *,
     algorithm: str | None = None,
     steps: int | float | str | None = None,
@@ -44,13 +45,15 @@ def learn(
 ) -> Run:
     """Train on simulated episodes, for `steps` simulator steps at most. The same seed gives the same run.
 
+    The goal is the best mean under one CVaR or chance bound at most. On a model, it may name any totals.
     A risk-neutral learner ignores the goal's constraint. `settings` change the algorithm's defaults by name.
     With `assurance`, such as 0.95, some of the steps go to showing that the policy meets the bound: see `Assurance`.
     `discount` is for a Gymnasium environment, which has none of its own.
     `progress` is True for a bar, or a function of the steps done and the steps in all.
     """
     model, shown = as_problem(model, discount), as_progress(progress, "Learning")
-    goal = goal or (model.default_goal if isinstance(model, Model) else Neutral())
+    asked = listed(checked_goal(model, goal)) if isinstance(model, Model) else []
+    model, goal = paper_goal(model, asked, "learn") if isinstance(model, Model) else (model, simulator_goal(goal))
     given, seed = None if steps is None else whole(steps, "steps"), whole(seed, "seed", least=0)
     simulator, rng = as_simulator(model), np.random.default_rng(seed)
     if assurance is not None:  # What cannot be shown is refused before the probe takes a step.
@@ -61,7 +64,7 @@ def learn(
     name = algorithm or default_algorithm(goal, real=real)
     chosen = _algorithm(name)
     if chosen.goals == (Neutral,):
-        goal = Neutral()
+        goal, asked = Neutral(), [one for one in asked if isinstance(one, Neutral)]
     elif not isinstance(goal, chosen.goals):
         kinds = " or ".join(kind.__name__ for kind in chosen.goals)
         fitting = default_algorithm(goal, real=real)
@@ -78,10 +81,19 @@ def learn(
     history = [one._replace(policy=one.policy.labelled(labels)) for one in task.history]
     _, nu, lam, policy = history[-1]
     return Run(
-        algorithm=name, goal=goal, policy=policy, steps=task.steps, seed=seed,
+        algorithm=name, goal=checked_goal(model, asked) if isinstance(model, Model) else goal,
+        policy=policy, steps=task.steps, seed=seed,
         settings={"steps": budget, **used.as_json()}, nu=nu, lam=lam, history=history, critic=task.critic,
         attainable=task.attainable, assurance=task.assurance,
     )  # fmt: skip
+
+
+def simulator_goal(goal: Goals | None) -> PaperGoal:
+    goals = list(goal) if isinstance(goal, list | tuple) else [goal or Neutral()]
+    chosen, *others = [one for one in goals if one != Neutral()] or [Neutral()]
+    if others or not (isinstance(chosen, PaperGoal) and is_plain(chosen)):
+        raise InputError(f"on a simulator, learn takes a Neutral, a CVaR or a Chance that names no total, not {goal!r}")
+    return chosen
 
 
 def planned_steps(model: Model | Simulator, algorithm: str) -> int:

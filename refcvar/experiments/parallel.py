@@ -1,17 +1,18 @@
 """Running trials side by side through joblib."""
 
 import threading
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Generator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import closing
+from pathlib import Path
 from typing import Any
 
 from dp.errors import InputError
-from dp.model import Model
 from refcvar.experiments.store import Store
-from refcvar.experiments.trial import Finished, Trial, carry_out
+from refcvar.experiments.trial import carry_out
 from refcvar.learners import ALGORITHMS
 from refcvar.learners.run import Progress
+from refcvar.report.runs import RefusedRun, RunRecord, Trial
 
 # Roughly how many steps of a batch take as long as one step that is followed by its own update.
 _UPDATE_COST = 8
@@ -36,58 +37,40 @@ class Tally:
                 self.progress(sum(self._done), sum(self.budgets))
 
 
-def finish(
-    model: Model,
-    trials: Sequence[Trial],
-    store: Store | None,
-    jobs: int | None,
-    progress: Progress | None,
-    refused: Callable[[Trial, InputError], None] | None = None,
-) -> dict[Trial, Finished]:
-    """Find each trial in `store`, or make and keep it. A learner's refusal is raised, unless `refused` takes it."""
-    done = {trial: found for trial in trials if store and (found := store.find(trial))}
-
-    def keep(trial: Trial, outcome: Finished | InputError) -> None:
-        if isinstance(outcome, Finished):
-            done[trial] = outcome
-            if store:
-                store.keep(trial, outcome)
-        elif refused:
-            refused(trial, outcome)
-        else:
-            raise outcome
-
-    if missing := [trial for trial in trials if trial not in done]:
-        _run_all(model, missing, keep, jobs, progress)
-    return done
-
-
-def _run_all(
-    model: Model,
-    trials: Sequence[Trial],
-    keep: Callable[[Trial, Finished | InputError], None],
-    jobs: int | None,
-    progress: Progress | None,
-) -> None:
-    """Hand each trial to `keep` as it ends. The longest start first, so that no core is left alone with one of them."""
-    from joblib import delayed
-
-    queue = sorted(trials, key=_work, reverse=True)
+def run_trials(
+    trials: Sequence[Trial], folder: str | Path | None, jobs: int | None, progress: Progress | None, *, insist: bool
+) -> tuple[RunRecord | RefusedRun, ...]:
+    """A record for each trial, found in the `folder` or made and kept there. With `insist`, a refusal is raised."""
+    store = None if folder is None else Store(folder)
+    done: dict[Trial, RunRecord | RefusedRun] = {one: found for one in trials if store and (found := store.find(one))}
+    # The longest start first, so that no core is left alone with one of them.
+    queue = sorted((trial for trial in trials if trial not in done), key=_work, reverse=True)
     tally = Tally([trial.steps for trial in queue], progress)
-    calls = [delayed(_numbered)(model, trial, i, tally) for i, trial in enumerate(queue)]
-    with closing(_as_they_end(calls, jobs)) as ended:
+    with closing(_as_they_end(queue, tally, jobs)) as ended:
         try:
-            for index, finished in ended:
-                keep(queue[index], finished)
-                tally.count(index, queue[index].steps)
+            for index, outcome in ended:
+                trial = queue[index]
+                if isinstance(outcome, RunRecord):
+                    done[trial] = record = outcome._replace(trial=trial)  # Another process sends back a copy.
+                    if store:
+                        store.keep(record)
+                elif insist:
+                    raise outcome
+                else:
+                    done[trial] = RefusedRun(trial, str(outcome))
+                tally.count(index, trial.steps)
         finally:
             tally.stopped = True
+    return tuple(done[trial] for trial in trials)
 
 
-def _as_they_end(calls: Sequence[Any], jobs: int | None) -> Generator[Any, None, None]:
-    from joblib import Parallel, effective_n_jobs
+def _as_they_end(queue: Sequence[Trial], tally: Tally, jobs: int | None) -> Generator[Any, None, None]:
+    if not queue:
+        return
+    from joblib import Parallel, delayed, effective_n_jobs
     from joblib.parallel import get_active_backend
 
+    calls = [delayed(_numbered)(trial, index, tally) for index, trial in enumerate(queue)]
     backend, configured = get_active_backend()
     workers = jobs or configured or -1
     if backend.supports_return_generator:
@@ -100,9 +83,9 @@ def _as_they_end(calls: Sequence[Any], jobs: int | None) -> Generator[Any, None,
             yield from parallel(calls[first : first + size])
 
 
-def _numbered(model: Model, trial: Trial, index: int, tally: Tally) -> tuple[int, Finished | InputError]:
+def _numbered(trial: Trial, index: int, tally: Tally) -> tuple[int, RunRecord | InputError]:
     try:
-        return index, carry_out(model, trial, lambda steps, _: tally.count(index, steps))
+        return index, carry_out(trial, lambda steps, _: tally.count(index, steps))
     except InputError as refusal:
         return index, refusal
 

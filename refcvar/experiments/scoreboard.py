@@ -2,101 +2,36 @@
 
 import functools
 import os
-import statistics
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from dp.errors import InputError
-from dp.goals import Goal, Neutral
+from dp.goals import Goals, Neutral
 from dp.limits import MAX_SIZE
 from dp.model import Model
 from dp.numerics.exact import Number, whole
 from dp.solve import TOLERANCE, solve
 from refcvar.experiments.choices import learner_names, pursuits
-from refcvar.experiments.goals import line_up
-from refcvar.experiments.parallel import finish
-from refcvar.experiments.store import Store
-from refcvar.experiments.trial import Finished, Trial
-from refcvar.grading.measuring import Method, weakest
-from refcvar.grading.scoring import NoScoreError, Score, Yardstick
+from refcvar.experiments.goals import compared_goals, paper_goals
+from refcvar.experiments.parallel import run_trials
+from refcvar.grading.scoring import NoScoreError, Yardstick
 from refcvar.learners.run import Progress
 from refcvar.progress_bar import as_progress
 from refcvar.readers.loading import load
+from refcvar.report.runs import Trial
+from refcvar.report.scoreboard import Scoreboard
 
 WITH_A_TRADE_OFF = "two-arm", "stopping", "betting", "gridworld", "ads"
 BUDGETS = 200_000, 1_000_000, 5_000_000, 20_000_000
 SEEDS = 5
 
-Problem = Model | str | os.PathLike[str]
-
-
-class Entry(NamedTuple):
-    """One run under one goal. If the learner refused, as it does a budget too small, `missing` says why."""
-
-    seed: int
-    steps: int | None = None
-    mean: float | None = None
-    risk: float | None = None
-    score: Score | None = None
-    missing: str | None = None
-
-
-class Spread(NamedTuple):
-    median: float
-    min: float
-    max: float
-    method: Method
-
-
-@dataclass(frozen=True, eq=False)
-class Line:
-    """One learner's entries at each budget. A `baseline` is risk-neutral, and never saw the goal."""
-
-    name: str
-    baseline: bool
-    entries: dict[int, tuple[Entry, ...]]
-
-    def spread(self, budget: int) -> Spread | None:
-        """None unless every seed has a score, since those that do would be a biased sample."""
-        found = [entry.score for entry in self.entries[budget] if entry.score is not None]
-        if len(found) < len(self.entries[budget]):
-            return None
-        values = [float(one) for one in found]
-        return Spread(statistics.median(values), min(values), max(values), weakest(one.method for one in found))
-
-
-@dataclass(frozen=True, eq=False)
-class Panel:
-    """One goal of one problem. `origin` says how the goal was derived, if it was."""
-
-    yardstick: Yardstick
-    origin: str
-    lines: tuple[Line, ...]
-
-    def __getitem__(self, name: str) -> Line:
-        return {line.name: line for line in self.lines}[name]
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Scoreboard:
-    """Printing it gives the table. `left_out` says why a goal has no panel, where its problem's other goal has one."""
-
-    panels: tuple[Panel, ...]
-    budgets: tuple[int, ...]
-    seeds: int
-    left_out: tuple[str, ...]
-
-    def __repr__(self) -> str:
-        from refcvar.report.score_table import scoreboard_text  # The report imports this module.
-
-        return scoreboard_text(self)
+ModelSource = Model | str | os.PathLike[str]
 
 
 def scores(
-    problems: Problem | Sequence[Problem] | None = None,
-    goal: Goal | Sequence[Goal] | None = None,
+    problems: ModelSource | Sequence[ModelSource] | None = None,
+    goal: Goals | None = None,
     *,
     algorithms: str | Sequence[str] | None = None,
     seeds: Number | None = None,
@@ -116,18 +51,16 @@ def scores(
     budgets = tuple(sorted({whole(one, "steps") for one in _several(steps, BUDGETS, "steps")}))
     models = [one if isinstance(one, Model) else load(one) for one in _several(problems, WITH_A_TRADE_OFF, "problems")]
     names = learner_names(models[0], algorithms)
-    # Every problem is solved first, so that one without a score is refused before any learning.
-    courses = [_Course(model, goal, tolerance, max_size) for model in models]
-    plans = [course.trials(names, budgets, count) for course in courses]
-    sizes = [sum(trial.steps for trial in plan) for plan in plans]
-    if not all(sizes):
-        raise InputError("none of these learners pursues a goal that has a score here; choose other `algorithms=`")
-    panels: list[Panel] = []
+    origins: dict[Yardstick, str] = {}
+    trials: list[Trial] = []
+    left_out: list[str] = []
+    for model in dict.fromkeys(models):  # One without a score is refused before any learning.
+        own, reasons = _yardsticks(model, goal, tolerance, max_size)
+        origins, left_out = origins | own, left_out + reasons
+        trials += _trials(list(own), names, budgets, count)
     with shown as tell:
-        for index, (course, plan) in enumerate(zip(courses, plans, strict=True)):
-            overall = tell and functools.partial(_overall, tell, sum(sizes[: index + 1]), sum(sizes))
-            panels += course.run(plan, None if store is None else Store(store, course.model), workers, overall)
-    return Scoreboard(tuple(panels), budgets, count, tuple(str(why) for course in courses for why in course.left_out))
+        records = run_trials(trials, store, workers, tell, insist=False)
+    return Scoreboard(origins, records, budgets, count, tuple(left_out))
 
 
 def _several(given: Any, default: Sequence[Any], name: str) -> Sequence[Any]:
@@ -139,59 +72,34 @@ def _several(given: Any, default: Sequence[Any], name: str) -> Sequence[Any]:
     return items
 
 
-def _overall(progress: Progress, end: int, whole_job: int, done: int, total: int) -> None:
-    progress(end - total + done, whole_job)
+def _yardsticks(
+    model: Model, goal: Goals | None, tolerance: Number, max_size: Number
+) -> tuple[dict[Yardstick, str], list[str]]:
+    """A yardstick for each goal that has a score, with the goal's origin, and why the other goals have none."""
+    model, asked = paper_goals(model, goal, "scores")
+    solver = functools.cache(functools.partial(solve, model, tolerance=tolerance, max_size=max_size))
+    neutral, *risky = compared_goals(model, asked, solver).items()
+    origins, left_out = {}, []
+    for one, origin in risky or [neutral]:
+        try:
+            origins[Yardstick.of(model, one, tolerance=tolerance, max_size=max_size, solver=solver)] = origin
+        except NoScoreError as error:
+            left_out.append(error)
+    if not origins:
+        raise left_out[0]
+    return origins, list(map(str, left_out))
 
 
-class _Course:
-    """One problem, with a yardstick for each of its goals that has a score."""
-
-    def __init__(self, model: Model, goal: Goal | Sequence[Goal] | None, tolerance: Number, max_size: Number) -> None:
-        solver = functools.cache(functools.partial(solve, model, tolerance=tolerance, max_size=max_size))
-        self.model, self.origins = model, line_up(model, goal, solver)
-        self.yardsticks: dict[Goal, Yardstick] = {}
-        self.left_out: list[NoScoreError] = []
-        neutral, *risky = self.origins
-        for one in risky or [neutral]:
-            try:
-                self.yardsticks[one] = Yardstick.of(model, one, tolerance=tolerance, max_size=max_size, solver=solver)
-            except NoScoreError as error:
-                self.left_out.append(error)
-        if not self.yardsticks:
-            raise self.left_out[0]
-
-    def trials(self, names: Sequence[str], budgets: Sequence[int], seeds: int) -> list[Trial]:
-        """A risk-neutral learner's one run serves both goals."""
-        goals, effort = tuple(self.yardsticks), min(yardstick.effort for yardstick in self.yardsticks.values())
-        return [
-            Trial(name, goal, seed, budget, {}, (goal,) if goal in goals else goals, effort, brief=True)
-            for name, pursued in pursuits(names, [Neutral(), *goals], insist=False).items()
-            for goal in pursued
-            for budget in budgets
-            for seed in range(seeds)
-        ]
-
-    def run(self, trials: list[Trial], store: Store | None, jobs: int | None, progress: Progress | None) -> list[Panel]:
-        outcomes: dict[Trial, Finished | InputError] = {}
-        outcomes.update(finish(self.model, trials, store, jobs, progress, refused=outcomes.__setitem__))
-        return [
-            Panel(yardstick, self.origins[goal], lines)
-            for goal, yardstick in self.yardsticks.items()
-            if (lines := _lines(yardstick, {trial: outcomes[trial] for trial in trials if goal in trial.goals}))
-        ]
-
-
-def _lines(yardstick: Yardstick, outcomes: dict[Trial, Finished | InputError]) -> tuple[Line, ...]:
-    lines: dict[str, Line] = {}
-    for trial, outcome in outcomes.items():
-        line = lines.setdefault(trial.algorithm, Line(trial.algorithm, isinstance(trial.goal, Neutral), {}))
-        line.entries[trial.steps] = *line.entries.get(trial.steps, ()), _entry(yardstick, trial.seed, outcome)
-    return tuple(lines.values())
-
-
-def _entry(yardstick: Yardstick, seed: int, outcome: Finished | InputError) -> Entry:
-    if isinstance(outcome, InputError):
-        return Entry(seed, missing=str(outcome))
-    measured = outcome.measured
-    risk = measured.risk(yardstick.goal).value
-    return Entry(seed, outcome.run.steps, measured.mean.value, risk, yardstick.score_measured(measured))
+def _trials(yardsticks: Sequence[Yardstick], names: Sequence[str], budgets: Sequence[int], seeds: int) -> list[Trial]:
+    """For one problem. A risk-neutral learner's one run serves both goals."""
+    model, effort = yardsticks[0].model, min(one.effort for one in yardsticks)
+    goals = tuple(one.goal for one in yardsticks)
+    if not (pursued := pursuits(names, [Neutral(), *goals], insist=False)):
+        raise InputError("none of these learners pursues a goal that has a score here; choose other `algorithms=`")
+    return [
+        Trial(model, name, goal, seed, budget, {}, (goal,) if goal in goals else goals, effort, brief=True)
+        for name in pursued
+        for goal in pursued[name]
+        for budget in budgets
+        for seed in range(seeds)
+    ]

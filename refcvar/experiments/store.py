@@ -1,4 +1,4 @@
-"""Finished runs as JSON files, each named by a hash of everything that decides its outcome."""
+"""RunRecord runs as JSON files, each named by a hash of everything that decides its outcome."""
 
 import dataclasses
 import functools
@@ -12,29 +12,25 @@ import numpy as np
 from dp.law import Law
 from dp.model import Model
 from dp.numerics.exact import Multiples, exact
-from refcvar.experiments.buying import Buying
-from refcvar.experiments.trial import Finished, Point, RunSummary, Trial
 from refcvar.files import check_writable, write_atomically
 from refcvar.grading.measuring import Measurement, Reading
 from refcvar.learners import ALGORITHMS
+from refcvar.report.runs import CurvePoint, RunRecord, RunSummary, Trial
 from refcvar.version import __version__
 
-FORMAT = 2
+FORMAT = 3
 # The solver is among them, since a learner may call it on its own estimate.
 _LEARNING_CODE = tuple(Path(__file__).parents[2] / name for name in ("refcvar/learners", "refcvar/simulators", "dp"))
 
 
 class Store:
-    """The runs of one model in one folder. A run whose settings hold the user's own code is never kept or found."""
+    """Runs in one folder. A run whose settings hold the user's own code is never kept or found."""
 
-    def __init__(self, folder: str | Path, model: Model) -> None:
-        self.folder = Path(folder)
+    def __init__(self, folder: str | Path) -> None:
+        self.folder, self._model_key = Path(folder), functools.cache(_model_key)
         check_writable(self.folder)
-        # The fingerprint has neither the observations nor the exact costs, which decide ties with a threshold.
-        costs, level = model.constraint_cost.levels
-        self._model = [model.ordered_fingerprint, _plain(model.observations), _exact_numbers(costs), _plain(level)]
 
-    def find(self, trial: Trial) -> Finished | None:
+    def find(self, trial: Trial) -> RunRecord | None:
         """None also for a damaged file, whose run is then made again."""
         if (key := self._key(trial)) is None:
             return None
@@ -43,11 +39,11 @@ class Store:
             sound = (stored["format"], stored["key"], stored["checksum"]) == (FORMAT, key, _hash(stored["record"]))
         except (OSError, ValueError, KeyError, TypeError):
             return None
-        return _finished(stored["record"]) if sound else None
+        return _read_run(trial, stored["record"]) if sound else None
 
-    def keep(self, trial: Trial, finished: Finished) -> None:
-        if (key := self._key(trial)) is not None:
-            record = _record(finished)
+    def keep(self, finished: RunRecord) -> None:
+        if (key := self._key(trial := finished.trial)) is not None:
+            record = _written_run(finished)
             stored = {"format": FORMAT, "key": key, "checksum": _hash(record), "record": record}
             write_atomically(self._path(trial, key), json.dumps(stored, allow_nan=False))
 
@@ -63,7 +59,13 @@ class Store:
         except _UnidentifiableError:
             return None
         run = [trial.algorithm, trial.seed, trial.steps, trial.effort, trial.brief, goals, settings]
-        return _hash([__version__, _source_hash(_LEARNING_CODE), self._model, run])
+        return _hash([__version__, _source_hash(_LEARNING_CODE), self._model_key(trial.model), run])
+
+
+def _model_key(model: Model) -> list[Any]:
+    """The fingerprint has neither the observations nor the exact costs, which decide ties with a threshold."""
+    costs, level = model.constraint_cost.levels
+    return [model.ordered_fingerprint, _plain(model.observations), _exact_numbers(costs), _plain(level)]
 
 
 class _UnidentifiableError(Exception):
@@ -99,28 +101,35 @@ def _exact_numbers(numbers: Multiples) -> dict[str, Any]:
     return {"numerators": list(map(hex, numbers.numerators.tolist())), "denominator": hex(numbers.denominator)}
 
 
-def _record(finished: Finished) -> dict[str, Any]:
-    (mean, std, law, risks, ending), buying = finished.measured, finished.buying
+def _written_run(finished: RunRecord) -> dict[str, Any]:
     return {
         "run": finished.run._asdict(),
-        "mean": mean._asdict(),
-        "std": std,
-        "end_probability": ending and ending._asdict(),
-        "risks": {name: risk._asdict() for name, risk in risks.items()},
-        "law": law and _exact_numbers(law.atoms) | {"probabilities": law.probabilities.tolist(), "sign": law.sign},
+        "measured": _written_measurement(finished.measured),
         "curve": [point._asdict() for point in finished.curve],
-        "buying": buying and {"reach": buying.reach.tolist(), "buy": np.nan_to_num(buying.buy).tolist()},
+        "map": None if finished.map is None else finished.map.tolist(),
     }
 
 
-def _finished(record: dict[str, Any]) -> Finished:
-    law = record["law"] and _law(**record["law"])
-    buying = record["buying"] and _buying(**record["buying"])
-    curve = tuple(Point(**point) for point in record["curve"])
+def _read_run(trial: Trial, record: dict[str, Any]) -> RunRecord:
+    curve, numbers = tuple(CurvePoint(**point) for point in record["curve"]), record["map"] and np.array(record["map"])
+    return RunRecord(trial, RunSummary(**record["run"]), _read_measurement(record["measured"]), curve, numbers)
+
+
+def _written_measurement(measured: Measurement) -> dict[str, Any]:
+    law, ending = measured.law, measured.end_probability
+    return {
+        "mean": measured.mean._asdict(),
+        "std": measured.std,
+        "end_probability": ending and ending._asdict(),
+        "risks": {name: risk._asdict() for name, risk in measured.risks.items()},
+        "law": law and _exact_numbers(law.atoms) | {"probabilities": law.probabilities.tolist(), "sign": law.sign},
+    }
+
+
+def _read_measurement(record: dict[str, Any]) -> Measurement:
     risks = {name: Reading(**risk) for name, risk in record["risks"].items()}
     ending = record["end_probability"] and Reading(**record["end_probability"])
-    measured = Measurement(Reading(**record["mean"]), record["std"], law, risks, ending)
-    return Finished(RunSummary(**record["run"]), measured, curve, buying)
+    return Measurement(Reading(**record["mean"]), record["std"], record["law"] and _law(**record["law"]), risks, ending)
 
 
 def _law(numerators: list[str], denominator: str, probabilities: list[float], sign: int) -> Law:
@@ -128,7 +137,3 @@ def _law(numerators: list[str], denominator: str, probabilities: list[float], si
     law = Law(atoms, probabilities, sign)
     law.probabilities = np.array(probabilities)  # Normalising a second time would move the last digit.
     return law
-
-
-def _buying(reach: list[float], buy: list[float]) -> Buying:
-    return Buying(np.array(reach), np.where(np.array(reach) > 0, buy, np.nan))

@@ -1,19 +1,15 @@
 """One run of one learner, and the record that evaluation makes of it."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any, NamedTuple
-
 import numpy as np
 
 from dp.evaluate import Walk
-from dp.goals import Goal, Neutral
+from dp.goals import Neutral, PaperGoal
 from dp.model import Model
-from dp.policy import Policy
-from refcvar.experiments.buying import Buying, buying
 from refcvar.experiments.learning import learn
-from refcvar.grading.measuring import Effort, Measurement, Method, measure, weakest
+from refcvar.grading.measuring import Effort, Measurement, measure, weakest
 from refcvar.learners.run import Checkpoint, Progress, Run
+from refcvar.problems.maps import mapped
+from refcvar.report.runs import CurvePoint, RunRecord, RunSummary, Trial
 
 # The transitions that one run's learning curve may push mass along. A count, unlike a time, gives the same curve twice.
 CURVE_TRANSITIONS = 20_000_000
@@ -22,57 +18,8 @@ FEWEST_CURVE_POINTS = 4
 _DISCOUNTED_WEIGHT = 10
 
 
-@dataclass(frozen=True, eq=False)
-class Trial:
-    """A run that is yet to be made. `settings` holds only the changes to the learner's defaults.
-
-    Its policy is measured under all of `goals`, and its checkpoints under `goal`. A `brief` one has no curve or map.
-    """
-
-    algorithm: str
-    goal: Goal
-    seed: int
-    steps: int
-    settings: Mapping[str, Any]
-    goals: tuple[Goal, ...]
-    effort: Effort
-    brief: bool = False
-
-
-class Point(NamedTuple):
-    """A checkpoint of a run, with the mean and risk of its policy, and the weaker of their methods."""
-
-    steps: int
-    mean: float
-    risk: float | None
-    nu: float | None
-    lam: float | None
-    method: Method
-
-
-class RunSummary(NamedTuple):
-    """A run without its policies."""
-
-    algorithm: str
-    seed: int
-    steps: int
-    nu: float | None
-    lam: float | None
-    settings: Mapping[str, Any]
-    version: str
-
-
-class Finished(NamedTuple):
-    """All that a report needs of a run. `policy` is None for a brief trial, and after a trip through a file."""
-
-    run: RunSummary
-    measured: Measurement
-    curve: tuple[Point, ...]
-    buying: Buying | None
-    policy: Policy | None = None
-
-
-def carry_out(model: Model, trial: Trial, progress: Progress | None = None) -> Finished:
+def carry_out(trial: Trial, progress: Progress | None = None) -> RunRecord:
+    model = trial.model
     run = learn(
         model, trial.goal, algorithm=trial.algorithm, steps=trial.steps, seed=trial.seed, progress=progress,
         **trial.settings,
@@ -80,22 +27,19 @@ def carry_out(model: Model, trial: Trial, progress: Progress | None = None) -> F
     summary = RunSummary(*(getattr(run, name) for name in RunSummary._fields))
     measured = measure(model, run.policy, trial.goals, trial.effort)
     if trial.brief:
-        return Finished(summary, measured, (), None)
-    return Finished(
-        summary, measured, _curve(model, run, measured, trial.effort), buying(model, run.policy), run.policy
-    )
+        return RunRecord(trial, summary, measured)
+    return RunRecord(trial, summary, measured, _curve(trial, run, measured), mapped(model, run.policy), run.policy)
 
 
-def _curve(model: Model, run: Run, last: Measurement, effort: Effort) -> tuple[Point, ...]:
+def _curve(trial: Trial, run: Run, last: Measurement) -> tuple[CurvePoint, ...]:
     """Evenly spaced checkpoints, from the first to the last: fewer where each is costly to evaluate."""
+    model, goal, effort = trial.model, trial.goal, trial.effort
     exact = last.method == "exact" and not model.endless
     count = min(len(run.history), _affordable(model, run, effort) if exact else FEWEST_CURVE_POINTS)
     *earlier, final = (run.history[index] for index in np.linspace(0, len(run.history) - 1, count).round().astype(int))
     effort = effort if exact else effort.rough()
-    points = (
-        _point(checkpoint, run.goal, measure(model, checkpoint.policy, [run.goal], effort)) for checkpoint in earlier
-    )
-    return *points, _point(final, run.goal, last)
+    points = (_point(checkpoint, goal, measure(model, checkpoint.policy, [goal], effort)) for checkpoint in earlier)
+    return *points, _point(final, goal, last)
 
 
 def _affordable(model: Model, run: Run, effort: Effort) -> int:
@@ -109,7 +53,7 @@ def _affordable(model: Model, run: Run, effort: Effort) -> int:
     return CURVE_TRANSITIONS // work
 
 
-def _point(checkpoint: Checkpoint, goal: Goal, measured: Measurement) -> Point:
+def _point(checkpoint: Checkpoint, goal: PaperGoal, measured: Measurement) -> CurvePoint:
     mean, risk = measured.mean, None if isinstance(goal, Neutral) else measured.risk(goal)
     method = weakest((mean.method, (risk or mean).method))
-    return Point(checkpoint.steps, mean.value, risk.value if risk else None, checkpoint.nu, checkpoint.lam, method)
+    return CurvePoint(checkpoint.steps, mean.value, risk.value if risk else None, checkpoint.nu, checkpoint.lam, method)

@@ -5,15 +5,15 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from dp.errors import InputError
-from dp.goals import BestCVaR, Chance, CVaR, Goal, Neutral
+from dp.goals import BestCVaR, Chance, CVaR, Goal, Goals, Neutral
 from dp.limits import MAX_SIZE
 from dp.model import Model
-from dp.numerics.exact import Number, exact
-from dp.programme import checked_goal
+from dp.numerics.exact import Number
+from dp.programme import paper_goal
 from dp.solution import Solution
 from dp.solve import TOLERANCE, solve
 from refcvar.grading.measuring import Effort, Measurement, Method, Reading, measure, measure_optimum, weakest
-from refcvar.grading.wording import why_unsolved, worse_side
+from refcvar.grading.wording import why_unsolved
 from refcvar.policies.forms import PolicyLike, as_policy
 
 # A span this small, relative to its ends, is rounding.
@@ -40,7 +40,10 @@ class Score(float):
 
 @dataclass(frozen=True, eq=False)
 class Yardstick:
-    """What the scores of one goal are measured by. Both spans are positive, for costs and rewards alike."""
+    """What the scores of one goal are measured by. Both spans are positive, for costs and rewards alike.
+
+    `model` is a view on the totals that the goal names.
+    """
 
     model: Model
     goal: CVaR | Chance
@@ -52,11 +55,11 @@ class Yardstick:
 
     @classmethod
     def of(
-        cls, model: Model, goal: Goal | None = None, *,
+        cls, model: Model, goal: Goals | None = None, *,
         tolerance: Number = TOLERANCE, max_size: Number = MAX_SIZE, solver: Callable[[Goal], Solution] | None = None,
     ) -> "Yardstick":  # fmt: skip
         """Solves for the optimum, the safest policy and the risk-neutral one. `solver` may have some of them cached."""
-        goal = checked_goal(model, goal)
+        model, goal = paper_goal(model, goal, "a score")
         if not isinstance(goal, CVaR | Chance):
             raise NoScoreError("a score needs a bound; give a CVaR bound or a chance bound")
         solver = solver or functools.partial(solve, model, tolerance=tolerance, max_size=max_size)
@@ -66,7 +69,7 @@ class Yardstick:
         effort = Effort.beside([best], tolerance, max_size)
         safest, neutral = (measure_optimum(solver(one), [goal], effort) for one in (_safest(goal), Neutral()))
         mean_span = _span(neutral.mean, safest.mean, model.objective_sign)
-        risk_span = _span(safest.risk(goal), neutral.risk(goal), worse_side(model, goal))
+        risk_span = _span(safest.risk(goal), neutral.risk(goal), goal.term("", model.constraint_sign).side)
         if not (mean_span and risk_span):
             raise NoScoreError(
                 f"{model.name} has no trade-off for the {goal.describe(model.constraint_sign)}: the safest policy "
@@ -82,12 +85,12 @@ class Yardstick:
     def score_measured(self, measured: Measurement) -> Score:
         mean, risk = measured.mean, measured.risk(self.goal)
         shortfall = self.model.objective_sign * (mean.value - self.optimum) / self.mean_span
-        breach = worse_side(self.model, self.goal) * (risk.value - float(exact(self.goal.bound))) / self.risk_span
+        breach = self.goal.constraint("", self.model.constraint_sign).excess(risk.value) / self.risk_span
         return Score(max(shortfall, breach) + 0.0, weakest((self.method, mean.method, risk.method)))
 
 
 def score(
-    model: Model, goal: Goal | None, policy: PolicyLike, *, tolerance: Number = TOLERANCE, max_size: Number = MAX_SIZE
+    model: Model, goal: Goals | None, policy: PolicyLike, *, tolerance: Number = TOLERANCE, max_size: Number = MAX_SIZE
 ) -> Score:
     """`max((mean - optimum) / mean span, (risk - bound) / risk span)` for costs, and its mirror image for rewards.
 

@@ -13,7 +13,7 @@ from refcvar.problems.small import betting, two_arm
 from refcvar.problems.stopping import stopping, stopping_capped, stopping_printed
 
 
-class Problem(NamedTuple):
+class BuiltIn(NamedTuple):
     """`chance` is the goal that the chance-constrained learners get in a comparison."""
 
     build: Callable[..., Model]
@@ -22,19 +22,19 @@ class Problem(NamedTuple):
 
 
 PROBLEMS = {
-    "stopping": Problem(
+    "stopping": BuiltIn(
         stopping, "The paper's stopping problem, with a trade-off: p = 0.35", Chance(threshold=1.5, bound=0.02)
     ),
-    "stopping-printed": Problem(
+    "stopping-printed": BuiltIn(
         stopping_printed, "As printed, with max(5, price): infeasible", Chance(threshold=3, bound=0.05)
     ),
-    "stopping-capped": Problem(
+    "stopping-capped": BuiltIn(
         stopping_capped, "With min(5, price): buy at once, at no risk", Chance(threshold=3, bound=0.05)
     ),
-    "two-arm": Problem(two_arm, "One decision, whose optimum must randomise", Chance(threshold=10, bound=0.05)),
-    "betting": Problem(betting, "Ten rounds of bets (Rigter et al. 2022)", Chance(threshold=96, bound=0.05)),
-    "ads": Problem(ads, "A synthetic stand-in for the paper's ad study", Chance(threshold=0.5, bound=0.04)),
-    "gridworld": Problem(gridworld, "A slippery grid whose short way is the risky way", chance_goal()),
+    "two-arm": BuiltIn(two_arm, "One decision, whose optimum must randomise", Chance(threshold=10, bound=0.05)),
+    "betting": BuiltIn(betting, "Ten rounds of bets (Rigter et al. 2022)", Chance(threshold=96, bound=0.05)),
+    "ads": BuiltIn(ads, "A synthetic stand-in for the paper's ad study", Chance(threshold=0.5, bound=0.04)),
+    "gridworld": BuiltIn(gridworld, "A slippery grid whose short way is the risky way", chance_goal()),
 }
 
 

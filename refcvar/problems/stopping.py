@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dp.errors import InputError, TooLargeError
-from dp.goals import CVaR, Goal
+from dp.goals import CVaR, PaperGoal
 from dp.model import Model
 from dp.model.build import from_outcomes
 from dp.numerics.exact import Number, as_text, exact, whole
@@ -39,7 +39,7 @@ def stopping(
     price_limit: Number = 5,
     limit_is_floor: bool = False,
     discount: Number = 0.95,
-    goal: Goal = CVaR(confidence=0.95, bound=1.5),
+    goal: PaperGoal = CVaR(confidence=0.95, bound=1.5),
     name: str = "stopping",
 ) -> Model:
     """Buying costs `min(price_limit, price)`, or the `max` with `limit_is_floor`, and is forced at step `horizon`.
@@ -74,8 +74,8 @@ def stopping(
 
 def stopping_capped(**parameters: Any) -> Model:
     """The paper's figures, with the price capped as its prose suggests."""
-    paper = {"up_probability": 0.65, "goal": CVaR(confidence=0.95, bound=3), "name": "stopping-capped"}
-    return stopping(**(paper | parameters))  # type: ignore[arg-type]
+    paper: dict[str, Any] = {"up_probability": 0.65, "goal": CVaR(confidence=0.95, bound=3), "name": "stopping-capped"}
+    return stopping(**(paper | parameters))
 
 
 def stopping_printed(**parameters: Any) -> Model:

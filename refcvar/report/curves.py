@@ -3,13 +3,11 @@
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from dp.goals import Chance, CVaR
+from dp.goals import Requirement
 from dp.numerics.exact import exact
-from refcvar.experiments.comparison import Comparison, Group, Row
 from refcvar.grading.measuring import METHODS, Method, weakest
-from refcvar.grading.wording import risk_name
+from refcvar.report.comparison import Comparison, ComparisonRow, Group, short_count
 from refcvar.report.style import BOUND, EXACT, colour, goal_title, new_figure
-from refcvar.report.table import short_count
 
 QUANTITIES = ("mean", "risk", "lam", "nu")
 
@@ -34,11 +32,11 @@ def draw(comparison: Comparison) -> Figure | None:
     return figure
 
 
-def _methods(row: Row) -> set[Method]:
+def _methods(row: ComparisonRow) -> set[Method]:
     return {point.method for result in row.results for point in result.curve}
 
 
-def _label(row: Row) -> str:
+def _label(row: ComparisonRow) -> str:
     method = weakest(_methods(row))
     return row.name + {"exact": "", "bounded": " (risk bounded)", "estimated": " (estimated)"}[method]
 
@@ -65,10 +63,12 @@ def _panel(axes: Axes, group: Group, quantity: str) -> None:
                 )
     if (target := getattr(group.optimum, quantity)) is not None:
         axes.axhline(target, color=EXACT, linestyle="--", linewidth=1, label=group.exact.name)
-    if quantity == "risk" and isinstance(group.goal, CVaR | Chance):
+    name = quantity
+    if quantity == "risk" and isinstance(group.goal, Requirement):
+        name = group.goal.term("", 1).name
         bound = axes.axhline(float(exact(group.goal.bound)), color=BOUND, alpha=0.35, linewidth=3, zorder=1)
         axes.legend([bound], ["bound"])
-    axes.set(xlabel="simulator steps", ylabel=risk_name(group.goal) if quantity == "risk" else quantity)
+    axes.set(xlabel="simulator steps", ylabel=name)
     axes.margins(y=0.08)  # Without this, a level line can fall on the frame.
     axes.set_xlim(left=0)
     axes.locator_params(axis="x", nbins=5)

@@ -9,7 +9,7 @@ from dp.goals import Chance, CVaR
 from dp.law import Law, tail_mass
 from dp.numerics.arrays import Floats
 from dp.numerics.exact import exact
-from refcvar.experiments.comparison import Comparison, Group
+from refcvar.report.comparison import Comparison, Group
 from refcvar.report.style import BOUND, EXACT, colour, goal_title, new_figure, seed_note, total_name
 
 BINS = 40
@@ -18,7 +18,7 @@ FAINTEST = 1e-4
 
 def draw(comparison: Comparison) -> Figure | None:
     """Only exact laws are drawn. None if there are none, as in a risk-neutral comparison or an endless model."""
-    groups, sign = comparison.groups, comparison.model.constraint_sign
+    groups = comparison.groups
     laws = {row: law for group in groups for row in group.rows if (law := row.typical.grade.law)}
     groups = tuple(group for group in groups if any(row in laws for row in group.rows))
     if not laws:
@@ -44,7 +44,7 @@ def draw(comparison: Comparison) -> Figure | None:
         _mark_bound(group, bulk, tail)
         bulk.set_title(goal_title(group))
         bulk.legend()
-        tail.set(xlabel=total_name(sign), yscale="log", ylim=(floor, 1.5), xlim=(edges[0], edges[-1]))
+        tail.set(xlabel=total_name(comparison.model), yscale="log", ylim=(floor, 1.5), xlim=(edges[0], edges[-1]))
         tail.yaxis.set(major_formatter=FormatStrFormatter("%g"), minor_formatter=NullFormatter())
     axes[0, 0].set_ylabel("probability")
     axes[1, 0].set_ylabel("probability of this total or worse")

@@ -9,11 +9,12 @@ from typing import TypeVar
 import matplotlib.style
 from matplotlib.figure import Figure
 
-from refcvar.experiments.comparison import Comparison
-from refcvar.experiments.trial import Point
 from refcvar.files import csv_text, write_atomically
 from refcvar.report import curves, distributions, maps
-from refcvar.report.records import comparison_record, curve_records, json_text, result_records
+from refcvar.report.comparison import Comparison
+from refcvar.report.comparison_records import comparison_record, curve_records, result_records
+from refcvar.report.records import json_text
+from refcvar.report.runs import CurvePoint
 from refcvar.report.style import STYLE
 from refcvar.version import __version__
 
@@ -48,7 +49,7 @@ def _results_csv(comparison: Comparison) -> str:
 
 
 def _curves_csv(comparison: Comparison) -> str:
-    return csv_text(curve_records(comparison), ("policy", "seed", *Point._fields, "goal"))
+    return csv_text(curve_records(comparison), ("policy", "seed", *CurvePoint._fields, "goal"))
 
 
 def png(draw: Callable[[Drawn], Figure | None], subject: Drawn) -> bytes:

@@ -2,7 +2,6 @@
 
 import json
 import math
-from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from dp.goals import Goal
@@ -11,7 +10,6 @@ from dp.solution import Solution
 from refcvar.version import __version__
 
 if TYPE_CHECKING:
-    from refcvar.experiments.comparison import Comparison, Group, Result, Row
     from refcvar.grading.estimation import Estimate
     from refcvar.grading.grade import Grade
     from refcvar.grading.measuring import Reading
@@ -110,58 +108,3 @@ def _learner_record(model: "Model | GymSimulator", goal: Goal, run: "Run") -> Re
         | _goal_record(model, goal)
         | _model_record(model)
     )
-
-
-def comparison_record(comparison: "Comparison") -> Record:
-    optima = {
-        group.kind: _optimum_record(group.optimum) | {"origin": group.origin or None} for group in comparison.groups
-    }
-    results = [_result_record(comparison, *place) for place in _results(comparison)]
-    sizes = _fields(comparison, "seeds", "paper")
-    return _model_record(comparison.model) | sizes | {"optima": optima, "results": results}
-
-
-def result_records(comparison: "Comparison") -> list[Record]:
-    """One for each exact optimum, and one for each seed of each learner, whose settings are JSON text."""
-    records = (_result_record(comparison, *place) for place in _results(comparison))
-    return [
-        {"model": comparison.model.name} | record | {"settings": record["settings"] and json.dumps(record["settings"])}
-        for record in records
-    ]
-
-
-def curve_records(comparison: "Comparison") -> list[Record]:
-    return [
-        {"policy": row.name, "seed": result.run.seed} | point._asdict() | _goal_record(comparison.model, group.goal)
-        for group, row, result in _results(comparison)
-        if result.run
-        for point in result.curve
-    ]
-
-
-def _results(comparison: "Comparison") -> Iterator[tuple["Group", "Row", "Result"]]:
-    return ((group, row, result) for group in comparison.groups for row in group.rows for result in row.results)
-
-
-def _result_record(comparison: "Comparison", group: "Group", row: "Row", result: "Result") -> Record:
-    return (
-        {"policy": row.name, "seed": result.run.seed if result.run else None}
-        | comparison.figures(result)
-        | _fields(result.grade, "risk", "feasible", "optimum", "end_probability")
-        | _fields(result.run or group.optimum, "nu", "lam")
-        | _goal_record(comparison.model, group.goal)
-        | (_fields(result.run, "version", "settings") if result.run else {"version": __version__, "settings": None})
-        | _certainty_record(comparison, result)
-    )
-
-
-def _certainty_record(comparison: "Comparison", result: "Result") -> Record:
-    """How each figure is known, and between which ends."""
-    grade = result.grade
-    record = _fields(grade, "method", "stopped_short")
-    known = {name: (reading.method, reading.bounds) for name, reading in comparison.readings(result).items()}
-    beside = {"optimum": (grade.optimum_method, grade.optimum_bounds), "gap": (grade.gap_method, grade.gap_bounds)}
-    for name, (method, bounds) in (known | beside).items():
-        low, high = _finite(bounds) or (None, None)
-        record |= {f"{name}_method": bounds and method, f"{name}_low": low, f"{name}_high": high}
-    return record

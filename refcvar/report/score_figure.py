@@ -7,12 +7,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FormatStrFormatter
 
-from refcvar.experiments.scoreboard import Line, Panel, Scoreboard
 from refcvar.grading.measuring import weakest
 from refcvar.learners import ALGORITHMS
-from refcvar.report.score_table import goal_text
+from refcvar.report.comparison import short_count
+from refcvar.report.scoreboard import Panel, Scoreboard, ScoreLine
 from refcvar.report.style import colour, drawable
-from refcvar.report.table import short_count
 
 FLOOR = 1e-4
 
@@ -43,7 +42,7 @@ def _panel(axes: Axes, panel: Panel, budgets: tuple[int, ...]) -> None:
     for line in panel.lines:
         _line(axes, line, budgets)
     method = weakest(spread.method for line in panel.lines for budget in budgets if (spread := line.spread(budget)))
-    title = f"{drawable(panel.yardstick.model.name)}: {goal_text(panel).removeprefix('best mean with ')}"
+    title = f"{drawable(panel.yardstick.model.name)}: {drawable(panel.goal_text).removeprefix('best mean with ')}"
     axes.set_title(title + ("" if method == "exact" else f" ({method})"), loc="left")
     axes.set_xticks(budgets, map(short_count, budgets))
     axes.minorticks_off()
@@ -52,7 +51,7 @@ def _panel(axes: Axes, panel: Panel, budgets: tuple[int, ...]) -> None:
     axes.set_axisbelow(True)
 
 
-def _line(axes: Axes, line: Line, budgets: tuple[int, ...]) -> None:
+def _line(axes: Axes, line: ScoreLine, budgets: tuple[int, ...]) -> None:
     spreads = [spread[:3] if (spread := line.spread(budget)) else (np.nan,) * 3 for budget in budgets]
     median, least, most = np.maximum(spreads, FLOOR).T
     ink, papers = colour(line.name), ALGORITHMS[line.name].from_paper

@@ -4,11 +4,10 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from refcvar.experiments.scoreboard import Scoreboard
 from refcvar.files import csv_text, write_atomically
 from refcvar.report import score_figure
 from refcvar.report.folder import png
-from refcvar.report.score_table import entry_records
+from refcvar.report.scoreboard import Scoreboard, entry_records
 
 
 def write_scores(board: Scoreboard, folder: str | Path) -> list[Path]:

@@ -4,8 +4,10 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from refcvar.experiments.comparison import Comparison, Group
+from dp.model import Model
 from refcvar.learners import ALGORITHMS
+from refcvar.report.comparison import Comparison, Group
+from refcvar.report.runs import goal_text
 
 STYLE: dict[str, Any] = {
     "text.parse_math": False,  # A file's name may hold dollar signs.
@@ -38,13 +40,15 @@ def drawable(name: str) -> str:
 
 
 def goal_title(group: Group) -> str:
-    text = group.goal.describe(group.optimum.model.constraint_sign).removeprefix("best mean with ")
-    return text + (f" ({group.optimum.status})" if group.optimum.best_risk is not None else "")
+    text = goal_text(group.optimum.model, group.goal).removeprefix("best mean with ")
+    return drawable(text) + (f" ({group.optimum.status})" if group.optimum.best_risk is not None else "")
 
 
 def seed_note(comparison: Comparison) -> str:
     return ", for the seed with the median mean" if comparison.seeds > 1 else ""
 
 
-def total_name(sign: int) -> str:
-    return "total cost" if sign > 0 else "total reward"
+def total_name(model: Model) -> str:
+    if model.viewing:
+        return f"total {drawable(model.constraint_name)}"
+    return "total cost" if model.constraint_sign > 0 else "total reward"

@@ -9,7 +9,7 @@ import pytest
 from refcvar import CVaR, RadialBasis, compare, load
 from refcvar.experiments import parallel, store
 from refcvar.learners import ALGORITHMS
-from refcvar.report.records import comparison_record, curve_records
+from refcvar.report.comparison_records import comparison_record, curve_records
 
 MODEL = load("stopping", horizon=3)
 SMALL = {"algorithms": "pg-cvar", "steps": 20_000, "settings": {"batch": 500}}
@@ -17,7 +17,7 @@ SEVERAL = SMALL | {"algorithms": ["pg", "pg-cvar", "ac-cvar"], "seeds": 2}
 
 
 def everything(comparison):
-    maps = [np.array(r.buying).tobytes() for group in comparison.groups for row in group.rows for r in row.results]
+    maps = [r.map.tobytes() for group in comparison.groups for row in group.rows for r in row.results]
     return comparison_record(comparison), curve_records(comparison), maps
 
 
@@ -31,9 +31,9 @@ def made(monkeypatch):
     """The trials that are carried out in this process."""
     trials, carry_out = [], parallel.carry_out
 
-    def noting(model, trial, progress):
+    def noting(trial, progress):
         trials.append(trial)
-        return carry_out(model, trial, progress)
+        return carry_out(trial, progress)
 
     monkeypatch.setattr(parallel, "carry_out", noting)
     return trials
@@ -135,7 +135,7 @@ def test_a_change_to_a_nested_source_file_is_never_mixed_in(made, tmp_path, monk
     assert any((folder / "tabular/plug_in.py").exists() for folder in store._LEARNING_CODE)
     for text in "ab":
         (tmp_path / text / "tabular").mkdir(parents=True)
-        (tmp_path / text / "tabular/bank.py").write_text(text)
+        (tmp_path / text / "tabular/ensemble.py").write_text(text)
         monkeypatch.setattr(store, "_LEARNING_CODE", (tmp_path / text,))
         compare(MODEL, store=tmp_path / "runs", **SMALL)
     assert len(made) == 2

@@ -13,7 +13,7 @@ from pytest import approx
 
 from refcvar import BestCVaR, Chance, CVaR, FunctionPolicy, StatePolicy, compare, grade, load, solve
 from refcvar.cli import main
-from refcvar.experiments.goals import line_up, own_goals
+from refcvar.experiments.goals import compared_goals, own_goals
 from refcvar.report.folder import write_report
 
 TOSS = StatePolicy([[1, 0]])
@@ -76,7 +76,11 @@ def test_the_solvers_own_policy_has_its_guarantee(model, sign):
 def test_derived_goals_are_feasible(model, sign):
     optimum = partial(solve, model, tolerance=0.01)
     for goal in BestCVaR(confidence=0.9), Chance(threshold=sign * 1.5, bound=0.1):
-        assert [optimum(one).status for one in line_up(model, goal, optimum)] == ["optimal", "bounded", "bounded"]
+        assert [optimum(one).status for one in compared_goals(model, [goal], optimum)] == [
+            "optimal",
+            "bounded",
+            "bounded",
+        ]
 
 
 def test_a_comparison_labels_each_figure_and_resumes(model, sign, tmp_path):

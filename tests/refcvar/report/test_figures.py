@@ -1,9 +1,9 @@
 import numpy as np
 from pytest import approx
 
-from refcvar import Chance, CVaR, FunctionPolicy, load
-from refcvar.experiments.buying import buying
+from refcvar import Chance, CVaR, FunctionPolicy, Neutral, load
 from refcvar.experiments.comparison import compare
+from refcvar.problems.maps import mapped
 from refcvar.report import curves, distributions, maps
 
 
@@ -14,10 +14,20 @@ def test_a_map_has_the_chance_of_reaching_and_of_buying():
     def rule(step, state, spent):
         return [(p := buy.get(str(model.states[x]), 1.0), 1 - p) for x in state]
 
-    got = buying(model, FunctionPolicy(rule))
+    reach, bought = mapped(model, FunctionPolicy(rule))
     at = [model.state_index(label) for label in ("t0 price 1", "t1 price 2", "t2 price 1", "t2 price 0.25")]
-    assert got.reach[at] == approx([1, 0.75 * 0.35, 0.75 * 0.35 * 0.65, 0])
-    assert got.buy[at] == approx([0.25, 0, 1, np.nan], nan_ok=True)
+    assert reach[at] == approx([1, 0.75 * 0.35, 0.75 * 0.35 * 0.65, 0])
+    assert bought[at] == approx(reach[at] * [0.25, 0, 1, 0])
+
+
+def test_a_map_paints_the_chance_of_buying_once_there_and_leaves_out_what_is_not_reached():
+    comparison = compare(load("stopping", horizon=2), Neutral(), algorithms="pg", steps=50_000)
+    model, policy = comparison.model, comparison["exact neutral"].typical.policy
+    offers = np.flatnonzero(~model.ends)
+    buys = [policy(model.states[x].step, np.array([x]), np.zeros(1))[0, model.action_index("buy")] for x in offers]
+    reached = mapped(model, policy)[0, offers] > 0
+    painted = maps.draw(comparison).axes[0].collections[0].get_array()
+    assert not reached.all() and painted.filled(np.nan) == approx(np.where(reached, buys, np.nan), nan_ok=True)
 
 
 def test_a_learner_with_two_goals_is_drawn_with_each_goals_own_law():

@@ -1,19 +1,27 @@
-"""The table of a comparison."""
+"""Runs beside the optima of their goals, as rows and as a table."""
 
 import math
 import statistics
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 from rich import box
 from rich.table import Table
 
-from dp.goals import Neutral
-from refcvar.experiments.comparison import Comparison, Group, Row
-from refcvar.grading.measuring import Method, weakest
+from dp.goals import Chance, CVaR, Neutral, PaperGoal
+from dp.model import Model
+from dp.numerics.arrays import Floats
+from dp.policy import Policy
+from dp.solution import Solution
+from refcvar.grading.grade import Grade, graded
+from refcvar.grading.measuring import Method, Reading, weakest
 from refcvar.grading.wording import STOPPED_SHORT, bracket_text, why_unsolved
+from refcvar.report.runs import CurvePoint, RunRecord, RunSummary, goal_text
 from refcvar.report.text import Facts, facts_text, rendered
 
+KINDS: dict[type, str] = {Neutral: "neutral", CVaR: "CVaR", Chance: "chance"}
 HEADINGS = {"var": "VaR", "cvar": "CVaR", "tail_probability": "P(tail)"}
 MARKS = {"exact": "", "bounded": "*", "estimated": "~"}
 INEXACT_NOTES = (
@@ -31,15 +39,116 @@ UNCROPPED = 1000
 Format = Callable[[float], str]
 
 
-def comparison_text(comparison: Comparison) -> str:
-    parts = facts_text(_heading(comparison)), rendered(_table(comparison), UNCROPPED), rendered(_notes(comparison))
-    return "\n\n".join(parts)
+@dataclass(frozen=True, eq=False)
+class Result:
+    """One graded policy. An optimum has no `run` and no `curve`, and a run read from a store has no `policy`."""
+
+    policy: Policy | None
+    grade: Grade
+    map: Floats | None
+    run: RunSummary | None = None
+    curve: tuple[CurvePoint, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class ComparisonRow:
+    """An optimum with its one result, or a learner with a result for each seed."""
+
+    name: str
+    results: tuple[Result, ...]
+
+    @property
+    def typical(self) -> Result:
+        """The seed with the median mean."""
+        return sorted(self.results, key=lambda result: result.grade.mean)[(len(self.results) - 1) // 2]
+
+
+@dataclass(frozen=True, eq=False)
+class Group:
+    """One goal, with its optimum and its learners. `origin` says how the goal was derived, if it was."""
+
+    goal: PaperGoal
+    optimum: Solution
+    origin: str
+    optimal: Result
+    learners: tuple[ComparisonRow, ...] = ()
+
+    @cached_property
+    def exact(self) -> ComparisonRow:
+        """The row of the optimum, whose name says if it is only bounded."""
+        grade = self.optimal.grade
+        return ComparisonRow(f"{'safest' if grade.unsolved else grade.optimum_method} {self.kind}", (self.optimal,))
+
+    @property
+    def kind(self) -> str:
+        return KINDS[type(self.goal)]
+
+    @property
+    def rows(self) -> tuple[ComparisonRow, ...]:
+        return self.exact, *self.learners
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Comparison:
+    """Printing it gives the table. `comparison["pg-cvar"]` is a row.
+
+    A learner with two goals has two rows: `comparison["plug-in"]` is the first, and `["plug-in", "chance"]` the other.
+    """
+
+    model: Model
+    optima: tuple[Group, ...]
+    records: tuple[RunRecord, ...]
+    seeds: int
+    paper: bool = False
+
+    @cached_property
+    def groups(self) -> tuple[Group, ...]:
+        """Each of the `optima`, with the runs that pursued its goal."""
+        return tuple(replace(group, learners=_learner_rows(group, self.records)) for group in self.optima)
+
+    def __getitem__(self, key: str | tuple[str, str]) -> ComparisonRow:
+        for group in self.groups:
+            for row in group.rows:
+                if key in (row.name, (row.name, group.kind)):
+                    return row
+        raise KeyError(key)
+
+    def readings(self, result: Result) -> dict[str, Reading]:
+        """A result under every risk measure of the comparison, whichever goal its policy pursued."""
+        measured = result.grade.measured
+        goals = [group.goal for group in self.groups]
+        return {"mean": measured.mean} | {
+            "cvar" if isinstance(goal, CVaR) else "tail_probability": measured.risk(goal)
+            for goal in goals
+            if isinstance(goal, CVaR | Chance)
+        }
+
+    def figures(self, result: Result) -> dict[str, float | None]:
+        """The columns of the table."""
+        grade = result.grade
+        figures: dict[str, float | None] = {"mean": grade.mean, "std": grade.std}
+        for goal in (group.goal for group in self.groups):
+            if isinstance(goal, CVaR):
+                figures["var"] = grade.law.var(goal.confidence) if grade.law else None
+        figures |= {name: reading.value for name, reading in self.readings(result).items()}
+        return figures | {"gap": grade.gap, "steps": result.run.steps if result.run else None}
+
+    def __repr__(self) -> str:
+        return "\n\n".join([facts_text(_heading(self)), rendered(_table(self), UNCROPPED), rendered(_notes(self))])
+
+
+def _learner_rows(group: Group, records: Iterable[RunRecord]) -> tuple[ComparisonRow, ...]:
+    results: dict[str, list[Result]] = {}
+    for one in (one for one in records if one.trial.goal == group.goal):
+        result = Result(one.policy, graded(group.optimum, one.measured), one.map, one.run, one.curve)
+        results.setdefault(one.trial.algorithm, []).append(result)
+    return tuple(ComparisonRow(name, tuple(own)) for name, own in results.items())
 
 
 def _heading(comparison: Comparison) -> Facts:
     facts = [("model", comparison.model.describe())]
     for group in comparison.groups:
-        text = group.goal.describe(comparison.model.constraint_sign) + (f" ({group.origin})" if group.origin else "")
+        text = goal_text(comparison.model, group.goal) + (f" ({group.origin})" if group.origin else "")
         best = group.optimum
         if best.lower is None or best.upper is None:
             text += f"\n{best.status}: {why_unsolved(best)}"
@@ -69,14 +178,14 @@ def _notes(comparison: Comparison) -> str:
     return notes
 
 
-def _methods(comparison: Comparison, row: Row) -> dict[str, Method]:
+def _methods(comparison: Comparison, row: ComparisonRow) -> dict[str, Method]:
     """For the columns that need not be exact, the weakest method of any seed."""
     seeds = [comparison.readings(result) for result in row.results]
     gap = weakest(result.grade.gap_method or "exact" for result in row.results)
     return {column: weakest(seed[column].method for seed in seeds) for column in seeds[0]} | {"gap": gap}
 
 
-def _stopped_short(comparison: Comparison, row: Row) -> bool:
+def _stopped_short(comparison: Comparison, row: ComparisonRow) -> bool:
     return any(reading.stopped_short for result in row.results for reading in comparison.readings(result).values())
 
 
@@ -95,7 +204,7 @@ def _table(comparison: Comparison) -> Table:
     return table
 
 
-def _lines(comparison: Comparison, group: Group, row: Row, formats: dict[str, Format]) -> Iterator[list[str]]:
+def _lines(comparison: Comparison, group: Group, row: ComparisonRow, formats: dict[str, Format]) -> Iterator[list[str]]:
     seeds = [comparison.figures(result) for result in row.results]
     methods = _methods(comparison, row)
 
@@ -112,7 +221,7 @@ def _lines(comparison: Comparison, group: Group, row: Row, formats: dict[str, Fo
         yield ["  max", *cells(max), ""]
 
 
-def _feasibility(group: Group, row: Row) -> str:
+def _feasibility(group: Group, row: ComparisonRow) -> str:
     if isinstance(group.goal, Neutral):
         return "-"
     verdicts = [result.grade.feasible for result in row.results]

@@ -3,14 +3,15 @@ from functools import partial
 import pytest
 
 from refcvar import BestCVaR, Chance, CVaR, InputError, Neutral, from_outcomes, load, solve
-from refcvar.experiments.goals import line_up
+from refcvar.experiments.goals import compared_goals, paper_goals
 
 # Playing risky with probability q has P(J >= 3) = q / 10, and CVaR 2 + 0.8 q / (1 - confidence) while q is small.
 ARMS = from_outcomes([("s", "safe", "end", 1, 2), ("s", "risky", "end", 0.9, 0), ("s", "risky", "end", 0.1, 10)])
 
 
-def lined_up(model, goal):
-    return [goal.describe().removeprefix("best mean with ") for goal in line_up(model, goal, partial(solve, model))][1:]
+def described(model, goal):
+    goals = compared_goals(*paper_goals(model, goal, "compare"), partial(solve, model))
+    return [goal.describe().removeprefix("best mean with ") for goal in goals][1:]
 
 
 @pytest.mark.parametrize(
@@ -30,15 +31,15 @@ def lined_up(model, goal):
     ],
 )
 def test_the_missing_goal_is_derived(goal, expected):
-    assert lined_up(ARMS, goal) == expected
+    assert described(ARMS, goal) == expected
 
 
 def test_a_built_in_supplies_its_own_missing_goal():
     model = load("two-arm")
-    assert lined_up(model, None) == ["CVaR <= 4 at confidence 0.8", "P(total >= 10) <= 0.05"]
-    assert lined_up(model, Chance(threshold=3, bound=0.01))[0] == "CVaR <= 4 at confidence 0.8"
+    assert described(model, None) == ["CVaR <= 4 at confidence 0.8", "P(total >= 10) <= 0.05"]
+    assert described(model, Chance(threshold=3, bound=0.01))[0] == "CVaR <= 4 at confidence 0.8"
 
 
 def test_two_goals_of_a_kind_are_refused():
     with pytest.raises(InputError, match="at most"):
-        lined_up(ARMS, [CVaR(confidence=0.8, bound=4), CVaR(confidence=0.8, bound=5)])
+        described(ARMS, [CVaR(confidence=0.8, bound=4), CVaR(confidence=0.8, bound=5)])

@@ -1,0 +1,30 @@
+"""The pictures of a policy that some problems have. A comparison draws one for each of its rows."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from dp.model import Model
+from dp.numerics.arrays import Floats
+from dp.policy import Policy
+from refcvar.problems import stopping_map
+from refcvar.problems.stopping import Offer
+
+
+class PolicyMap(NamedTuple):
+    """`measure` gives a policy's numbers, and `draw(figure, model, [(axes, numbers), ...])` paints them."""
+
+    title: str
+    measure: Callable[[Model, Policy], Floats]
+    draw: Callable[..., None]
+
+
+# By the type of a problem's states.
+_MAPS: dict[type, PolicyMap] = {Offer: PolicyMap("buy or wait", stopping_map.purchases, stopping_map.draw)}
+
+
+def map_for(model: Model) -> PolicyMap | None:
+    return next((_MAPS[type(state)] for state in model.states if type(state) in _MAPS), None)
+
+
+def mapped(model: Model, policy: Policy) -> Floats | None:
+    return kind.measure(model, policy) if (kind := map_for(model)) else None
