@@ -35,7 +35,7 @@ TARGETS = {
     "dp/law.py": "tests/dp/test_law.py tests/dp/test_evaluate.py::test_a_small_spread_survives_a_large_mean",
     "dp/goals.py": f"tests/dp/test_goals.py {SOLVE} -k 'not (lp or brute_force or unit_of_cost)'",
     "proofs_check/checker.py": "tests/proofs_check/test_checker.py",
-    **{f"{LEARNERS}/{name}.py": POLICY_GRADIENT for name in ("policy_gradient", "risk", "setup")},
+    **{f"{LEARNERS}/{name}.py": POLICY_GRADIENT for name in ("policy_gradient", "risk")},
     **{f"{LEARNERS}/{name}.py": ACTOR_CRITIC for name in ("actor_critic", "augmented")},
     f"{LEARNERS}/projections.py": f"{TESTS}/test_projections.py {TESTS}/test_policy_gradient.py "
     "-k 'not (better_arm or huge_steps)'",
@@ -59,12 +59,12 @@ TARGETS = {
 # Mistakes that are easy to make in this subject, as (file, name, old, new). They are part of every sample.
 NAMED = [
     (f"{LEARNERS}/policy_gradient.py", "a dropped 1 / (1 - alpha)",
-     "penalty(risk, total, level) / risk.tail", "penalty(risk, total, level)"),
+     "penalty(risk, total, nu) / risk.tail", "penalty(risk, total, nu)"),
     ("dp/law.py", "> for >= at an atom", "numerators >= 0", "numerators > 0"),
     (f"{LEARNERS}/augmented.py", "a budget not divided by gamma",
      "(s0 - path.spent[k]) / path.weight[k]", "s0 - path.spent[k]"),
     (f"{LEARNERS}/actor_critic.py", "a terminal penalty paid twice",
      "return path.cost[k] +", "return path.cost[k] + (path.row[k + 1] < 0) * value(agent, path, k + 1, s0) +"),
-    (f"{LEARNERS}/setup.py", "swapped timescales",
-     "lam_step(k), self.settings.theta_step(k),", "theta_step(k), self.settings.lam_step(k),"),
+    (f"{LEARNERS}/policy_gradient.py", "swapped timescales",
+     "run.rates(k)", "run.rates(k)._replace(lam=run.rates(k).theta, theta=run.rates(k).lam)"),
 ]  # fmt: skip

@@ -41,7 +41,7 @@ from refcvar.learners.augmented import (
 )
 from refcvar.learners.boltzmann import locate
 from refcvar.learners.projections import Bounds, project_lam, project_nu
-from refcvar.learners.risk import lam_gradient, level_at, nu_gradient
+from refcvar.learners.risk import lam_gradient, level_at, nu_gradient, penalty
 from refcvar.learners.run import CHECKPOINTS, Task
 from refcvar.learners.schedules import check_timescales
 from refcvar.learners.settings import ActorCriticSettings
@@ -226,7 +226,8 @@ def move_actor(agent: ActorCritic, path: Trajectory, k: int, s0: float, z: Rates
 @inlined
 def move_lam(agent: ActorCritic, total: float, s0: float, z: Rates, bounds: Bounds) -> None:
     """(27) and Lemma 11, where `gamma^T s_T` is `s0 - J`."""
-    agent.multipliers[LAM] = project_lam(agent.multipliers[LAM] + z.lam * lam_gradient(agent.risk, total, s0), bounds)
+    excess = penalty(agent.risk, total, s0) / agent.risk.tail
+    agent.multipliers[LAM] = project_lam(agent.multipliers[LAM] + z.lam * lam_gradient(agent.risk, s0, excess), bounds)
 
 
 class CompiledDriver:

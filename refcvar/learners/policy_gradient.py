@@ -21,7 +21,7 @@ from dp.numerics.jit import in_threads, inlined, kernel, lean_kernel, vector_ker
 from refcvar.learners.boltzmann import Hats, action_probabilities
 from refcvar.learners.features import MAX_ENTRIES, FeatureRows
 from refcvar.learners.projections import Bounds, descend, project_lam, project_nu
-from refcvar.learners.risk import RiskBound, lam_gradient, level_at, nu_gradient, penalty
+from refcvar.learners.risk import RiskBound, lam_gradient, nu_gradient, penalty
 from refcvar.learners.run import Task
 from refcvar.learners.schedules import check_timescales
 from refcvar.learners.settings import PolicyGradientSettings
@@ -75,11 +75,25 @@ def episode_terms(risk: RiskBound, nu: float, lam: float, cost: float, total: fl
 
     The term for `theta` is the weight of the episode's score `g`.
     """
-    if not risk.active:
-        return 0.0, cost, 0.0
-    level = level_at(risk, nu)
-    weight = cost + lam * (penalty(risk, total, level) / risk.tail)
-    return nu_gradient(risk, total, level, lam), weight, lam_gradient(risk, total, level)
+    if risk.slope == 0:
+        return chance_terms(risk, lam, cost, total)
+    if risk.free_level:
+        return cvar_terms(risk, nu, lam, cost, total)
+    return 0.0, cost, 0.0
+
+
+@inlined
+def cvar_terms(risk: RiskBound, nu: float, lam: float, cost: float, total: float) -> tuple[float, float, float]:
+    """Algorithm 1."""
+    excess = penalty(risk, total, nu) / risk.tail
+    return nu_gradient(risk, total, nu, lam), cost + lam * excess, lam_gradient(risk, nu, excess)
+
+
+@inlined
+def chance_terms(risk: RiskBound, lam: float, cost: float, total: float) -> tuple[float, float, float]:
+    """Section 5.1, which has no `nu`."""
+    bad = penalty(risk, total, risk.level)
+    return 0.0, cost + lam * bad, bad - risk.bound
 
 
 @vector_kernel

@@ -70,12 +70,12 @@ def penalties(risk: RiskBound, totals: Floats, level: float) -> Floats:
 
 
 @inlined
-def nu_gradient(risk: RiskBound, total: float, level: float, lam: float) -> float:
-    """One episode's estimate of (8): `lam (1 - 1{J >= nu} / (1 - alpha))`. A fixed level has none."""
-    return lam * (1 - risk.slope * reaches(total, level) / risk.tail) if risk.free_level else 0.0
+def nu_gradient(risk: RiskBound, total: float, nu: float, lam: float) -> float:
+    """One episode's estimate of (8), for a free level: `lam (1 - 1{J >= nu} / (1 - alpha))`."""
+    return lam * (1 - risk.slope * reaches(total, nu) / risk.tail)
 
 
 @inlined
-def lam_gradient(risk: RiskBound, total: float, level: float) -> float:
-    """One episode's estimate of (9): `nu - beta + (J - nu)+ / (1 - alpha)`, or `1{J >= t} - delta` for chance."""
-    return (level if risk.free_level else 0.0) - risk.bound + penalty(risk, total, level) / risk.tail
+def lam_gradient(risk: RiskBound, nu: float, excess: float) -> float:
+    """One episode's estimate of (9), where `excess` is its `penalty / tail`."""
+    return nu - risk.bound + excess if risk.free_level else excess - risk.bound

@@ -20,7 +20,8 @@ VALUES, SHARES = np.array([-2.0, 0.0, 3.0, 10.0]), np.array([0.1, 0.5, 0.3, 0.1]
 def test_the_compiled_penalty_gives_the_terms_figure(goal, sign, figure):
     risk, costs = RiskBound.of(goal, sign), sign * VALUES
     levels = [level_at(risk, nu) for nu in costs]
-    least = min(risk.free_level * level + SHARES @ penalties(risk, costs, level) / risk.tail for level in levels)
+    excesses = {level: SHARES @ penalties(risk, costs, level) / risk.tail for level in levels}
+    least = min(risk.free_level * level + excess for level, excess in excesses.items())
     assert risk.side * least == approx(figure) == goal.risk(Law(VALUES, SHARES, sign))
-    breach = min(SHARES @ [lam_gradient(risk, cost, level) for cost in costs] for level in levels)
+    breach = min(lam_gradient(risk, level, excess) for level, excess in excesses.items())
     assert risk.side * breach == approx(figure - goal.bound)
