@@ -20,7 +20,7 @@ ACTOR_CRITIC = (
 )
 
 # These kernels rely on numba's records and integers. No target may be among them, or be called by them.
-ALWAYS_COMPILED = ("refcvar.simulators", "dp.model")
+ALWAYS_COMPILED = ("refcvar.simulators", "dp.model", "dp.numerics.hashing")
 # These targets have no kernels, and their tests are too slow unless the others are compiled.
 NEED_COMPILER = {
     "dp/solve.py",
