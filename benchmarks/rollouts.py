@@ -1,14 +1,46 @@
 """Compiled rollouts beside a vectorised NumPy sampler."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 import refcvar
 from benchmarks.timing import fastest, heading, row
+from dp.numerics.arrays import Floats, Ints
+from dp.numerics.jit import in_threads, lean_kernel
 from refcvar.simulators.compiled import Dynamics, cumulate
 from refcvar.simulators.from_model import simulator_of
-from refcvar.simulators.rollouts import roll_out
+from refcvar.simulators.rollouts import Block, lanes, play
 
 EPISODES = 1_000_000
+
+
+class Totals(NamedTuple):
+    """For each episode: G and J as costs, and its length."""
+
+    cost: Floats
+    constraint: Floats
+    length: Ints
+
+
+def roll_out(dynamics: Dynamics, probabilities: Floats, episodes: int, seed: int) -> Totals:
+    """The totals of `episodes` episodes under `probabilities[row, action]`, on threads."""
+    totals = Totals(np.empty(episodes), np.empty(episodes), np.empty(episodes, np.int64))
+    cumulative = cumulate(probabilities)
+    in_threads(_fill, [(dynamics, cumulative, seed, *lane, totals, Block.of(dynamics)) for lane in lanes(episodes)])
+    return totals
+
+
+@lean_kernel
+def _fill(
+    dynamics: Dynamics, cumulative: Floats, seed: int, first: int, last: int, totals: Totals, block: Block
+) -> None:
+    for begin in range(first, last, len(block.cost)):
+        count = min(len(block.cost), last - begin)
+        play(dynamics, cumulative, seed, begin, count, len(block.owner), block)
+        for slot in range(count):
+            totals.cost[begin + slot], totals.constraint[begin + slot] = block.cost[slot], block.constraint[slot]
+            totals.length[begin + slot] = block.length[slot]
 
 
 def numpy_rollouts(dynamics: Dynamics, probabilities: np.ndarray, episodes: int) -> tuple[np.ndarray, np.ndarray, int]:

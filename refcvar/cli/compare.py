@@ -1,8 +1,9 @@
 """Grade every learner beside the optima, with a table and figures."""
 
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import Any
 
 from dp.errors import InputError
 from refcvar.cli.advice import in_shell_words
@@ -50,6 +51,21 @@ def check_folder(folder: Path, files: Iterable[str], models: Iterable[str]) -> N
             raise InputError(f"the results would replace the model file {model!r}; choose another --out")
 
 
+def deliver(
+    options: Namespace, view: Any, folder: Path, write: Callable[..., list[Path]], record: Callable[..., dict[str, Any]]
+) -> None:
+    """Print a comparison or a scoreboard, and write its files."""
+    try:
+        if not options.json:
+            print(in_shell_words(str(view)), end="\n\n", flush=True)  # The table comes first, in case the disk is full.
+    finally:
+        files = write(view, folder)  # And the files are written even if the pipe has closed.
+    if options.json:
+        print_json(record(view) | {"files": [str(file) for file in files]})
+    else:
+        print_facts([("folder", str(folder)), ("files", ", ".join(file.name for file in files))])
+
+
 def run(options: Namespace) -> int:
     from refcvar.experiments.comparison import compare
     from refcvar.report.comparison_records import comparison_record
@@ -64,14 +80,5 @@ def run(options: Namespace) -> int:
             model, goals, algorithms=names, seeds=options.seeds, steps=options.steps, settings=read_settings(options),
             paper=options.paper, jobs=options.jobs, store=folder / "runs", progress=progress, **read_limits(options),
         )  # fmt: skip
-    try:
-        if not options.json:
-            print(in_shell_words(str(comparison)), flush=True)  # The table comes first, in case the disk is full.
-    finally:
-        files = write_report(comparison, folder)  # And the files are written even if the pipe has closed.
-    if options.json:
-        print_json(comparison_record(comparison) | {"files": [str(file) for file in files]})
-    else:
-        print()
-        print_facts([("folder", str(folder)), ("files", ", ".join(file.name for file in files))])
+    deliver(options, comparison, folder, write_report, comparison_record)
     return exit_status(*(group.optimum for group in comparison.groups))

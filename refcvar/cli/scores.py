@@ -3,10 +3,9 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from refcvar.cli.advice import in_shell_words
-from refcvar.cli.compare import add_algorithms, check_folder, listed
+from refcvar.cli.compare import add_algorithms, check_folder, deliver, listed
 from refcvar.cli.options import add_limits, add_problem, read_goals, read_limits, read_model
-from refcvar.cli.output import print_facts, print_json, progress_bar
+from refcvar.cli.output import progress_bar
 
 
 def add_options(parser: ArgumentParser) -> None:
@@ -34,13 +33,5 @@ def run(options: Namespace) -> int:
             models, goals, algorithms=listed(options.algorithms), seeds=options.seeds, steps=listed(options.steps),
             jobs=options.jobs, store=folder / "runs", progress=progress, **read_limits(options),
         )  # fmt: skip
-    try:
-        if not options.json:
-            print(in_shell_words(str(board)), end="\n\n", flush=True)
-    finally:
-        files = write_scores(board, folder)  # Even if the pipe has closed.
-    if options.json:
-        print_json(scoreboard_record(board) | {"files": [str(file) for file in files]})
-    else:
-        print_facts([("folder", str(folder)), ("files", ", ".join(file.name for file in files))])
+    deliver(options, board, folder, write_scores, scoreboard_record)
     return 0

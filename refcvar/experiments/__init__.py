@@ -1,1 +1,1 @@
-"""The runs of a comparison: choosing their settings, running them side by side, and keeping their records."""
+"""Running learners: one alone, or many side by side for a comparison or a scoreboard."""

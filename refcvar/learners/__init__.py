@@ -8,8 +8,9 @@ from dp.goals import Chance, CVaR, Neutral
 from refcvar.learners import actor_critic, policy_gradient
 from refcvar.learners.run import Task
 from refcvar.learners.settings import ActorCriticSettings, PolicyGradientSettings, Settings
-from refcvar.learners.tabular import plug_in, q_learning
-from refcvar.learners.tabular.explorer import TabularSettings
+from refcvar.learners.tabular import training
+from refcvar.learners.tabular.plug_in import PlugIn
+from refcvar.learners.tabular.q_learning import QLearner, TabularSettings
 
 
 class Algorithm(NamedTuple):
@@ -31,6 +32,7 @@ _ac, _spsa, _semi, _chance = (
     functools.partial(actor_critic.train, variant)
     for variant in (actor_critic.NEUTRAL, actor_critic.SPSA, actor_critic.SEMI_TRAJECTORY, actor_critic.CHANCE)
 )
+_plug_in, _q_learning = (functools.partial(training.train, kind) for kind in (PlugIn, QLearner))
 
 ALGORITHMS = {
     "pg": Algorithm(policy_gradient.train, (Neutral,), _PG, 100_000_000, "Algorithm 1 with lam = 0"),
@@ -41,20 +43,10 @@ ALGORITHMS = {
     "ac-cvar": Algorithm(_semi, (CVaR,), _AC, 20_000_000, "Algorithm 2, semi-trajectory"),
     "ac-var": Algorithm(_chance, (Chance,), _AC, 20_000_000, "The chance-constrained actor-critic"),
     "plug-in": Algorithm(
-        plug_in.train,
-        _ANY,
-        TabularSettings(),
-        20_000_000,
-        "Estimates the model and solves it exactly",
-        from_paper=False,
+        _plug_in, _ANY, TabularSettings(), 20_000_000, "Estimates the model and solves it exactly", from_paper=False
     ),
     # Its policy lives on the grid, where plug-in's only explores there.
     "q-learning": Algorithm(
-        q_learning.train,
-        _ANY,
-        TabularSettings(bins=8192),
-        20_000_000,
-        "A model-free ensemble of Q-learners",
-        from_paper=False,
+        _q_learning, _ANY, TabularSettings(bins=8192), 20_000_000, "Model-free Q-learners", from_paper=False
     ),
 }

@@ -53,14 +53,8 @@ def _panel(axes: Axes, group: Group, quantity: str) -> None:
             if points := [point for point in result.curve if getattr(point, quantity) is not None]:
                 label = _label(row) if result is row.typical else None
                 steps, values = [point.steps for point in points], [getattr(point, quantity) for point in points]
-                axes.plot(
-                    steps,
-                    values,
-                    color=colour(row.name),
-                    alpha=0.6 if several else 1,
-                    linewidth=1.1 if several else 1.6,
-                    label=label,
-                )
+                alpha, width = (0.6, 1.1) if several else (1, 1.6)
+                axes.plot(steps, values, color=colour(row.name), alpha=alpha, linewidth=width, label=label)
     if (target := getattr(group.optimum, quantity)) is not None:
         axes.axhline(target, color=EXACT, linestyle="--", linewidth=1, label=group.exact.name)
     name = quantity

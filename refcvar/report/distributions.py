@@ -33,14 +33,8 @@ def draw(comparison: Comparison) -> Figure | None:
             _histogram(bulk, laws[row], edges, row.name, ink)
             _tail(tail, laws[row], edges, ink)
             if isinstance(group.goal, CVaR):
-                tail.plot(
-                    group.goal.risk(laws[row]),
-                    _tail_size(group),
-                    "D",
-                    color=ink,
-                    markeredgecolor="white",
-                    zorder=4,
-                )
+                cvar = group.goal.risk(laws[row])
+                tail.plot(cvar, _tail_size(group), "D", color=ink, markeredgecolor="white", zorder=4)
         _mark_bound(group, bulk, tail)
         bulk.set_title(goal_title(group))
         bulk.legend()

@@ -6,11 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import refcvar
+from benchmarks.rollouts import roll_out
 from dp.numerics import jit
 from refcvar.simulators.base import CUT_OFF_TOLERANCE, Episode
 from refcvar.simulators.compiled import choose, cumulate
 from refcvar.simulators.from_model import simulator_of
-from refcvar.simulators.rollouts import roll_out
 from refcvar.testing.strategies import models
 
 FALSE_ALARM = 1e-12

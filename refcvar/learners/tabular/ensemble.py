@@ -209,16 +209,8 @@ class Ensemble:
         mixed = np.where(safe_figure <= bound, safe_mean + share * (risky_mean - safe_mean), math.inf)
         best = row, safe, risky = np.unravel_index(mixed.argmin(), mixed.shape)
         lam = (mean[row, safe] - mean[row, risky]) / spread[best] / risk.tail if share[best] else 0.0
-        return Plan(
-            int(bins[row]),
-            int(safe),
-            int(risky if share[best] else safe),
-            float(share[best]),
-            float(lam),
-            True,
-            mixed[best],
-            risk.bound,
-        )
+        heads_mixed = int(safe), int(risky if share[best] else safe)
+        return Plan(int(bins[row]), *heads_mixed, float(share[best]), float(lam), True, mixed[best], risk.bound)
 
     def risky_share(self, plan: Plan, starts: Floats, samples: Samples) -> np.ndarray:
         """For each row and bin, the risky head's part of the mixture's visits, along these samples."""

@@ -1,7 +1,6 @@
 """`plug-in`: count what each action leads to, and solve that estimated model exactly."""
 
 import dataclasses
-from collections.abc import Iterator
 from fractions import Fraction
 
 import numpy as np
@@ -15,34 +14,22 @@ from dp.numerics.exact import Column, Number
 from dp.policy import Policy
 from dp.solve import TOLERANCE, solve
 from refcvar.learners.risk import RiskBound
-from refcvar.learners.run import Proposal, Task
-from refcvar.learners.tabular.explorer import Explorer, TabularSettings
+from refcvar.learners.run import Proposal
 from refcvar.learners.tabular.policy import GridPolicy, SolvedMemoryPolicy, SolvedPolicy
+from refcvar.learners.tabular.q_learning import QLearner
 from refcvar.learners.tabular.samples import END, Samples
-from refcvar.learners.tabular.training import run
 
 _FEWEST_TRIES, _SPREADS_AN_OFFSET = 30, 10
 
 
-def train(task: Task, settings: TabularSettings) -> TabularSettings:
-    return run(task, settings, PlugIn(task, settings))
-
-
-class PlugIn:
+class PlugIn(QLearner):
     """While it gathers data, the ensemble stands in for the solver: over all counts, it solves the same estimate."""
 
-    def __init__(self, task: Task, settings: TabularSettings) -> None:
-        self.task, self.settings, self.explorer = task, settings, Explorer(task, settings)
-        self.samples = Samples(*np.zeros((2, 0), np.int64), *np.zeros((3, 0)))
-
-    def learn(self, steps: int) -> Iterator[None]:
-        for batch in self.explorer.batches(steps):
-            self.samples = self.samples.plus(batch.samples)
-            self.explorer.learn(self.samples, retain=0.0)
-            yield
+    def absorb(self, samples: Samples, round_number: int) -> None:
+        self.update(self.samples.plus(samples), retain=0.0)
 
     def propose(self, goal: Goal, *, final: bool = True) -> Proposal:
-        on_grid = self.explorer.proposal(goal, self.samples)
+        on_grid = super().propose(goal)
         model = self.estimate() if final else None
         if model is None:
             return on_grid
@@ -51,14 +38,8 @@ class PlugIn:
         except TooLargeError:
             return on_grid
         if best.stopped_short and on_grid.attainable:  # The limit left the solver's lattice coarse, perhaps coarser.
-            risk, explorer = (
-                RiskBound.of(goal, model.constraint_sign, self.task.simulator.constraint_bounds),
-                self.explorer,
-            )
-            if (
-                best.best_risk is not None
-                or explorer.ensemble.plan(risk, explorer.starts, explorer.judges).mean < best.mean
-            ):
+            risk = RiskBound.of(goal, model.constraint_sign, self.task.simulator.constraint_bounds)
+            if best.best_risk is not None or self.ensemble.plan(risk, self.starts, self.judges).mean < best.mean:
                 return on_grid
         solved, states, fallback = best.policy, len(model.states) - 1, on_grid.policy
         assert isinstance(fallback, GridPolicy)
@@ -72,10 +53,10 @@ class PlugIn:
 
     def _tolerance(self) -> float:
         """The solver's tolerance is relative to the totals. With an offset, that would be more than their spread."""
-        explorer, (cost_scale, constraint_scale) = self.explorer, self.explorer.scales
-        size = abs(explorer.best.mean) / cost_scale
-        if self.task.risk.free_level and not explorer.best.feasible:
-            size = max(size, abs(explorer.best.risk) / constraint_scale)
+        cost_scale, constraint_scale = self.scales
+        size = abs(self.best.mean) / cost_scale
+        if self.task.risk.free_level and not self.best.feasible:
+            size = max(size, abs(self.best.risk) / constraint_scale)
         return TOLERANCE / max(1, size / _SPREADS_AN_OFFSET)
 
     def estimate(self) -> Model | None:
@@ -83,8 +64,8 @@ class PlugIn:
 
         None if all that the starts have been seen to do is stay put for free, which leaves nothing to solve.
         """
-        simulator, explorer, samples = self.task.simulator, self.explorer, self.samples
-        end, actions = len(explorer.visits), simulator.actions
+        simulator, samples = self.task.simulator, self.samples
+        end, actions = len(self.visits), simulator.actions
         tries = np.bincount(samples.pair, samples.seen, end * actions).reshape(end, actions)
         trusted = (tries >= np.minimum(_FEWEST_TRIES, tries.max(axis=1, keepdims=True))).ravel()
         pair, after, constraint, cost, seen = (column[trusted[samples.pair]] for column in samples)
@@ -92,12 +73,10 @@ class PlugIn:
         paid = Column([_as_written(value) for value in values.tolist()], index, constraint)
         outcomes = pair // actions, pair % actions, np.where(after == END, end, after)
         model = from_columns(range(end + 1), range(actions), *outcomes, seen / tries.ravel()[pair], cost, paid)
-        start = {
-            int(state): explorer.starts[state] / explorer.starts.sum() for state in np.flatnonzero(explorer.starts)
-        }
+        start = {int(state): self.starts[state] / self.starts.sum() for state in np.flatnonzero(self.starts)}
         if model.ends[list(start)].all():
             return None
-        horizon = None if simulator.endless else explorer.steps
+        horizon = None if simulator.endless else self.steps
         model = dataclasses.replace(model, constraint_sign=simulator.constraint_sign)
         return model.with_options(start=start, horizon=horizon, discount=_as_written(float(simulator.discount)))
 

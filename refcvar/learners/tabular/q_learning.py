@@ -1,26 +1,168 @@
-"""`q-learning`: model-free. Each batch of transitions updates the ensemble once, and is then thrown away."""
+"""`q-learning`: model-free. Each round of play updates the ensemble once, and is then thrown away.
 
+Play goes where the ensemble's best plan and its doubts lead. `plug-in` gathers its data the same way.
+"""
+
+import math
 from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
 
 from dp.goals import Goal
+from dp.numerics.arrays import Floats
+from refcvar.learners.risk import RiskBound
 from refcvar.learners.run import Proposal, Task
-from refcvar.learners.tabular.explorer import Explorer, TabularSettings
-from refcvar.learners.tabular.training import run
+from refcvar.learners.settings import Settings
+from refcvar.learners.tabular.collect import Behaviour, collect
+from refcvar.learners.tabular.costs import StepCosts
+from refcvar.learners.tabular.ensemble import FEWEST_BINS, Ensemble, Plan
+from refcvar.learners.tabular.kernels import Heads
+from refcvar.learners.tabular.policy import GridPolicy
+from refcvar.learners.tabular.samples import Batch, Samples, States
+from refcvar.learners.warm_up import scale_of
+
+# Heads price the excess at 0, at these distances in the logarithm from the best guess, and at nearly everything.
+_LOG_OFFSETS = np.array([-2, -1, -0.45, -0.15, 0, 0.15, 0.45, 1, 2])
+_SAFEST = 1e3
+# In standard errors: how hopeful the exploring heads are about an action, and how wary the others.
+_HOPES = np.array([0.15, 0.6])
+_CAUTION = 0.5
+_ROUNDS, _FIRST_SHARE = 20, 0.004
+_PLANS = 200
+# A spread of totals that is this many times what ordinary steps can explain comes from huge costs or an offset.
+_EXPLAINED = 3
+# A state with n visits acts at random with probability sqrt(_NOVELTY / n), and an episode _SLIPS times besides.
+_NOVELTY, _SLIPS = 40, 1.0
+_PLANNED, _ROAMING = 0.4, 0.15
 
 
-def train(task: Task, settings: TabularSettings) -> TabularSettings:
-    return run(task, settings, QLearner(task, settings))
+@dataclass(frozen=True, kw_only=True)
+class TabularSettings(Settings):
+    """`bins` is the most values of the budget that are kept, and `memory_mb` the most that the tables may take."""
+
+    bins: int = 1024
+    memory_mb: int = 1000
+    assurance: float | None = None
 
 
 class QLearner:
     def __init__(self, task: Task, settings: TabularSettings) -> None:
-        self.explorer = Explorer(task, settings)
+        self.task, self.settings, self.risk, simulator = task, settings, task.risk, task.simulator
+        self.samples = Samples(*np.zeros((2, 0), np.int64), *np.zeros((3, 0)))
+        self.states = States(simulator, settings.memory_mb)
+        self.judges = len(_LOG_OFFSETS) + 2 if self.risk.active else 1
+        heads, bins = self.judges + len(_HOPES), max(settings.bins, FEWEST_BINS)
+        discount, memory = float(simulator.discount), settings.memory_mb * 10**6
+        self.ensemble = Ensemble(self.risk, simulator.actions, heads, discount, bins, memory, simulator.endless)
+        self.starts: Floats = np.zeros(1)
+        self.visits: Floats = np.zeros(0)
+        self.best = Plan(0, 0, 0, 0.0, 0.0, True)
+        self._totals, self._centre = np.zeros((0, 2)), 0.0
+        self._costs, self._price_unit, self._headroom = StepCosts(), 1.0, math.inf
 
     def learn(self, steps: int) -> Iterator[None]:
-        for round_number, batch in enumerate(self.explorer.batches(steps), start=1):
-            self.samples = batch.samples
-            self.explorer.learn(batch.samples, retain=1 - 1 / round_number)
+        """Take exactly `steps` steps, in rounds that grow, and pause after each."""
+        self._first_step, self._steps = self.task.steps, steps
+        ends = np.unique(
+            np.ceil(steps * (_FIRST_SHARE**0.5 + np.linspace(0, 1 - _FIRST_SHARE**0.5, _ROUNDS)) ** 2).clip(0, steps)
+        )
+        for round_number, end in enumerate(ends, start=1):
+            behaviour = self._behaviour() if self.ensemble.rows else Behaviour.uniform()
+            batch = collect(self.task, self.states, behaviour, self._first_step + int(end) - self.task.steps)
+            self._note(batch)
+            self.absorb(batch.samples, round_number)
             yield
 
+    def absorb(self, samples: Samples, round_number: int) -> None:
+        self.update(samples, retain=1 - 1 / round_number)
+
+    def _note(self, batch: Batch) -> None:
+        states = len(batch.starts) - 1
+        self.starts = batch.starts + np.insert(self.starts, -1, np.zeros(states + 1 - len(self.starts)))
+        seen = np.bincount(batch.samples.pair // self.states.actions, batch.samples.seen, states)
+        self.visits = np.pad(self.visits, (0, states - len(self.visits))) + seen
+        # Early play is uniform and sees the whole spread; later play adds what that never found.
+        self._totals = np.concatenate([self._totals, batch.totals[: 300 if len(self._totals) else None]])
+
+    @property
+    def steps(self) -> int:
+        """The horizon. Where episodes end by themselves, the longest so far."""
+        simulator = self.task.simulator
+        return simulator.episode_limit if simulator.horizon or simulator.endless else self.states.longest
+
+    @property
+    def episode_length(self) -> float:
+        return float(self.visits.sum() / self.starts.sum())
+
+    def update(self, samples: Samples, retain: float) -> None:
+        self.samples = samples
+        # Where the bound is out of reach, the safest policy's nu lies past it, but not past its CVaR.
+        highest_nu = -math.inf if self.best.feasible else self.best.risk
+        self.ensemble.grow(samples, np.flatnonzero(self.starts[:-1]), self.steps, len(self.visits), highest_nu)
+        self._costs = self._costs.plus(samples.cost, samples.seen)
+        self.ensemble.update(samples, self._heads(), retain)
+        self.best = self.ensemble.plan(self.risk, self.starts, self.judges)
+        if self.risk.free_level:
+            self._headroom = abs(self.best.risk - self.ensemble.grid.budgets(0)[self.best.bin])
+        if self.risk.active:
+            wanted = self.best.lam or self._lams[self.best.safe] or self._lams[1]
+            change = math.log(min(wanted, self._lams[-2]) / self._lams[self.judges // 2])
+            self._centre = float(np.clip(self._centre + np.clip(0.7 * change, -1, 1), -16, 16))
+
+    @property
+    def scales(self) -> tuple[float, float]:
+        """The spreads of G and J, without what huge costs and offsets add to those of uniform play."""
+        cost, constraint = (
+            self.episode_length * float(np.ptp(costs.ordinary())) for costs in (self._costs, self.ensemble.costs)
+        )
+        return (
+            min(scale_of(self._totals[:, 0]), _EXPLAINED * cost or math.inf),
+            min(scale_of(self._totals[:, 1]), _EXPLAINED * (constraint + self._headroom) or math.inf),
+        )
+
+    def _excess_scale(self, constraint_scale: float) -> float:
+        risk = self.risk
+        return math.sqrt(max(risk.bound, 1e-3)) if risk.is_probability else constraint_scale * math.sqrt(risk.tail)
+
+    def _heads(self) -> Heads:
+        cost_scale, constraint_scale = self.scales
+        excess_scale, lams = self._excess_scale(constraint_scale), np.zeros(1)
+        if self.risk.active:
+            before, self._price_unit = self._price_unit, cost_scale / excess_scale
+            if not 1 / 8 < self._price_unit / before < 8:
+                self._centre = 0.0
+            done = (self.task.steps - self._first_step) / self._steps
+            prices = np.exp(self._centre + _LOG_OFFSETS * max(1, 2.5 - 10 * done))
+            lams = np.concatenate([[0], prices, [max(_SAFEST, 10 * prices[-1])]]) * self._price_unit
+        self._lams, guess = lams, lams[self.judges // 2] if self.best.feasible else lams[-1]
+        lams = np.append(lams, np.full(len(_HOPES), guess))
+        # A huge gain may be what there is to find, so hope goes by the whole spread.
+        hope = np.append(np.zeros(self.judges), -_HOPES) * np.hypot(scale_of(self._totals[:, 0]), lams * excess_scale)
+        return Heads(lams, np.where(hope < 0, hope, _CAUTION * np.hypot(cost_scale, lams * excess_scale)), hope)
+
+    def _behaviour(self) -> Behaviour:
+        """Some episodes follow the plan, some roam with any head from any budget, and the rest are hopeful."""
+        ensemble, best, rng = self.ensemble, self.best, self.task.rng
+        u = np.linspace(0, 1, _PLANS, endpoint=False)
+        planned = np.where(u < _PLANNED * np.clip(best.share, 0.2, 0.8), best.risky, best.safe)
+        hopeful, anyone = self.judges + np.arange(_PLANS) % len(_HOPES), rng.integers(self.judges, size=_PLANS)
+        head = np.select([u < _PLANNED, u < 1 - _ROAMING], [planned, hopeful], anyone)
+        roaming = (u >= 1 - _ROAMING) & self.risk.free_level
+        budget = ensemble.grid.budgets(0)[np.where(roaming, rng.integers(ensemble.grid.used[0], size=_PLANS), best.bin)]
+        explore = np.minimum(min(0.1, _SLIPS / self.episode_length) + np.sqrt(_NOVELTY / np.maximum(self.visits, 1)), 1)
+        return Behaviour(ensemble.tables.row_of, ensemble.choices(), explore, ensemble.grid, head, budget)
+
     def propose(self, goal: Goal, *, final: bool = True) -> Proposal:
-        return self.explorer.proposal(goal, self.samples)
+        """The best policy for the task's goal, or one with another bound. Unless it is `final`, a quick one will do."""
+        ensemble, sign = self.ensemble, self.task.simulator.constraint_sign
+        risk = RiskBound.of(goal, sign, self.task.simulator.constraint_bounds)
+        plan = ensemble.plan(risk, self.starts, self.judges)
+        tried = ensemble.tables.weight.sum(axis=1) > 0
+        row_of = np.where((ensemble.tables.row_of >= 0) & tried[ensemble.tables.row_of], ensemble.tables.row_of, -1)
+        safe, risky = (ensemble.choices()[..., head].copy() for head in (plan.safe, plan.risky))
+        share = ensemble.risky_share(plan, self.starts, self.samples) if plan.share else None
+        nu = float(ensemble.grid.budgets(0)[plan.bin])
+        policy = GridPolicy(self.states, row_of, safe, risky, share, ensemble.grid, nu, sign)
+        lam = plan.lam * risk.tail if plan.feasible else None
+        return Proposal(policy, nu, lam, plan.feasible)

@@ -1,29 +1,20 @@
 """The course of a run, which both of our learners share."""
 
-from collections.abc import Callable, Iterator
-from typing import Protocol
+from collections.abc import Callable
 
 from dp.errors import TooLargeError
 from dp.goals import Goal
 from refcvar.learners.run import Proposal, Task
 from refcvar.learners.tabular.assurance import assured, learning_steps
-from refcvar.learners.tabular.explorer import TabularSettings
+from refcvar.learners.tabular.q_learning import QLearner, TabularSettings
 
 _ROUNDS_A_CHECKPOINT = 3
 # Past this share of its steps, a run that outgrows its memory returns what it has.
 _WORTH_KEEPING = 0.25
 
 
-class Learner(Protocol):
-    def learn(self, steps: int) -> Iterator[None]:
-        """Take exactly `steps` steps, pausing after each round."""
-
-    def propose(self, goal: Goal, *, final: bool = True) -> Proposal:
-        """The best policy for the task's goal, or one with another bound. Unless it is `final`, a quick one will do."""
-
-
-def run(task: Task, settings: TabularSettings, learner: Learner) -> TabularSettings:
-    level = settings.assurance
+def train(kind: type[QLearner], task: Task, settings: TabularSettings) -> TabularSettings:
+    learner, level = kind(task, settings), settings.assurance
     steps = task.left if level is None else learning_steps(task)
     latest: Proposal | None = None
     propose: Callable[[Goal], Proposal] | None = learner.propose
