@@ -1,21 +1,21 @@
 """What a solver returns."""
 
 from collections.abc import Mapping
-from fractions import Fraction
 from dataclasses import dataclass
+from fractions import Fraction
 from functools import cached_property
 from typing import Literal
 
 from dp.errors import limited_by
 from dp.evaluate import Evaluation, evaluate, mean_and_std
 from dp.evaluate.ending import end_probability
-from dp.goals import BestCVaR, Chance, Goal, Neutral
+from dp.goals import Goal
 from dp.limits import MAX_SIZE
 from dp.model import Model
+from dp.numerics.arrays import smallest
 from dp.policy import Policy
 from dp.programme import Programme, describe, is_plain
 from dp.terms import MeanTerm, Term
-from dp.numerics.arrays import smallest
 
 Status = Literal["optimal", "bounded", "infeasible", "undecided"]
 _COARSE = 1e-6
@@ -100,7 +100,9 @@ class Solution:
 
     @property
     def best_risk(self) -> float | None:
-        return self.best_risk_bounds and self.best_risk_bounds[self.programme.constraints[self.conflict[-1]].term.side > 0]
+        return (
+            self.best_risk_bounds and self.best_risk_bounds[self.programme.constraints[self.conflict[-1]].term.side > 0]
+        )
 
     @property
     def lam(self) -> float | None:
@@ -158,7 +160,9 @@ class Solution:
         if self.end_probability is not None and not self.model.always_ends:
             facts.append(("P(end)", ending_text(self.model, f"{self.end_probability:.10g}")))
         width = max(len(name) for name, _ in facts)
-        return "\n".join(f"{name:{width}}  {text}" for name, text in [*facts, quotation(self.model, _installed_version())])
+        return "\n".join(
+            f"{name:{width}}  {text}" for name, text in [*facts, quotation(self.model, _installed_version())]
+        )
 
     def __repr__(self) -> str:
         risk = "" if self.risk is None else f", risk {'' if self.exact else 'no worse than '}{self.risk:.7g}"

@@ -53,7 +53,9 @@ def solve(
         else:
             solution = _nearest(model, goal, programme, found, optimiser)
     if route == "lp":
-        solution.check(InputError("HiGHS is too coarse for this model, so its policy misses the goal; leave out `route=`"))
+        solution.check(
+            InputError("HiGHS is too coarse for this model, so its policy misses the goal; leave out `route=`")
+        )
     return solution
 
 

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dp.errors import InputError, TooLargeError
-from dp.evaluate import evaluate, mean_of
+from dp.evaluate import evaluate, mean_and_std
 from dp.frontier.curve import ExactCurve, Landmark
 from dp.goals import BestChance, BestCVaR, Chance, CVaR, Goal, Goals, Mean, Neutral, Requirement
 from dp.law import TIE
@@ -273,7 +273,7 @@ def _risk_of(request: _Request, best: Solution, in_reach: bool, tolerance: float
     """The moving term under a policy that was found without it."""
     model, term = request.programme.model, request.term
     if not isinstance(term, PenaltyTerm):
-        return (mean_of(model, best.policy, term.total),) * 2
+        return (mean_and_std(model.viewed((term.total, term.sign)), best.policy)[0],) * 2
     if in_reach:
         return (term.of_law(evaluate(model, best.policy, limit=limits.max_size // 3).law),) * 2
     if best.policy.reads_spent:

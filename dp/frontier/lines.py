@@ -10,9 +10,9 @@ import numpy as np
 
 from dp.law import FAINT, SAME, TIE
 from dp.limits import Limits
+from dp.methods.base import Method
 from dp.numerics.arrays import Floats, Ints
 from dp.numerics.jit import kernel
-from dp.methods.base import Method
 
 LAM, MEAN, EXCESS, EARLIER = range(4)
 _LINE_SIZE = 32  # In triples: 32 bytes, in a table that doubles.

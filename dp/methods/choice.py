@@ -59,7 +59,9 @@ class Spaces:
             return
         lattice = self.lattice if len(tails) == 1 and tails.pop().sign == self.model.constraint_sign else None
         if self.route == "lattice" and lattice is None:
-            raise InputError("the lattice route needs one tail term, on undiscounted costs with a unit; leave out `route=`")
+            raise InputError(
+                "the lattice route needs one tail term, on undiscounted costs with a unit; leave out `route=`"
+            )
         if lattice is not None:
             if self.route == "auto" and not self.is_coarse:
                 with contextlib.suppress(TooLargeError):

@@ -49,12 +49,16 @@ class RationalMethod(ExactMethod):
     def _turn_to(self, candidate: int) -> None:
         if candidate != self._candidate:
             self._level = list(self.level(candidate).values())
-            self._layers = list(self.stages.layers([way * own for way, own in zip(self._ways, self._level, strict=True)]))
+            self._layers = list(
+                self.stages.layers([way * own for way, own in zip(self._ways, self._level, strict=True)])
+            )
             self._candidate, self._choices = candidate, dict[Weights, list[Ints]]()
 
     def sweep(self, candidate: int, weights: Weights) -> Sweep:
         self._turn_to(candidate)
-        whole = Multiples.of(weight * unit for weight, unit in zip(weights, self._units, strict=True)).numerators.tolist()
+        whole = Multiples.of(
+            weight * unit for weight, unit in zip(weights, self._units, strict=True)
+        ).numerators.tolist()
         self._charge_sweep(max(whole))
         values, scale, choices = [np.zeros(0, object)] * len(self.terms), 1, []
         for stage, layer in zip(reversed(self.stages.steps), reversed(self._layers), strict=True):
@@ -176,7 +180,9 @@ class RationalStationary(ExactMethod):
         self._moves = np.zeros((len(t.action), len(self._states)), object)
         pair, outcome = expand(t.first_outcome, np.arange(len(t.action)))
         going = np.isin(t.next_state, self._states)
-        np.add.at(self._moves, (pair[going], np.searchsorted(self._states, t.next_state[going])), model.discount * p[going])
+        np.add.at(
+            self._moves, (pair[going], np.searchsorted(self._states, t.next_state[going])), model.discount * p[going]
+        )
         costs = (np.array(model.costs(term.total, term.sign).fractions()) for term in self.means)
         self._costs = np.array([row_sums(p * cost, t.first_outcome) for cost in costs])
         self._start = np.array([model.start.get(state, Fraction(0)) for state in self._states.tolist()])

@@ -5,7 +5,6 @@ the mean chooses among them. If the residues differ, floats cannot say which is 
 """
 
 import math
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +16,6 @@ from dp.methods.residues import PRIME, multiply, residue, unknown
 from dp.model import Model, Transitions
 from dp.numerics.arrays import Floats, Ints
 from dp.numerics.jit import inlined, kernel
-from dp.policy import Policy
 
 
 class ToGo(NamedTuple):

@@ -105,7 +105,10 @@ class Stages:
         first, ticks = self.steps[0], [kink / self.tick for kink in kinks] or [Fraction(0)]
         ends = math.ceil(min(ticks)) - 1, math.floor(max(ticks)) + 1
         low, high = (min(max(end, int(first.least.min()) - 1), int(first.most.max()) + 1) for end in ends)
-        place, spent = np.arange(len(first.state)), np.zeros_like(first.least).clip(low - first.most, high - first.least)
+        place, spent = (
+            np.arange(len(first.state)),
+            np.zeros_like(first.least).clip(low - first.most, high - first.least),
+        )
         for stage, later in zip(self.steps, [*self.steps[1:], self.steps[-1]], strict=True):
             self._charge(STEP_SIZE + EDGE_SIZE * int(np.diff(stage.first_outcome[stage.first_pair])[place].sum()))
             node, pair = expand(stage.first_pair, place)
@@ -114,7 +117,9 @@ class Stages:
             kept = total.clip(low - later.most[after], high - later.least[after])
             next_place, next_spent, target = distinct_pairs(after, kept)
             choices, first_edge = np.diff(stage.first_pair)[place], offsets(np.diff(stage.first_outcome)[pair])
-            yield Layer(place, spent, np.flatnonzero(choices), offsets(choices), pair, first_edge, outcome, target, total - kept)
+            yield Layer(
+                place, spent, np.flatnonzero(choices), offsets(choices), pair, first_edge, outcome, target, total - kept
+            )
             place, spent = next_place, next_spent
 
 

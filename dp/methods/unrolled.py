@@ -79,7 +79,8 @@ class UnrolledMethod(Method):
         fixed = {term: term.float_penalty(self._past[term] - nu) for term, nu in self._nus(run.start).items()}
         slope = last.slope * (self._past[last] > (nus[0] + nus[-1]) / 2)
         ends = [
-            self._start_values(fixed | {last: (self._past[last] - nu) * slope}, weights) * weights for nu in nus[[0, -1]]
+            self._start_values(fixed | {last: (self._past[last] - nu) * slope}, weights) * weights
+            for nu in nus[[0, -1]]
         ]
         rounding = TIE * (np.abs(ends).sum() + weights[-1] * np.abs(nus).max())
         return np.interp(nus, nus[[0, -1]], np.sum(ends, axis=1)) - rounding

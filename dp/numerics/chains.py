@@ -50,7 +50,9 @@ class DiscountedChains:
             enough = _RESIDUAL * float(np.linalg.norm(found))
             if not (size := float(np.linalg.norm(residual))) > enough:
                 return found
-            step, failed = bicgstab(system, residual / size, rtol=max(0.3 * enough / size, 1e-9), maxiter=_MOST_ITERATIONS)
+            step, failed = bicgstab(
+                system, residual / size, rtol=max(0.3 * enough / size, 1e-9), maxiter=_MOST_ITERATIONS
+            )
             if failed > 0 or not np.isfinite(step).all():
                 break
             found = found + size * step

@@ -97,7 +97,9 @@ class Prover:
             nonlocal best, lam
             found: Mixture | None = best
             if candidate != best.candidate:
-                excess, lam = self._widest(candidate, lam, float(best.value), float((bound - self.nus[candidate]) * tail))
+                excess, lam = self._widest(
+                    candidate, lam, float(best.value), float((bound - self.nus[candidate]) * tail)
+                )
                 if (reach := bound - self._room(candidate, excess)) <= self.nus[candidate]:
                     return reach, Fraction(repr(lam)) * tail
                 found = self.at(candidate, bound, lam)

@@ -5,10 +5,10 @@ from fractions import Fraction
 from typing import Any, Literal, NamedTuple
 
 from dp.law import TIE
-from dp.programme import Programme
 from dp.methods.base import Method
 from dp.numerics.arrays import Bracket
 from dp.policy import Policy
+from dp.programme import Programme
 from dp.search.cutting import Mixture
 from dp.terms import Term
 

@@ -100,7 +100,9 @@ class Cutting:
         self._may_interpolate = not (self._may_interpolate or self.exactly)
         if not self._may_interpolate or len(mixed) < 2 or not all(prices and prices[0] for _, prices in mixed):
             return None
-        return 1, *(sum(share * prices[row] for share, prices in mixed if prices) for row in range(1, len(self.allowance)))
+        return 1, *(
+            sum(share * prices[row] for share, prices in mixed if prices) for row in range(1, len(self.allowance))
+        )
 
 
 def best_mixture(candidate: int, lines: Sequence[Line], allowance: Sequence[Any]) -> Mixture | None:

@@ -119,7 +119,9 @@ class Search:
         self._raise_bounds(slice(None), self.method.bounds(sweep), prices)
         self._sweeps.append((self._count, prices, sweep))
         self._count += 1
-        if len(self._sweeps) > (min(16, max(4, _KEPT_FIGURES // sweep.figures.size)) if self.method.sweeps_every_level else 1):
+        if len(self._sweeps) > (
+            min(16, max(4, _KEPT_FIGURES // sweep.figures.size)) if self.method.sweeps_every_level else 1
+        ):
             self._sweeps.popleft()
         if sweep.figures.shape[1] > 1 and not any(prices[1:]):
             # If the constraints cost nothing, the level with the most room is the value at risk.
@@ -158,7 +160,9 @@ def least_risks(method: Method) -> tuple[float, Ints]:
 
     def risks(run: slice, excess: Floats | float, side: int) -> Floats:
         """Moved to one side by as much as they may be off."""
-        return nus[run] + side * 4 * np.spacing(np.abs(nus[run])) + (excess * (1 + side * TIE) + side * FAINT / TIE) / tail
+        return (
+            nus[run] + side * 4 * np.spacing(np.abs(nus[run])) + (excess * (1 + side * TIE) + side * FAINT / TIE) / tail
+        )
 
     every = slice(None)
     lower, excess, best = risks(every, 0.0, -1), np.full(len(nus), math.inf), math.inf

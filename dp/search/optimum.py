@@ -7,7 +7,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from dp.errors import InputError, TooLargeError
+from dp.errors import TooLargeError
 from dp.limits import Limits
 from dp.methods.choice import Space, Spaces, method_on
 from dp.methods.lattice.layout import Lattice

@@ -37,7 +37,9 @@ class Rows:
 
     def then(self, tie_break: MeanTerm, optimum: Fraction) -> "Rows":
         """The best `tie_break` among the policies that attain the optimum."""
-        return replace(self, sums=(((Fraction(1), tie_break),), *self.sums[1:], self.sums[0]), bounds=(*self.bounds, optimum))
+        return replace(
+            self, sums=(((Fraction(1), tie_break),), *self.sums[1:], self.sums[0]), bounds=(*self.bounds, optimum)
+        )
 
     @cached_property
     def exact_matrix(self) -> list[list[Fraction]]:
@@ -86,7 +88,9 @@ class Rows:
     def doubt(self) -> Floats:
         """By how much floats may misjudge whether a row is within its allowance."""
         cancelling = np.abs(self.matrix) @ self.method.cancelling
-        doubt = self.method.rounding * (np.abs(self.allowance) + cancelling[:, None]) + FAINT / TIE * (self.allowance > 0)
+        doubt = self.method.rounding * (np.abs(self.allowance) + cancelling[:, None]) + FAINT / TIE * (
+            self.allowance > 0
+        )
         doubt[0] = 0
         return doubt
 

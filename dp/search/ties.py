@@ -73,7 +73,9 @@ def _whichever_way(search: Search) -> Mixture | None:
 def _cancels(rows: Rows, mixture: Mixture) -> bool:
     """Whether the last digit of a probability would move the CVaR of a policy on its bound visibly past it."""
     method, allowances = rows.method, rows.allowance[1:, mixture.candidate]
-    for (term, bound), price, allowance in zip(method.programme.constraints, mixture.prices[1:], allowances, strict=True):
+    for (term, bound), price, allowance in zip(
+        method.programme.constraints, mixture.prices[1:], allowances, strict=True
+    ):
         distance = allowance / float(term.tail) / CANCELLING if term.has_free_level and price else 0
         if distance > abs(bound) and distance > smallest(method.model.constraint_cost.floats):
             return True
@@ -95,7 +97,11 @@ def _tie_broken(first: Search, mixture: Mixture, lower: float) -> Answer:
     search.seed(mixture.candidate, first.lines(mixture.candidate))
     if (found := search.run().best) and found.value < mixture.figures[figure] - worth:
         # The room left for rounding lets in traces of other policies, which the answer is better without.
-        kept = [first.rows.line(None, line.weights, line.figures) for line, share in zip(found.lines, found.shares, strict=True) if share > SAME]
+        kept = [
+            first.rows.line(None, line.weights, line.figures)
+            for line, share in zip(found.lines, found.shares, strict=True)
+            if share > SAME
+        ]
         clean = best_mixture(found.candidate, kept, first.rows.allowance[:, found.candidate].tolist())
         if clean and clean.figures[figure] <= found.value + 0.1 * worth and _is_within_rounding(clean, mixture.value):
             found = clean

@@ -10,15 +10,15 @@ from typing import Any
 
 from dp.errors import InputError, TooLargeError
 from dp.goals import BestCVaR, Chance, CVaR, Goals, Neutral
-from dp.methods.rational import RationalMethod
-from dp.methods.base import Shares
-from dp.methods.states import StateMethod
 from dp.limits import Limits
-from dp.terms import Term
+from dp.methods.base import Shares
+from dp.methods.rational import RationalMethod
+from dp.methods.states import StateMethod
 from dp.model import Model
 from dp.numerics.exact import as_ratio, as_text, exact
 from dp.programme import Programme, paper_goal
 from dp.proving.witnesses import MAX_TRANSITIONS, Prover, Witness
+from dp.terms import Term
 from proofs_check import checker
 from refcvar.files import write_atomically
 from refcvar.version import __version__

@@ -1,4 +1,4 @@
-"""Finished runs as JSON files, each named by a hash of everything that decides its outcome."""
+"""RunRecord runs as JSON files, each named by a hash of everything that decides its outcome."""
 
 import dataclasses
 import functools
@@ -11,11 +11,10 @@ import numpy as np
 
 from dp.model import Model
 from dp.numerics.exact import Multiples, exact
-from refcvar.experiments.buying import Buying
-from refcvar.experiments.trial import Finished, Point, RunSummary, Trial
 from refcvar.files import check_writable, write_atomically
 from refcvar.grading.measuring import Measurement
 from refcvar.learners import ALGORITHMS
+from refcvar.report.runs import CurvePoint, RunRecord, RunSummary, Trial
 from refcvar.version import __version__
 
 FORMAT = 3
@@ -24,16 +23,13 @@ _LEARNING_CODE = tuple(Path(__file__).parents[2] / name for name in ("refcvar/le
 
 
 class Store:
-    """The runs of one model in one folder. A run whose settings hold the user's own code is never kept or found."""
+    """Runs in one folder. A run whose settings hold the user's own code is never kept or found."""
 
-    def __init__(self, folder: str | Path, model: Model) -> None:
-        self.folder = Path(folder)
+    def __init__(self, folder: str | Path) -> None:
+        self.folder, self._model_key = Path(folder), functools.cache(_model_key)
         check_writable(self.folder)
-        # The fingerprint has neither the observations nor the exact costs, which decide ties with a threshold.
-        costs, level = model.constraint_cost.levels
-        self._model = [model.ordered_fingerprint, _plain(model.observations), _exact_numbers(costs), _plain(level)]
 
-    def find(self, trial: Trial) -> Finished | None:
+    def find(self, trial: Trial) -> RunRecord | None:
         """None also for a damaged file, whose run is then made again."""
         if (key := self._key(trial)) is None:
             return None
@@ -42,11 +38,11 @@ class Store:
             sound = (stored["format"], stored["key"], stored["checksum"]) == (FORMAT, key, _hash(stored["record"]))
         except (OSError, ValueError, KeyError, TypeError):
             return None
-        return _finished(stored["record"]) if sound else None
+        return _read_run(trial, stored["record"]) if sound else None
 
-    def keep(self, trial: Trial, finished: Finished) -> None:
-        if (key := self._key(trial)) is not None:
-            record = _record(finished)
+    def keep(self, finished: RunRecord) -> None:
+        if (key := self._key(trial := finished.trial)) is not None:
+            record = _written_run(finished)
             stored = {"format": FORMAT, "key": key, "checksum": _hash(record), "record": record}
             write_atomically(self._path(trial, key), json.dumps(stored, allow_nan=False))
 
@@ -62,7 +58,13 @@ class Store:
         except _UnidentifiableError:
             return None
         run = [trial.algorithm, trial.seed, trial.steps, trial.effort, trial.brief, goals, settings]
-        return _hash([__version__, _source_hash(_LEARNING_CODE), self._model, run])
+        return _hash([__version__, _source_hash(_LEARNING_CODE), self._model_key(trial.model), run])
+
+
+def _model_key(model: Model) -> list[Any]:
+    """The fingerprint has neither the observations nor the exact costs, which decide ties with a threshold."""
+    costs, level = model.constraint_cost.levels
+    return [model.ordered_fingerprint, _plain(model.observations), _exact_numbers(costs), _plain(level)]
 
 
 class _UnidentifiableError(Exception):
@@ -98,22 +100,15 @@ def _exact_numbers(numbers: Multiples) -> dict[str, Any]:
     return {"numerators": list(map(hex, numbers.numerators.tolist())), "denominator": hex(numbers.denominator)}
 
 
-def _record(finished: Finished) -> dict[str, Any]:
-    buying = finished.buying
+def _written_run(finished: RunRecord) -> dict[str, Any]:
     return {
         "run": finished.run._asdict(),
         "measured": finished.measured.to_json(),
         "curve": [point._asdict() for point in finished.curve],
-        "buying": buying and {"reach": buying.reach.tolist(), "buy": np.nan_to_num(buying.buy).tolist()},
+        "map": None if finished.map is None else finished.map.tolist(),
     }
 
 
-def _finished(record: dict[str, Any]) -> Finished:
-    buying = record["buying"] and _buying(**record["buying"])
-    curve = tuple(Point(**point) for point in record["curve"])
-    measured = Measurement.from_json(record["measured"])
-    return Finished(RunSummary(**record["run"]), measured, curve, buying)
-
-
-def _buying(reach: list[float], buy: list[float]) -> Buying:
-    return Buying(np.array(reach), np.where(np.array(reach) > 0, buy, np.nan))
+def _read_run(trial: Trial, record: dict[str, Any]) -> RunRecord:
+    curve, numbers = tuple(CurvePoint(**point) for point in record["curve"]), record["map"] and np.array(record["map"])
+    return RunRecord(trial, RunSummary(**record["run"]), Measurement.from_json(record["measured"]), curve, numbers)

@@ -6,10 +6,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from dp.search.chain import Chain
 
 from dp.errors import InputError, TooLargeError, limited_by
-from dp.evaluate import evaluate, mean_and_std
+from dp.evaluate import Walk, evaluate, mean_and_std
 from dp.evaluate.ending import end_probability
 from dp.goals import Goals, Neutral, SimpleGoal
 from dp.law import Law
@@ -19,12 +18,12 @@ from dp.numerics.arrays import Bracket
 from dp.numerics.exact import Multiples, Number, exact, whole
 from dp.policy import Policy
 from dp.programme import Programme
+from dp.search.chain import Chain
 from dp.solution import Solution
 from dp.solve import TOLERANCE
 from dp.terms import FEASIBILITY_TOLERANCE, MeanTerm, PenaltyTerm, TailTerm, Term
 from refcvar.grading.figure import Figure, Method, weakest
 from refcvar.grading.sampling import Rollouts
-from refcvar.policies.reaching import visits
 from refcvar.simulators.agents import Agent
 
 CONFIDENCE_LEVEL = 0.95
@@ -217,7 +216,7 @@ def _means(model: Model, policy: Policy, terms: list[Term], limit: int) -> dict[
     if not terms:
         return {}
     t, occupation = model.transitions, np.zeros(model.legal.size)
-    for step, here, mass, probabilities in visits(model, policy, spend=policy.reads_spent, limit=limit):
+    for step, here, mass, probabilities in Walk.sparing(model, policy, limit=limit):
         places = here.state[:, None] * len(model.actions) + np.arange(len(model.actions))
         np.add.at(occupation, places.ravel(), (model.clock.discount**step * mass[:, None] * probabilities).ravel())
     flow = occupation[model.pair_state * len(model.actions) + t.action].repeat(np.diff(t.first_outcome)) * t.probability

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dp.errors import TooLargeError
-from dp.evaluate import Visit
+from dp.evaluate import Visit, Walk, cut_short
 from dp.goals import BestChance, Requirement
 from dp.law import TIE
 from dp.limits import Limits
@@ -25,7 +25,6 @@ from dp.solve import solve
 from dp.terms import QuantileTerm, TailTerm
 from dp.unroll import check_size, unroll
 from refcvar.grading.wording import term_name
-from refcvar.policies.reaching import visits
 
 MOST_TRANSITIONS = 10_000_000
 SHOWN = 5
@@ -84,7 +83,9 @@ def losses(best: Solution, policy: Policy, gap: float | None) -> Losses:
         if spend and model.endless:
             return Losses("a policy that reads spent has no finite table on an endless model")
         advantages = _by_budget(model, terms) if tails else _by_state(model, pair_costs(model, terms))
-        places = _places(model, visits(model, policy, spend=spend, limit=MOST_TRANSITIONS), advantages, spend=spend)
+        places = _places(
+            model, iter(Walk(cut_short(model), policy, spend=spend, limit=MOST_TRANSITIONS)), advantages, spend=spend
+        )
     except TooLargeError:
         return Losses(f"that takes more than {MOST_TRANSITIONS:,} transitions")
     return Losses(basis, float(sum(place.loss for place in places)), places)

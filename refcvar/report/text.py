@@ -13,7 +13,7 @@ from dp.goals import Goal
 from dp.programme import describe, is_plain
 from dp.solution import Solution, ending_text
 from dp.terms import CVaRTerm, MeanTerm, QuantileTerm, Term
-from refcvar.grading.wording import STOPPED_SHORT, bracket_text, outward_text, risk_name, worse_side
+from refcvar.grading.wording import STOPPED_SHORT, bracket_text, outward_text
 
 if TYPE_CHECKING:
     from dp.model import Model

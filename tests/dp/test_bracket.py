@@ -5,10 +5,10 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
+from dp.brackets.chain import Chain
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dp.brackets.chain import Chain
 from dp.errors import InputError, TooLargeError
 from dp.evaluate import evaluate
 from dp.goals import BestCVaR, Chance

@@ -5,9 +5,9 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
+from dp.brackets.rounding import Refinement, least_risk_bracket
 from pytest import approx
 
-from dp.brackets.rounding import Refinement, least_risk_bracket
 from dp.goals import BestCVaR, Chance, CVaR
 from dp.law import TIE
 from dp.limits import Limits

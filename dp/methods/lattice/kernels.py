@@ -79,7 +79,9 @@ def backward(
                     store(excesses, place + cell, excess)
                     if step_costs is not None:
                         store(scratch.slots, 0, slots)
-                        _follow_block(t, layers, step_costs, scratch, step, state, cell, min(LANES, width - cell), place)
+                        _follow_block(
+                            t, layers, step_costs, scratch, step, state, cell, min(LANES, width - cell), place
+                        )
                     if len(choice):
                         store(scratch.slots, 0, slots)
                         for lane in range(min(LANES, width - cell)):

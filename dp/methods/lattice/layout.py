@@ -139,7 +139,9 @@ class Lattice:
 
     def size(self, rows: Rows, candidates: int, means: int = 1) -> float:
         work = TRANSITION_SIZE * self.transitions(rows)
-        return max(int(rows.cell[-1]) * means, LAYER_CELL_SIZE * means * widest_layer(rows), CANDIDATE_SIZE * candidates, work)
+        return max(
+            int(rows.cell[-1]) * means, LAYER_CELL_SIZE * means * widest_layer(rows), CANDIDATE_SIZE * candidates, work
+        )
 
 
 def widest_layer(rows: Rows) -> int:

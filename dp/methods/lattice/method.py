@@ -46,7 +46,9 @@ class LatticeMethod(Method):
         self.rows = lattice.rows(self.lowest, highest, flat=not self.term.slope)
         self.size = lattice.size(self.rows, self._count, len(self.means))
         lattice.limits.check(self.size, "the lattice")
-        self.levels = {self.term: self._free_levels() if self.term.has_free_level else Levels.fixed(self.term.fixed_level)}
+        self.levels = {
+            self.term: self._free_levels() if self.term.has_free_level else Levels.fixed(self.term.fixed_level)
+        }
         self._layers: Layers | None = None
         self._batches, self.sweeps = self._plan(), 0
         reads = int(np.diff(self.model.state_first_outcome).max()) + LANES  # Spare room keeps threads apart.
