@@ -21,9 +21,9 @@ Status = Literal["optimal", "bounded", "infeasible", "undecided"]
 _COARSE = 1e-6
 
 
-def quotation(model: Model, version: str) -> tuple[str, str]:
+def quotation(model: Model, version: str, totals: str | None = None) -> tuple[str, str]:
     """The line that names a result in a paper."""
-    return "quote", f"refcvar {version}, model {model.fingerprint}"
+    return "quote", f"refcvar {version}, model {model.fingerprint}" + (f", totals {totals}" if totals else "")
 
 
 def ending_text(model: Model, chance: str) -> str:
@@ -91,7 +91,7 @@ class Solution:
     @property
     def risk(self) -> float | None:
         """The first tail term, or else the first constraint's."""
-        return self.programme.risk and self.figure(self.programme.risk)
+        return None if self.programme.risk is None else self.figure(self.programme.risk)
 
     @property
     def risks(self) -> tuple[float, ...]:
@@ -128,6 +128,15 @@ class Solution:
         bracket = end_probability(self.programme.model, self.policy, limit=self.max_size // 3)
         return bracket and bracket[0]
 
+    @property
+    def totals_fingerprint(self) -> str | None:
+        """It covers the totals that the goal names, if the model's `fingerprint` does not."""
+        named = {term.total for term in self.programme.terms} - {self.model.objective_name, self.model.constraint_name}
+        return self.model.totals_fingerprint(named) if named else None
+
+    def quotation(self, version: str) -> tuple[str, str]:
+        return quotation(self.model, version, self.totals_fingerprint)
+
     def check(self, failure: Exception) -> None:
         """Raise `failure` unless evaluating the policy of an exact answer bears out what the solver says of it."""
         claims = [*self.known.items()] if self.exact else []
@@ -160,9 +169,7 @@ class Solution:
         if self.end_probability is not None and not self.model.always_ends:
             facts.append(("P(end)", ending_text(self.model, f"{self.end_probability:.10g}")))
         width = max(len(name) for name, _ in facts)
-        return "\n".join(
-            f"{name:{width}}  {text}" for name, text in [*facts, quotation(self.model, _installed_version())]
-        )
+        return "\n".join(f"{name:{width}}  {text}" for name, text in [*facts, self.quotation(_installed_version())])
 
     def __repr__(self) -> str:
         risk = "" if self.risk is None else f", risk {'' if self.exact else 'no worse than '}{self.risk:.7g}"

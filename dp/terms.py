@@ -145,7 +145,7 @@ class CVaRTerm(PenaltyTerm):
         law = self._facing(law)
         risk, (values, shares) = law.cvar(self.confidence), law.tail(self.confidence)
         size = max(float(shares @ abs(values)), smallest(law.values))
-        return FEASIBILITY_TOLERANCE * min(abs(risk - law.var(self.confidence)), size) + 1e-15 * abs(risk)
+        return FEASIBILITY_TOLERANCE * min(abs(risk - law.value_at_risk(self.confidence)), size) + 1e-15 * abs(risk)
 
     def __str__(self) -> str:
         return f"cvar({self._written_total}, {as_text(self.confidence)})"
@@ -204,7 +204,7 @@ class QuantileTerm(TailTerm):
         return Constraint(ChanceTerm(self.total, self.sign, level, success=True), 1 - self.confidence)
 
     def of_law(self, law: Law) -> float:
-        return self._facing(law).var(self.confidence)
+        return self._facing(law).value_at_risk(self.confidence)
 
     def __str__(self) -> str:
         return f"quantile({self._written_total}, {as_text(self.confidence)})"

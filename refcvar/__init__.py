@@ -22,7 +22,7 @@ _require_ours("proofs_check")
 # Names load on first use, so that the command line starts without numpy or numba.
 _HOMES = {
     "dp.model.build": ("from_outcomes",),
-    "dp.errors": ("InputError", "TooLargeError"),
+    "dp.errors": ("InputError", "NoObjectiveError", "TooLargeError"),
     "dp.evaluate": ("Evaluation",),
     "dp.frontier": ("Frontier", "frontier"),
     "dp.goals": ("BestChance", "BestCVaR", "BestVaR", "Chance", "CVaR", "Mean", "MeanCVaR", "Neutral", "WeightedSum"),

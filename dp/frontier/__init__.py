@@ -14,7 +14,7 @@ import numpy as np
 from dp.errors import InputError, TooLargeError
 from dp.evaluate import evaluate, mean_and_std
 from dp.frontier.curve import ExactCurve, Landmark
-from dp.goals import BestChance, BestCVaR, Chance, CVaR, Goal, Goals, Mean, Neutral, Requirement
+from dp.goals import BestChance, BestCVaR, Chance, CVaR, Goal, Goals, Mean, Requirement
 from dp.law import TIE
 from dp.limits import MAX_SIZE, Limits
 from dp.methods.choice import Spaces

@@ -1,7 +1,8 @@
 """Every sweep of a method with one mean and one penalty, kept as lines that serve any bound.
 
 A line is the `(lam, mean, excess)` of the best policy for one candidate `nu` at one `lam`. The cutting is that of
-`dp.search.cutting` for one constraint. Here it is compiled, and starts from all the lines so far, because a frontier asks hundreds of times.
+`dp.search.cutting` for one constraint. Here it is compiled, and starts from all the lines so far, because a
+frontier asks hundreds of times.
 """
 
 import math

@@ -67,7 +67,7 @@ def terms_of(programme: Programme) -> tuple[list[MeanTerm], list[PenaltyTerm]]:
 
 
 class Method(ABC):
-    """Its `terms` are the `means` and then the `penalties`. A candidate numbers one choice of the penalties' `levels`."""
+    """Its `terms` are the `means` and then the `penalties`. A candidate numbers one choice of their `levels`."""
 
     name: str
     levels: dict[Term, Levels]

@@ -178,7 +178,7 @@ class RationalStationary(ExactMethod):
         self._charge(STEP_SIZE * len(self._states) ** 3 / 10)
         p = np.array([outcome.probability for outcome in model.outcomes()])
         self._moves = np.zeros((len(t.action), len(self._states)), object)
-        pair, outcome = expand(t.first_outcome, np.arange(len(t.action)))
+        pair, _ = expand(t.first_outcome, np.arange(len(t.action)))
         going = np.isin(t.next_state, self._states)
         np.add.at(
             self._moves, (pair[going], np.searchsorted(self._states, t.next_state[going])), model.discount * p[going]

@@ -78,7 +78,8 @@ class StationaryMethod(StateMethod):
         self.rounding = max(self.rounding, 4e-15 / float(1 - self.model.discount))
         self._states = np.flatnonzero(self.model.reachable & ~self.model.ends)
         self._chains = DiscountedChains(self._moves(), float(self.model.discount))
-        self._start = np.bincount(self.model.start_states, self.model.start_probabilities, len(self.model.states))
+        self._start = np.zeros(len(self.model.states))
+        self._start[self.model.start_states] = self.model.start_probabilities
         self._values, self._found = np.zeros(len(self.model.states)), dict[Weights, np.ndarray]()
 
     def _moves(self) -> tuple[Floats, Ints, Ints, int]:

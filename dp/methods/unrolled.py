@@ -18,7 +18,7 @@ from dp.numerics.exact import Multiples
 from dp.numerics.jit import kernel
 from dp.policy import Policy
 from dp.programme import Programme
-from dp.terms import PenaltyTerm
+from dp.terms import PenaltyTerm, Term
 from dp.unroll import Unrolled, policy_from_flow
 
 _SHORTEST_CHORD = 8
@@ -34,7 +34,8 @@ class UnrolledMethod(Method):
         super().__init__(programme, around)
         self.graph, self.limits, self.levels, self._nodes, self._sweeps = graph, limits, {}, len(graph.state), 0
         self._values = np.zeros((self._nodes + len(graph.totals), len(self.terms)))
-        self._choice, self._past = np.empty(self._nodes, np.int64), {}
+        self._choice = np.empty(self._nodes, np.int64)
+        self._past: dict[Term, Floats] = {}
         for term in self.penalties:
             if term.has_free_level:
                 self._free(term)
@@ -116,7 +117,7 @@ class UnrolledMethod(Method):
         flow = np.zeros((self._nodes, len(self.model.actions)))
         for weights, share in reversed(shares):
             self.sweep(candidate, weights)
-            mass = np.bincount(graph.start, share * self.model.start_probabilities, len(self._values))
+            mass = np.bincount(graph.start, share * self.model.start_probabilities, len(self._values)).astype(float)
             _forward(t, graph.state, graph.first_edge, graph.target, self._choice, mass)
             flow[np.arange(self._nodes), t.action[self._choice]] += mass[: self._nodes]
         return policy_from_flow(graph, flow, self._choice)

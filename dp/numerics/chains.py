@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import breadth_first_order
-from scipy.sparse.linalg import bicgstab, splu
+from scipy.sparse.linalg import SuperLU, bicgstab, splu
 
 from dp.numerics.arrays import Floats, Ints
 
@@ -14,8 +14,8 @@ _RESIDUAL = 1e-15
 class DiscountedChains:
     """`moves` are (probability, row, next state, rows). A chain takes one of those rows for each state.
 
-    A chain that mixes well has dense LU factors, but Krylov iterations soon settle on it. One that mixes slowly tends to
-    have sparse factors. So iterations are tried first, and factors serve from the first time that those fail.
+    A chain that mixes well has dense LU factors, but Krylov iterations soon settle on it. One that mixes slowly tends
+    to have sparse factors. So iterations are tried first, and factors serve from the first time that those fail.
     """
 
     def __init__(self, moves: tuple[Floats, Ints, Ints, int], discount: float) -> None:
@@ -23,6 +23,7 @@ class DiscountedChains:
         self._moves = sparse.csr_array((discount * probability, (row, state)), shape=(rows, state.max(initial=0) + 1))
         self._iterate = self._moves.shape[1] > _ALWAYS_FACTORED
         self._rows: Ints | None = None
+        self._factors: SuperLU | None = None
 
     def _system(self, rows: Ints) -> sparse.csr_array:
         if self._rows is None or not np.array_equal(rows, self._rows):

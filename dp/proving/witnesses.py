@@ -119,7 +119,8 @@ class Prover:
 
         It is nearly the best such bound, or else that falls short of the `needed` excess too.
         """
-        master, found, factor = Master([mean]), [], 1.02
+        master, factor = Master([mean]), 1.02
+        found: list[tuple[float, float]] = []
         while len(found) < _MOST_SWEEPS:
             lam = float(f"{lam:.{_DIGITS}g}")
             its_mean, excess = self.floats.sweep(candidate, (1, lam)).figures[:, 0].tolist()

@@ -19,7 +19,7 @@ _NUDGE = 1 + Fraction(1, 10**7)  # A guess in fractions is the answer in floats.
 
 
 class Line(NamedTuple):
-    """The policy that a sweep found at `weights`: its `figures` for the method's terms, and those for the LP's `rows`."""
+    """The policy that a sweep found at `weights`, with its `figures` for the method's terms and the LP's `rows`."""
 
     prices: Prices | None
     weights: tuple[Any, ...]

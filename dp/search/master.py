@@ -1,4 +1,4 @@
-"""The best mixture of the policies found so far: a small LP, solved in whole numbers whether it gets floats or fractions.
+"""The best mixture of the policies found so far: a small LP, solved in whole numbers from floats or fractions.
 
     minimise    sum of share[j] * cost[j]
     subject to  sum of share[j] * figure[i, j] <= allowance[i]  for each constraint i,   sum of share[j] = 1

@@ -88,7 +88,9 @@ def _tie_broken(first: Search, mixture: Mixture, lower: float) -> Answer:
     optimum = min(lower, mixture.value), mixture.value
     if tie_break is None:
         return Answer.of(method, mixture, optimum)
-    clear = best_mixture(mixture.candidate, first.lines(mixture.candidate), first.rows.careful[:, mixture.candidate])
+    clear = best_mixture(
+        mixture.candidate, first.lines(mixture.candidate), list(first.rows.careful[:, mixture.candidate])
+    )
     rows = first.rows.then(tie_break, Fraction((clear or mixture).value))
     figure, allowance = method.terms.index(tie_break), np.vstack([rows.careful[:-1], rows.hopeful[-1]])
     worth = _WORTH_BREAKING * abs(mixture.figures[figure])

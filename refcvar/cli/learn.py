@@ -39,7 +39,6 @@ def add_options(parser: ArgumentParser) -> None:
 
 def run(options: Namespace) -> int:
     from dp.programme import paper_goal
-    from dp.solution import quotation
     from refcvar.grading.grade import grade
     from refcvar.gym.audit import NoTableError
     from refcvar.report.grades import run_facts, run_record
@@ -68,7 +67,7 @@ def run(options: Namespace) -> int:
     if options.json:
         print_json(run_record(best, learned, marks))
     else:
-        print_facts([*run_facts(best, learned, marks), quotation(model, refcvar.__version__)])
+        print_facts([*run_facts(best, learned, marks), best.quotation(refcvar.__version__)])
     _save(view, learned, options.save)
     return exit_status(best)
 
@@ -149,7 +148,7 @@ def _print_estimated(
         print_facts([*estimated_run_facts(model, learned, figures, unsolved), *quote])
 
 
-def _own_goal(model: "Model", algorithm: str | None) -> "Goal":
+def _own_goal(model: "Model", algorithm: str | None) -> "Goals":
     """The model's default goal, unless the learner was named and pursues another of the model's own."""
     from refcvar.experiments.goals import own_goals
     from refcvar.learners import ALGORITHMS

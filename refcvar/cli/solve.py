@@ -25,8 +25,7 @@ def add_options(parser: ArgumentParser) -> None:
 
 def run(options: Namespace) -> int:
     from dp.programme import Programme
-    from dp.solution import quotation
-    from refcvar.report.records import solution_record, totals_fingerprint
+    from refcvar.report.records import solution_record
     from refcvar.report.text import solution_facts
 
     goal = read_goal(options)
@@ -49,8 +48,7 @@ def run(options: Namespace) -> int:
     if options.json:
         print_json(solution_record(solution) | written)
     else:
-        (name, quote), totals = quotation(model, refcvar.__version__), totals_fingerprint(solution)
-        print_facts([*solution_facts(solution), *written.items(), (name, quote + f", totals {totals}" * bool(totals))])
+        print_facts([*solution_facts(solution), *written.items(), solution.quotation(refcvar.__version__)])
     if options.save:  # Last, so that a table past the limit does not cost the answer.
         refcvar.save_policy(solution.programme.model, solution.policy, options.save)
     return exit_status(solution)

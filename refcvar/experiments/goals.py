@@ -6,7 +6,7 @@ from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 from fractions import Fraction
 
 from dp.errors import InputError
-from dp.goals import BestCVaR, Chance, CVaR, Goal, Goals, Neutral, PaperGoal
+from dp.goals import BestCVaR, Chance, CVaR, Goal, Goals, Neutral, PaperGoal, RiskGoal
 from dp.model import Model
 from dp.numerics.exact import as_text, exact
 from dp.programme import checked_goal, is_plain, listed, paper_goal
@@ -23,7 +23,7 @@ CONFIDENCE_FOR_NO_CHANCE = "0.99"
 
 def own_goals(model: Model) -> list[PaperGoal]:
     """A built-in's CVaR and chance goals. A file has none, even if it bears a built-in's name."""
-    if isinstance(model.default_goal, Neutral):
+    if not isinstance(model.default_goal, RiskGoal):
         return []
     if sized := re.fullmatch(r"gridworld-(\d+)", model.name):
         return [model.default_goal, chance_goal(int(sized[1]))]

@@ -14,7 +14,7 @@ from dp.numerics.arrays import Bracket
 from dp.numerics.exact import Number
 from dp.policy import Policy, TablePolicy
 from dp.programme import Programme, checked_goal
-from dp.solution import Solution, ending_text, quotation
+from dp.solution import Solution, ending_text
 from dp.solve import TOLERANCE, solve
 from dp.terms import QuantileTerm
 from refcvar.grading.assessment import Assessment, judged
@@ -161,7 +161,7 @@ class Grade(Assessment):
 
     def report(self) -> list[tuple[str, str]]:
         """The figures, the losses, and the line to quote."""
-        return [*self.facts(), *self.losses.facts(), quotation(self.solution.model, __version__)]
+        return [*self.facts(), *self.losses.facts(), self.solution.quotation(__version__)]
 
     def facts(self) -> list[tuple[str, str]]:
         """The figures that apply, each with its name."""

@@ -3,14 +3,13 @@
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 from typing import TYPE_CHECKING
 
-from dp.goals import Chance, Goal, Goals
-from dp.model import Model
+from dp.goals import Goals
 from dp.programme import is_plain
 from dp.solution import Solution
 from dp.terms import Term
 
 if TYPE_CHECKING:
-    from refcvar.gym.simulator import GymSimulator
+    pass
 
 STOPPED_SHORT = (
     "the bracket holds, but could not close to the tolerance; raise `max_size=`, or accept a wider `tolerance=`"
@@ -20,15 +19,6 @@ STOPPED_SHORT = (
 def aligned(facts: list[tuple[str, str]]) -> str:
     width = max(len(name) for name, _ in facts)
     return "\n".join(f"{name:{width}}  {text}" for name, text in facts)
-
-
-def risk_name(goal: Goal) -> str:
-    return "P(tail)" if isinstance(goal, Chance) else "CVaR"
-
-
-def worse_side(model: "Model | GymSimulator", goal: Goal) -> int:
-    """1 if a greater risk is worse, and -1 for the CVaR of a reward."""
-    return 1 if isinstance(goal, Chance) else model.constraint_sign
 
 
 def term_name(goal: Goals, term: Term) -> str:

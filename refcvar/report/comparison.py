@@ -129,7 +129,7 @@ class Comparison:
         figures: dict[str, float | None] = {"mean": grade.mean, "std": grade.std}
         for goal in (group.goal for group in self.groups):
             if isinstance(goal, CVaR):
-                figures["var"] = grade.law.var(goal.confidence) if grade.law else None
+                figures["var"] = grade.law.value_at_risk(goal.confidence) if grade.law else None
         figures |= {name: reading.value for name, reading in self.readings(result).items()}
         return figures | {"gap": grade.gap, "steps": result.run.steps if result.run else None}
 

@@ -15,7 +15,7 @@ from dp.frontier import Frontier, Jump, Point
 from dp.numerics.exact import as_text
 from dp.programme import is_plain
 from refcvar.files import csv_text, write_atomically
-from refcvar.report.style import BOUND, EXACT, PALETTE, STYLE, total_name
+from refcvar.report.style import BOUND, EXACT, PALETTE, STYLE
 from refcvar.version import __version__
 
 COLUMNS = ("kind", *Point._fields, "limit")
@@ -155,7 +155,7 @@ def draw(frontier: Frontier) -> Figure:
         _draw_brackets(axes, frontier, feasible)
     if marked := frontier.marked:
         axes.axvline(marked.bound, color=BOUND, alpha=0.35, linewidth=3, zorder=1, label=_point_text(frontier, marked))
-    total = f" {total_name(frontier.model.objective_sign)}" * _is_the_papers(frontier)
+    total = f" total {'cost' if frontier.model.objective_sign > 0 else 'reward'}" * _is_the_papers(frontier)
     axes.set(xlabel=f"bound on {_risk_title(frontier)}", ylabel=_objective(frontier) + total)
     figure.legend(loc="outside lower center", ncols=3)
     return figure

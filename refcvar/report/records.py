@@ -4,7 +4,6 @@ import json
 import math
 from typing import TYPE_CHECKING, Any
 
-from dp.goals import Goal
 from dp.model import Model
 from dp.programme import describe
 from dp.solution import Solution
@@ -33,10 +32,6 @@ def _model_record(model: "Model | GymSimulator") -> Record:
     return {"model": model.describe(), "fingerprint": model.fingerprint, "version": __version__}
 
 
-def _goal_record(model: "Model | GymSimulator", goal: Goal) -> Record:
-    return {"goal": goal.describe(model.constraint_sign)}
-
-
 def _optimum_record(best: Solution) -> Record:
     figures = _fields(
         best, "status", "mean", "risk", "lower", "upper", "best_risk", "nu", "lam", "route", "end_probability"
@@ -51,13 +46,4 @@ def _optimum_record(best: Solution) -> Record:
 def solution_record(best: Solution) -> Record:
     constraints = {"constraints": list(map(str, best.programme.constraints)), "conflict": best.conflict or None}
     figures = _fields(best, "value", "risks", "multipliers") | constraints
-    return (
-        _optimum_record(best) | figures | _model_record(best.model) | {"totals_fingerprint": totals_fingerprint(best)}
-    )
-
-
-def totals_fingerprint(best: Solution) -> str | None:
-    """It covers the totals that the goal names, if the model's `fingerprint` does not."""
-    model = best.model
-    named = {term.total for term in best.programme.terms} - {model.objective_name, model.constraint_name}
-    return model.totals_fingerprint(named) if named else None
+    return _optimum_record(best) | figures | _model_record(best.model) | {"totals_fingerprint": best.totals_fingerprint}

@@ -9,15 +9,13 @@ from rich.console import Console, RenderableType
 from rich.table import Table
 
 from dp.evaluate import mean_and_std
-from dp.goals import Goal
 from dp.programme import describe, is_plain
 from dp.solution import Solution, ending_text
 from dp.terms import CVaRTerm, MeanTerm, QuantileTerm, Term
 from refcvar.grading.wording import STOPPED_SHORT, bracket_text, outward_text
 
 if TYPE_CHECKING:
-    from dp.model import Model
-    from refcvar.gym.simulator import GymSimulator
+    pass
 
 Facts = list[tuple[str, str]]
 NARROWEST = 60
@@ -38,15 +36,6 @@ def facts_text(facts: Facts) -> str:
     for fact in facts:
         grid.add_row(*fact)
     return rendered(grid)
-
-
-def problem_facts(best: Solution) -> Facts:
-    return _reading_facts(best.model, best.goal)
-
-
-def _reading_facts(model: "Model | GymSimulator", goal: Goal) -> Facts:
-    """How the model and the goal were read."""
-    return [("model", model.describe()), ("goal", goal.describe(model.constraint_sign))]
 
 
 def solution_facts(best: Solution) -> Facts:

@@ -15,7 +15,7 @@ from refcvar.grading.gradients.check import Estimator, check_gradient
 from refcvar.grading.gradients.result import GradientCheck
 from refcvar.testing.corpus import CorpusProblem
 
-_MEASURES = {"cvar": Law.cvar, "var": Law.var, "tail_probability": Law.tail_probability}
+_MEASURES = {"cvar": "cvar", "var": "value_at_risk", "tail_probability": "tail_probability"}
 _SIGNS = {"cost": 1, "reward": -1}
 # Sizes and levels are exact in binary, so that no tie depends on rounding.
 _SAMPLES: dict[str, list[float]] = {
@@ -91,7 +91,7 @@ def assert_risk_measure(
         law = Law(samples, [1 / len(samples)] * len(samples), _SIGNS[objective])
         data = (law.values, law.probabilities) if weighted else (np.array(samples, float),)
         for level in law.values.tolist() if measure == "tail_probability" else _CONFIDENCES:
-            given, right = float(function(*map(np.copy, data), level)), _MEASURES[measure](law, level)
+            given, right = float(function(*map(np.copy, data), level)), getattr(law, _MEASURES[measure])(level)
             if not math.isclose(given, right, rel_tol=tolerance, abs_tol=tolerance):
                 shown = ", ".join(str(column.tolist()) for column in data)
                 raise AssertionError(
@@ -102,9 +102,9 @@ def assert_risk_measure(
 
 def _likeness(law: Law, measure: str, level: float, given: float) -> str:
     """Which common mistakes give this figure."""
-    compute, mirrored = _MEASURES[measure], Law(law.atoms, law.probabilities, -law.sign)
+    compute, mirrored = getattr(Law, _MEASURES[measure]), Law(law.atoms, law.probabilities, -law.sign)
     figures = {"the other tail": compute(mirrored, level)}
-    edge = level if measure == "tail_probability" else law.var(level)
+    edge = level if measure == "tail_probability" else law.value_at_risk(level)
     past = law.sign * (law.values - edge)
     if measure == "tail_probability":
         figures["> in place of >="] = law.probabilities[past > 0].sum()
