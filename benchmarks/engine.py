@@ -7,7 +7,6 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
-from fractions import Fraction
 from functools import cache, partial
 from itertools import product
 from typing import NamedTuple
@@ -19,8 +18,9 @@ from benchmarks.timing import fastest, heading, row
 from dp.goals import Chance, CVaR
 from dp.limits import Limits
 from dp.methods.lattice.layout import Lattice
-from dp.methods.lattice.method import LatticeRoute
+from dp.methods.lattice.method import LatticeMethod
 from dp.model import Model
+from dp.programme import Programme
 from dp.solution import Solution
 
 FULL_SIZES, QUICK_SIZES = (1e4, 1e6, 1e8), (4e3, 1e4, 1e5)
@@ -57,7 +57,7 @@ def solve_afresh(model: Model, goal: Chance | CVaR) -> Solution:
 def our_times(model: Model, goal: Chance | CVaR) -> tuple[float, float, float]:
     """The seconds to the optimal policy, those with its exact evaluation too, and its mean."""
     solving, solution = fastest(lambda: solve_afresh(model, goal), 0.5)
-    evaluating, mean = fastest(lambda: solve_afresh(model, goal).mean, 0.5)
+    evaluating, mean = fastest(lambda: solve_afresh(model, goal).evaluation.mean, 0.5)
     assert math.isclose(mean, solution.upper, rel_tol=1e-9), (mean, solution.upper)
     return solving, evaluating, mean
 
@@ -65,7 +65,7 @@ def our_times(model: Model, goal: Chance | CVaR) -> tuple[float, float, float]:
 def kept(case: Case) -> tuple[int, float]:
     """The triples that the lattice keeps for the chance goal, and the transitions of one sweep over them."""
     lattice = Lattice.exact(case.model, Limits())
-    rows = LatticeRoute(lattice, Fraction(case.threshold), chance=True).rows
+    rows = LatticeMethod(Programme.of(case.model, case.chance), lattice).rows
     return int(rows.cell[-1]), lattice.transitions(rows)
 
 

@@ -5,7 +5,6 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
-from dp.brackets.chain import Chain
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -15,6 +14,7 @@ from dp.goals import BestCVaR, Chance
 from dp.limits import Limits
 from dp.model.build import from_outcomes
 from dp.policy import FunctionPolicy, MemoryPolicy, StatePolicy
+from dp.search.chain import Chain
 from refcvar.testing.strategies import CONFIDENCES, COSTS, models, scrambled
 
 LIMITS, TOLERANCE, NOISE = Limits(1_000_000), 0.01, 1e-10
@@ -46,13 +46,17 @@ def blind_policies(model):
     return st.integers(0, 2**32).flatmap(kinds)
 
 
+def risk_of(chain, goal):
+    return chain.risk(goal.term(chain.model.constraint_name, chain.model.constraint_sign))
+
+
 @settings(max_examples=150)
 @given(st.data(), models(), CONFIDENCES, COSTS)
 def test_the_bracket_holds_the_exact_risk(data, model, confidence, threshold):
     policy = data.draw(blind_policies(model))
     chain, law = Chain(model, policy, TOLERANCE, LIMITS), evaluate(model, policy).law
     for goal in BestCVaR(confidence=confidence), Chance(threshold=threshold, bound=1):
-        (low, high), closed = chain.risk(goal)
+        (low, high), closed = risk_of(chain, goal)
         assert low - NOISE <= goal.risk(law) <= high + NOISE
         assert not closed or high - low <= TOLERANCE * max(abs(low), abs(high)) + 1e-7
 
@@ -65,9 +69,9 @@ def test_an_endless_bracket_meets_a_long_horizon_and_its_tail(data, finite, conf
     policy, sign = data.draw(blind_policies(model)), model.constraint_sign
     chain, law = Chain(model, policy, TOLERANCE, LIMITS), evaluate(model.with_options(horizon=steps), policy).law
     rest = max(map(abs, model.constraint_cost.fractions())) * gamma**steps / (1 - gamma)
-    (low, high), _ = chain.risk(BestCVaR(confidence=confidence))
+    (low, high), _ = risk_of(chain, BestCVaR(confidence=confidence))
     assert low - rest - NOISE <= law.cvar(confidence) <= high + rest + NOISE
-    (low, high), _ = chain.risk(Chance(threshold=threshold, bound=1))
+    (low, high), _ = risk_of(chain, Chance(threshold=threshold, bound=1))
     assert low <= law.tail_probability(threshold - sign * rest) + NOISE
     assert high >= law.tail_probability(threshold + sign * rest) - NOISE
 
@@ -76,7 +80,7 @@ def test_an_endless_bracket_meets_a_long_horizon_and_its_tail(data, finite, conf
 def test_halved_coin_tosses_are_uniform(steps):
     chain = Chain(COIN, StatePolicy(np.ones((steps, 1, 1))), 1e-3, Limits())
     for goal, true in (BestCVaR(confidence=0.9), 1.9), (Chance(threshold=0.7, bound=1), 0.65):
-        (low, high), closed = chain.risk(goal)
+        (low, high), closed = risk_of(chain, goal)
         assert closed and low <= true <= high <= low * 1.0011
 
 
@@ -84,13 +88,13 @@ def test_halved_coin_tosses_are_uniform(steps):
 def test_the_margin_covers_what_is_spent_after_the_cut(goal):
     model = from_outcomes([("s", "rest", "s", 1, 0), ("s", "pay", "s", 1, 1)], discount=0.5)
     late = StatePolicy([[[1, 0]]] * 25 + [[[0, 1]]])
-    (low, high), closed = Chain(model, late, TOLERANCE, LIMITS).risk(goal)
+    (low, high), closed = risk_of(Chain(model, late, TOLERANCE, LIMITS), goal)
     assert not closed and low <= (1 if isinstance(goal, Chance) else 2**-24) <= high
 
 
 def test_a_policy_that_never_spends_has_no_risk():
     model = from_outcomes([("s", "rest", "s", 1, 0), ("s", "pay", "s", 1, 1)], discount=0.5)
-    assert Chain(model, StatePolicy([[1, 0]]), TOLERANCE, LIMITS).risk(BestCVaR(confidence=0.5)) == ((0, 0), True)
+    assert risk_of(Chain(model, StatePolicy([[1, 0]]), TOLERANCE, LIMITS), BestCVaR(confidence=0.5)) == ((0, 0), True)
 
 
 def test_policies_without_a_small_chain_are_refused():

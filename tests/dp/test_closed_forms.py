@@ -13,12 +13,12 @@ from dp.evaluate import Walk, evaluate, mean_and_std
 from dp.goals import BestCVaR, Chance, CVaR, Neutral
 from dp.limits import Limits
 from dp.methods.lattice.layout import DOWN, UP, Lattice
-from dp.methods.lattice.method import LatticeRoute
 from dp.model.build import from_outcomes
 from dp.policy import FunctionPolicy, StatePolicy
-from dp.search.levels import least_risk
+from dp.search.levels import least_risks
 from dp.solve import solve
 from dp.unroll import unroll
+from tests.dp.methods import lattice_method, nus_of
 
 ARMS = [("s", "risky", "end", 0.9, 0), ("s", "risky", "end", 0.1, 10), ("s", "safe", "end", 1, 2)]
 
@@ -155,13 +155,13 @@ def test_a_tolerance_is_from_zero_up_to_one():
 @pytest.mark.parametrize("goal", [CVaR(confidence=0.5, bound=-1), BestCVaR(confidence=0.5)])
 def test_a_reward_of_nothing_is_not_minus_zero(route, goal):
     best = solve(from_outcomes([("s", "go", "end", 1, 0)], objective="reward"), goal, route=route)
-    assert not np.signbit([best.lower, best.upper, *(best.guaranteed or ())]).any()
+    assert not np.signbit([best.lower, best.upper, best.mean, best.risk or 0]).any()
 
 
 def test_a_candidate_beside_the_reference_keeps_its_tiny_distance():
     model = from_outcomes([("s", "go", "end", Fraction(1, 3), cost) for cost in (0, 0.1, 200)])
-    route = LatticeRoute(Lattice.exact(model, Limits()), 100 + Fraction(1, 10**20), chance=False)
-    assert route.nus[1000] == -1e-20
+    method = lattice_method(model, CVaR(confidence=0.5, bound=100 + Fraction(1, 10**20)))
+    assert nus_of(method)[1000] == -1e-20
 
 
 def test_the_first_action_past_a_byte_can_be_the_best():
@@ -190,9 +190,9 @@ def test_the_bracket_of_value_iteration_allows_for_a_discount_near_one():
 
 
 def test_the_least_cvar_comes_with_its_nu():
-    route = LatticeRoute(Lattice.exact(from_outcomes(ARMS), Limits()), Fraction(0), chance=False)
-    least, candidate = least_risk(route, 0.2)
-    assert (least, route.nu(candidate)) == (2, 2)
+    method = lattice_method(from_outcomes(ARMS), BestCVaR(confidence=0.8))
+    least, (candidate,) = least_risks(method)
+    assert (least, nus_of(method)[candidate]) == (2, 2)
 
 
 def test_a_sweep_in_three_shares_gives_the_optimum_of_the_lp(monkeypatch):

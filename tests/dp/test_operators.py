@@ -8,10 +8,10 @@ import refcvar
 from dp.errors import InputError
 from dp.goals import Chance, CVaR
 from dp.lp import OccupationLP
-from dp.methods.unrolled import BellmanRoute
 from dp.operators import AugmentedMDP
 from dp.unroll import unroll
 from refcvar.testing.strategies import policies
+from tests.dp.methods import unrolled_method
 from tests.lagrangians import GOALS, RNGS, fewer, lagrangian, points
 
 RISKS = [CVaR, Chance]
@@ -99,8 +99,8 @@ def test_the_optimal_fixed_point_is_that_of_the_lp_and_of_the_sweep(kind, data):
     assert lp.minimise(lp.cost + price @ lp.ending).value + price @ lp.ends_at_once == approx(value, abs=1e-7)
 
     lam = point.lam / float(1 - point.goal.confidence) if kind is CVaR else point.lam
-    sweep = BellmanRoute(graph, point.level, chance=kind is Chance).sweep(candidate, lam)
-    assert sweep.mean[0] + lam * sweep.excess[0] == approx(value, abs=1e-9)
+    mean, excess = unrolled_method(point.model, point.goal.as_objective()).sweep(candidate, (1.0, lam)).figures[:, 0]
+    assert mean + lam * excess == approx(value, abs=1e-9)
 
 
 @pytest.mark.parametrize("kind", RISKS)

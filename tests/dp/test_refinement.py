@@ -5,7 +5,6 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
-from dp.brackets.rounding import Refinement, least_risk_bracket
 from pytest import approx
 
 from dp.goals import BestCVaR, Chance, CVaR
@@ -14,8 +13,9 @@ from dp.limits import Limits
 from dp.methods.lattice.layout import DOWN, UP
 from dp.methods.neutral import neutral_optimum
 from dp.model.build import from_outcomes
-from dp.search.answer import Target
-from dp.search.levels import Search, least_risk
+from dp.programme import Programme
+from dp.search.levels import Search, least_risks
+from dp.search.rounding import Refinement, least_risk_bracket
 from dp.solve import solve
 
 THIRD = Fraction(1, 3)
@@ -25,7 +25,7 @@ BEST = BestCVaR(confidence=0.8)
 
 def refining(rows=ARMS, goal=BEST, tolerance=1e-3, size=10**6, **options):
     model = from_outcomes(rows, **options)
-    return Refinement(model, Target.of(model, goal), tolerance, Limits(size))
+    return Refinement(Programme.of(model, goal), tolerance, Limits(size))
 
 
 def rounded(rows, goal, tolerance, size=10**6, **options):
@@ -78,30 +78,30 @@ def test_the_first_lattice_cuts_the_largest_total_into_about_a_thousand_units(co
 def test_refinement_ends_while_floats_can_still_count_the_units(shrinking, powers):
     refinement = refining([("s", "go", "end", 1, 3)])
     refinement.shrinking = shrinking
-    assert [4 / down.lattice.unit for down, _ in refinement.levels()] == [2**power for power in powers]
+    assert [4 / down.lattice.unit for down, _ in refinement.methods()] == [2**power for power in powers]
 
 
 @pytest.mark.parametrize(("size", "cells"), [(200_000, 2048), (400_000, 4096)])
 def test_a_lattice_past_the_limit_is_tried_again_with_a_coarser_unit(size, cells):
     """The totals span 854 of the first units, and each candidate counts 100."""
-    assert [4 / down.lattice.unit for down, _ in refining(size=size).levels()] == [1024, cells]
+    assert [4 / down.lattice.unit for down, _ in refining(size=size).methods()] == [1024, cells]
 
 
 def test_no_nu_above_the_bound_is_a_candidate():
     refinement = refining(goal=CVaR(confidence=0.8, bound=1))
     for high, last in (None, 1), (2, 1), (Fraction(1, 2), Fraction(1, 2)):
-        refinement.nu_range = None, high
-        route = refinement.route(DOWN, 0)
-        assert route.nu(len(route.nus) - 1) == last
+        refinement.span = None, high
+        method = refinement.method(DOWN, 0)
+        assert method.levels[method.term].exact.fractions()[-1] == last
 
 
 @pytest.mark.parametrize(("kept", "cells"), [([], (None, 999)), ([5, 7, 9], (4, 10)), ([5, 7, 853], (4, 999))])
 def test_the_cells_on_both_sides_of_an_open_nu_are_kept(kept, cells):
     refinement = refining()
-    route, unit = refinement.route(DOWN, 0), refinement.unit
-    refinement.nu_range = None, 999 * unit
-    refinement.keep_nus(route, np.isin(np.arange(854), kept))
-    assert refinement.nu_range == tuple(cell and cell * unit for cell in cells)
+    method, unit = refinement.method(DOWN, 0), refinement.unit
+    refinement.span = None, 999 * unit
+    refinement.keep_levels(method, np.isin(np.arange(854), kept))
+    assert refinement.span == tuple(cell and cell * unit for cell in cells)
 
 
 @pytest.mark.parametrize(("options", "total"), [({"horizon": 30}, 10), ({"discount": 0.99}, 100 * THIRD)])
@@ -109,17 +109,16 @@ def test_the_nu_of_totals_that_are_rounded_up_is_a_candidate(options, total):
     """The worst total is the CVaR. An early end keeps the lower totals on the lattice."""
     rows = [("s", "go", "s", 1, THIRD), ("a", "go", "s", 0.9, THIRD), ("a", "go", "end", 0.1, 0)]
     refinement = refining(rows, start="a", size=10**7, **options)
-    refinement.nu_range = total, total
-    route = refinement.route(UP, 0)
-    assert least_risk(route, 0.2)[0] == approx(float(route.lattice.total_range[1] * refinement.unit))
+    refinement.span = total, total
+    method = refinement.method(UP, 0)
+    assert least_risks(method)[0] == approx(float(method.lattice.total_range[1] * refinement.unit))
 
 
-@pytest.mark.parametrize(("unit", "reference"), [(1, None), (1, -7), (1, 7), (Fraction(1, 10**12), None)])
-def test_the_range_of_nu_closes_in_on_the_value_at_risk(unit, reference):
+@pytest.mark.parametrize("unit", [1, Fraction(1, 10**12)])
+def test_the_range_of_nu_closes_in_on_the_value_at_risk(unit):
     refinement = refining([(*row[:4], row[4] * unit) for row in ARMS], tolerance=1e-7)
-    refinement.target = refinement.target._replace(reference=reference)
     (lower, upper), closed, _ = least_risk_bracket(refinement)
-    assert refinement.nu_range[0] <= 2 * THIRD * unit <= refinement.nu_range[1]
+    assert refinement.span[0] <= 2 * THIRD * unit <= refinement.span[1]
     assert closed and lower <= 2 * THIRD * unit <= upper <= lower + 1e-7 * unit
 
 
@@ -149,7 +148,7 @@ def test_the_mean_breaks_a_tie_to_a_tenth_of_the_tolerance(unit):
 
 def test_the_error_of_value_iteration_comes_off_the_lower_end(monkeypatch):
     monkeypatch.setattr(
-        "dp.brackets.rounding.neutral_optimum", lambda *given: neutral_optimum(*given)._replace(error=0.01)
+        "dp.search.rounding.neutral_optimum", lambda *given: neutral_optimum(*given)._replace(error=0.01)
     )
     answer = rounded([("s", "go", "s", 1, 1)], Chance(threshold=9, bound=0), 0.1, discount=0.5)
     assert (answer.lower, answer.upper) == approx((1.99, 2))
@@ -171,14 +170,14 @@ def test_the_floor_is_a_share_of_the_largest_cost_or_of_certainty():
 @pytest.mark.parametrize(("goal", "huge"), [(CVaR(confidence=0.8, bound=4 * THIRD), (10**9, 3)), (BEST, (0, 10**6))])
 def test_the_cell_of_the_best_nu_has_an_open_end_at_every_level(monkeypatch, goal, huge):
     """A huge cost makes the margin for rounding wider than the bracket."""
-    keep_nus, distances = Refinement.keep_nus, []
+    keep_levels, distances = Refinement.keep_levels, []
 
-    def watched(refinement, route, still_open):
-        nus = (route.nu(int(candidate)) for candidate in np.flatnonzero(still_open))
+    def watched(refinement, method, still_open):
+        nus = (method.level(int(candidate))[method.term] for candidate in np.flatnonzero(still_open))
         distances.append(min((abs(nu - 2 * THIRD) for nu in nus), default=math.inf) / refinement.unit)
-        keep_nus(refinement, route, still_open)
+        keep_levels(refinement, method, still_open)
 
-    monkeypatch.setattr(Refinement, "keep_nus", watched)
+    monkeypatch.setattr(Refinement, "keep_levels", watched)
     rounded([*((*row, row[4]) for row in ARMS), ("s", "forbidden", "end", 1, *huge)], goal, 1e-5)
     assert max(distances) < 1
 
@@ -186,7 +185,7 @@ def test_the_cell_of_the_best_nu_has_an_open_end_at_every_level(monkeypatch, goa
 def test_the_two_searches_leave_most_of_the_tolerance_to_the_rounding(monkeypatch):
     gaps = []
     monkeypatch.setattr(
-        "dp.brackets.rounding.Search", lambda *given, **named: gaps.append(named["gap"]) or Search(*given, **named)
+        "dp.search.rounding.Search", lambda *given, **named: gaps.append(named["gap"]) or Search(*given, **named)
     )
     answer = rounded(ARMS, CVaR(confidence=0.8, bound=4 * THIRD), 1e-3)
     assert len(gaps) > 2 and 2 * max(gaps) < 1e-3 * answer.upper / 2
@@ -195,8 +194,8 @@ def test_the_two_searches_leave_most_of_the_tolerance_to_the_rounding(monkeypatc
 def test_a_bracket_keeps_the_best_ends_of_its_levels():
     """2/3 lies between 682 and 683 of the finer lattice's units."""
     refinement = refining(size=400_000)
-    finest_first = list(refinement.levels())[::-1]
-    refinement.levels = lambda _: finest_first
+    finest_first = list(refinement.methods())[::-1]
+    refinement.methods = lambda _: finest_first
     assert least_risk_bracket(refinement, Fraction(1, 10))[0] == approx((682 / 1024 - 0.1, 683 / 1024 + 0.1))
 
 

@@ -1,24 +1,25 @@
 """The bounds that let the search skip values of `nu`, against sums over one-step models."""
 
 from fractions import Fraction
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from pytest import approx
 
 from dp.goals import BestCVaR, Chance, CVaR
-from dp.methods.unrolled import BellmanRoute
+from dp.methods.base import Sweep
 from dp.model.build import from_outcomes
-from dp.search.levels import SAFEST, Search, Sweep, least_risk, value_bounds
+from dp.search.levels import Search, least_risks
+from dp.search.rows import Rows
 from dp.solve import solve
-from dp.unroll import unroll
+from tests.dp.methods import nus_of, unrolled_method
 
 DRAWS, TAIL = 12, 0.3
+SAFEST = BestCVaR(confidence=0.7)
 
 
-def arms(seed, unit="1"):
-    """Arms of equally likely totals, where a wider spread costs less on average: (means, totals, route)."""
+def arms(seed, unit="1", goal=SAFEST):
+    """Arms of equally likely totals, where a wider spread costs less on average: (means, totals, method)."""
     rng, spread = np.random.default_rng(seed), np.arange(1, 7)
     totals = rng.integers(-300, 1000, (6, DRAWS)) * spread[:, None] + 1000
     means = (7 - spread) ** 2
@@ -27,7 +28,7 @@ def arms(seed, unit="1"):
         for arm in range(6)
         for total in totals[arm]
     ]
-    return means * float(unit), totals, BellmanRoute(unroll(from_outcomes(rows)), Fraction(0), chance=False)
+    return means * float(unit), totals, unrolled_method(from_outcomes(rows), goal)
 
 
 def excesses(totals, nus):
@@ -42,11 +43,11 @@ def best_mixture(means, excess, allowance):
     return min([*means[safe], *(means[a] + share * (means[b] - means[a]) for a, b, share in shares)], default=np.inf)
 
 
-@pytest.mark.parametrize(("lam", "on_mean", "on_excess"), [(0.03, 1, 0.03), (7, 1, 7), (SAFEST, 0, 1)])
+@pytest.mark.parametrize(("on_mean", "on_excess"), [(1, 0.03), (1, 7), (0, 1)])
 @pytest.mark.parametrize("run", [slice(0, 9), slice(5, 60), slice(30, 45), slice(60, 70)])
-def test_a_chord_joins_the_linear_bounds_at_its_ends_and_stays_below_the_minimum(lam, on_mean, on_excess, run):
-    means, totals, route = arms(0)
-    nus, chord = route.nus[run], route.chord(run, lam)
+def test_a_chord_joins_the_linear_bounds_at_its_ends_and_stays_below_the_minimum(on_mean, on_excess, run):
+    means, totals, method = arms(0)
+    nus, chord = nus_of(method)[run], method.chord(run, (on_mean, on_excess))
     beyond = totals > (nus[0] + nus[-1]) / 2
     left, right = ((on_mean * means + on_excess * ((totals - nu) * beyond).mean(axis=1)).min() for nu in nus[[0, -1]])
     line = left + (right - left) * (nus - nus[0]) / (nus[-1] - nus[0])
@@ -60,43 +61,43 @@ def test_a_chord_allows_for_rounding_where_it_touches_the_minimum(mean, far, las
     """Only the last total has weight, so the chord is exact. The others may be as far as `far` below it."""
     totals = [*(last - far - Fraction(k, 7) for k in range(9, 0, -1)), last + Fraction(1, 3)]
     rows = [("s", k, "end", 1, mean + (k < 9) * 10**30, total) for k, total in enumerate(totals)]
-    route = BellmanRoute(unroll(from_outcomes(rows)), Fraction(0), chance=False)
-    chord = route.chord(slice(0, 10), lam)
+    chord = unrolled_method(from_outcomes(rows), SAFEST).chord(slice(0, 10), (1, lam))
     assert all(
         Fraction(bound) <= mean + Fraction(lam) * (totals[-1] - nu) for bound, nu in zip(chord, totals, strict=True)
     )
 
 
-@pytest.mark.parametrize(("lam", "bounds"), [(2, [11, 11, 11, 7, -3]), (SAFEST, [3, 3, 3, 1, -4])])
+@pytest.mark.parametrize(("weights", "bounds"), [((1, 2), [11, 11, 11, 7, -3]), ((0, 1), [3, 3, 3, 1, -4])])
 @pytest.mark.parametrize("unit", [1.0, 2.0**70])
-def test_one_sweep_bounds_the_other_candidates_by_the_slopes_zero_and_one(lam, bounds, unit):
-    sweep = Sweep(lam, 2, np.array([5 * unit]), np.array([3 * unit]))
-    found = value_bounds(np.array([0, 1, 2, 4, 9]) * unit, sweep) / unit
+def test_one_sweep_bounds_the_other_candidates_by_the_slopes_zero_and_one(weights, bounds, unit):
+    model = from_outcomes([("s", "go", "end", 0.2, total * int(unit)) for total in (0, 1, 2, 4, 9)])
+    found = unrolled_method(model, SAFEST).bounds(Sweep(weights, 2, np.array([[5 * unit], [3 * unit]]))) / unit
     assert found == approx(bounds, abs=1e-10) and (found[3:] < bounds[3:]).all()
 
 
 @pytest.mark.parametrize("seed", range(4))
 def test_the_least_risk_of_many_totals_is_that_of_trying_every_nu(seed):
-    _, totals, route = arms(seed)
-    for tail in 0.05, TAIL, 0.9:
-        risks = route.nus + excesses(totals, route.nus).min(axis=1) / tail
-        assert least_risk(route, tail) == (approx(risks.min(), 1e-12), risks.argmin())
+    for confidence in 0.95, 0.7, 0.1:
+        _, totals, method = arms(seed, goal=BestCVaR(confidence=confidence))
+        risks = nus_of(method) + excesses(totals, nus_of(method)).min(axis=1) / (1 - confidence)
+        least, candidates = least_risks(method)
+        assert least == approx(risks.min(), 1e-12)
+        assert candidates.tolist() == np.flatnonzero(np.isclose(risks, least, rtol=1e-12, atol=0)).tolist()
 
 
 @pytest.mark.parametrize("seed", range(4))
-@pytest.mark.parametrize(("unit", "guess"), [("1", 0.01), ("1e-18", None)])
+@pytest.mark.parametrize(("unit", "guess"), [("1", (1, 0.01)), ("1e-18", None)])
 def test_every_candidate_keeps_a_true_lower_bound_and_the_best_is_found(seed, unit, guess):
-    means, totals, route = arms(seed, unit)
     for bound in 1200, 2000, 3000, 4500, 9000:
-        allowance = (bound - route.nus) * TAIL
-        optima = np.array(
-            [best_mixture(means, *pair) for pair in zip(excesses(totals, route.nus), allowance, strict=True)]
-        )
-        search = Search(route, allowance, lam=guess).run()
+        means, totals, method = arms(seed, unit, CVaR(confidence=0.7, bound=bound))
+        nus, rows = nus_of(method) + bound, Rows.of(method, method.programme)
+        allowance = (bound - nus) * TAIL
+        optima = np.array([best_mixture(means, *pair) for pair in zip(excesses(totals, nus), allowance, strict=True)])
+        search = Search(rows, rows.hopeful, guess=guess).run()
         best = approx(optima.min(), rel=1e-9, abs=0)
         assert (search.lower <= optima * (1 + 1e-9)).all()
-        assert (search.lower_bound, search.best.mean if search.best else np.inf) == (best, best)
-        assert Search(route, allowance, gap=10 * float(unit)).run().lower_bound <= optima.min() * (1 + 1e-9)
+        assert (search.lower_bound, search.best.value if search.best else np.inf) == (best, best)
+        assert Search(rows, rows.hopeful, gap=10 * float(unit)).run().lower_bound <= optima.min() * (1 + 1e-9)
 
 
 def parabola(rarity=1, unit=1, base=0):
@@ -121,12 +122,10 @@ def test_lam_is_a_slope_of_the_optimum_at_each_corner_and_beside_a_large_mean():
     assert solve(model, Chance(threshold=1, bound=1), route="bellman").lam == 0
 
 
-def test_a_search_that_knows_only_the_safest_line_looks_next_at_the_neutral_one():
-    route = BellmanRoute(unroll(parabola()), Fraction(1), chance=True)
-    search, sweep, lams = Search(route, np.array([1.0])), route.sweep, []
-    search.absorb(sweep(0, SAFEST))
-    route.sweep = lambda candidate, lam: lams.append(lam) or sweep(candidate, lam)
-    assert (search.run().best.mean, lams) == (0, [0])
+def test_a_constraint_that_costs_nothing_takes_one_sweep():
+    told = []
+    assert solve(parabola(), Chance(threshold=1, bound=0.99), route="bellman", progress=told.append).mean == 0
+    assert len(set(told)) <= 2  # The other rebuilds the policy.
 
 
 @pytest.mark.parametrize("rarity", [1, Fraction(1, 10**18)])
@@ -176,14 +175,15 @@ def test_a_chance_that_passes_its_bound_only_by_rounding_meets_it():
 def test_chords_save_most_of_the_passes_over_many_totals(monkeypatch):
     """The worst 30% of the totals run from 2,100 to 2,999."""
     rows = [("s", "go", "end", Fraction(1, 3000), total) for total in range(3000)]
-    route = BellmanRoute(unroll(from_outcomes(rows)), Fraction(0), chance=False)
-    passes, backward = [], route._start_values
-    monkeypatch.setattr(route, "_start_values", lambda *given: passes.append(1) or backward(*given))
+    method = unrolled_method(from_outcomes(rows), SAFEST)
+    passes, backward = [], method._start_values
+    monkeypatch.setattr(method, "_start_values", lambda *given: passes.append(1) or backward(*given))
     counts = []
-    for tried in route, SimpleNamespace(nus=route.nus, sweep=route.sweep):
+    for _ in range(2):
         passes.clear()
-        assert least_risk(tried, TAIL)[0] == approx(2549.5)
+        assert least_risks(method)[0] == approx(2549.5)
         counts.append(len(passes))
+        monkeypatch.setattr(method, "has_chord", lambda run: False)
     assert 2 * counts[0] < counts[1]
 
 

@@ -10,15 +10,16 @@ from dp.errors import TooLargeError
 from dp.evaluate import evaluate
 from dp.evaluate.dense_step import dense_step
 from dp.evaluate.moments import Moments
-from dp.goals import BestCVaR, Neutral
+from dp.goals import BestCVaR, Chance, Neutral
 from dp.limits import Limits
 from dp.methods.lattice.layout import Lattice
-from dp.methods.lattice.method import LatticeRoute
 from dp.model.build import from_outcomes
 from dp.policy import StatePolicy
-from dp.search.levels import Search, Sweep, least_risk, weights
+from dp.search.levels import Search, least_risks
+from dp.search.rows import Rows
 from dp.solve import solve
 from dp.unroll import first_arrivals, unroll
+from tests.dp.methods import lattice_method, unrolled_method
 
 
 def test_layers_that_have_grown_large_are_counted_up_to_the_horizon():
@@ -75,38 +76,30 @@ def test_the_lattice_for_the_best_cvar_stops_short_of_a_far_total():
     assert best.risk == approx(1e-9, abs=0)
 
 
-class Listed:
-    """A route whose policies are listed: `excess[candidate, policy]`. It notes the candidates that it sweeps."""
-
-    def __init__(self, mean, excess):
-        self.mean, self.excess, self.nus, self.swept = mean, excess, np.arange(float(len(excess))), []
-
-    def sweep(self, candidate, lam):
-        self.swept.append(candidate)
-        best = [np.dot(weights(lam), [self.mean, self.excess[candidate]]).argmin()]
-        return Sweep(lam, candidate, self.mean[best], self.excess[candidate, best])
+def noting(method):
+    """The candidates that the method sweeps from now on."""
+    swept, sweep = [], method.sweep
+    method.sweep = lambda candidate, weights: swept.append(candidate) or sweep(candidate, weights)
+    return swept
 
 
 def test_a_candidate_past_the_least_risk_is_not_swept():
-    route = Listed(np.zeros(1), np.array([[1.5], [0.5], [0.0]]))
-    assert least_risk(route, 1.0)[0] == 1.5
-    assert 2 not in route.swept
+    model = from_outcomes([("s", "go", "end", 0.5, total) for total in (0, 1)] + [("s", "no", "end", 1, 2)])
+    swept = noting(method := unrolled_method(model, BestCVaR(confidence=0.25)))
+    assert least_risks(method)[0] == approx(2 / 3)
+    assert 2 not in swept
 
 
-def test_a_gap_saves_sweeps_and_is_kept_to():
-    excess = np.linspace(0, 1, 1001)
-    routes = [Listed((1 - excess) ** 2, excess[None]) for _ in range(2)]
-    exact, rough = (
-        Search(r, np.array([0.3]), gap=gap).run().best.mean for r, gap in zip(routes, (0, 0.05), strict=True)
-    )
-    assert exact == approx(0.49) and 0.49 <= rough <= 0.54
-    assert len(routes[1].swept) < len(routes[0].swept)
-
-
-def test_a_search_that_stops_at_its_gap_still_bounds_the_optimum_from_below():
-    excess = np.linspace(0, 1, 1001)
-    search = Search(Listed((1 - excess) ** 2, excess[None]), np.array([0.3]), gap=0.05).run()
-    assert 0.44 <= search.lower_bound <= 0.49 < search.best.mean
+def test_a_gap_saves_sweeps_and_still_bounds_the_optimum():
+    """An arm that fails with probability `p` costs `(1 - p)^2`."""
+    chances = [Fraction(k, 1000) for k in range(1, 1000)]
+    rows = [("s", k, "end", q, (1 - p) ** 2, lost) for k, p in enumerate(chances) for q, lost in ((p, 1), (1 - p, 0))]
+    method = unrolled_method(from_outcomes(rows), Chance(threshold=1, bound=0.3))
+    rows, swept = Rows.of(method, method.programme), noting(method)
+    rough, few = Search(rows, rows.allowance, gap=0.05).run(), len(swept)
+    assert Search(rows, rows.allowance).run().best.value == approx(0.49)
+    assert 0.44 <= rough.lower_bound <= 0.49 < rough.best.value <= 0.54
+    assert few < len(swept) - few
 
 
 def test_a_transition_of_the_neutral_solver_counts_for_less_than_a_triple():
@@ -151,11 +144,11 @@ def test_value_iteration_runs_until_the_discount_leaves_only_rounding():
 
 def test_a_candidate_counts_as_a_hundred_triples():
     model = from_outcomes([("s", "go", "end", Fraction(1, 3), cost) for cost in (0, 1, 999)])
-    assert LatticeRoute(Lattice.exact(model, Limits()), Fraction(0), chance=False).size == 100 * 1000
+    assert lattice_method(model, BestCVaR(confidence=0.5)).size == 100 * 1000
 
 
 def test_the_scratch_space_holds_the_state_with_the_most_outcomes():
     """Compiled kernels would write past its end in silence."""
     model = from_outcomes([("s", action, "end", 1, 1) for action in range(500)])
-    route = LatticeRoute(Lattice.exact(model, Limits()), Fraction(0), chance=False)
-    assert min(len(scratch.reads) for scratch in route._scratch) >= 500
+    method = lattice_method(model, BestCVaR(confidence=0.5))
+    assert min(len(scratch.reads) for scratch in method._scratch) >= 500

@@ -5,6 +5,7 @@ import pytest
 from pytest import approx
 
 import refcvar
+from dp.search.rows import Rows
 from refcvar.cli import main
 
 HEADER = "state,action,next_state,probability,cost\n"
@@ -90,7 +91,10 @@ def test_a_float_answer_that_the_certificate_contradicts_is_not_printed(certifie
     command = ["solve", "m.csv", "--cvar", "4.9999999999999", "--confidence", "0.8", "--certificate", "near.json"]
     assert main(command) == 0
     assert "1.25" in capsys.readouterr().out
-    monkeypatch.setattr("dp.search.levels.Search.is_decisive", lambda *_, **__: True)
+    monkeypatch.setattr("dp.search.rows.Rows.careful", property(lambda rows: rows.hopeful + 1e-9))
+    monkeypatch.setattr(
+        "dp.search.rows.Rows.allowance", property(lambda rows, own=Rows.allowance.func: own(rows) + 1e-9)
+    )
     assert main(command) == 3
     printed = capsys.readouterr()
     assert not printed.out and "disagrees with the certificate" in printed.err
