@@ -4,7 +4,10 @@ LEARNERS, TESTS = "refcvar/learners", "tests/refcvar/learners"
 SOLVE, EVALUATE, LATTICE, BOUNDED = (f"tests/dp/test_{name}.py" for name in ("solve", "evaluate", "lattice", "bounded"))
 BY_HAND = "tests/dp/test_bellman.py tests/dp/test_closed_forms.py tests/dp/test_sizes.py"
 SEARCH, REFINEMENT = "tests/dp/test_search.py", "tests/dp/test_refinement.py"
+LISTS, DENSE = "tests/dp/test_lists.py", f"{LATTICE}::test_dense_and_sparse_evaluation_agree"
+ANY_GOAL = f"{LISTS} tests/dp/test_master.py tests/dp/test_ties.py"
 ENDLESS, EXACT = "closed_form[0.5", "not (lp or unit_of_cost)"
+NEUTRAL = f"neutral or iteration or past_the or {ENDLESS}"
 SMALL_LATTICE = (
     f"{BY_HAND} {LATTICE} {BOUNDED} "
     f"-k 'not (test_lattice or test_bounded) or lattice_optimum or hundreds or past_the or {ENDLESS}'"
@@ -22,13 +25,8 @@ ACTOR_CRITIC = (
 # These kernels rely on numba's records and integers. No target may be among them, or be called by them.
 ALWAYS_COMPILED = ("refcvar.simulators", "dp.model", "dp.numerics.hashing")
 # These targets have no kernels, and their tests are too slow unless the others are compiled.
-NEED_COMPILER = {
-    "dp/solve.py",
-    "dp/methods/lattice/method.py",
-    "dp/brackets/rounding.py",
-    "dp/search/levels.py",
-    "dp/search/ties.py",
-}
+SEARCHES = [f"dp/search/{name}.py" for name in ("master", "cutting", "rows", "levels", "ties", "safest", "optimum")]
+NEED_COMPILER = {*SEARCHES, "dp/search/rounding.py", "dp/solve.py", "dp/programme.py", "dp/methods/lattice/method.py"}
 
 # For each source file, the arguments of pytest.
 TARGETS = {
@@ -43,17 +41,17 @@ TARGETS = {
     "dp/methods/unrolled.py": f"{BY_HAND} {SEARCH} {SOLVE} -k '{EXACT}'",
     "dp/unroll.py": f"{BY_HAND} {SOLVE} {EVALUATE} -k '{EXACT}'",
     "dp/lp.py": f"{BY_HAND} {SOLVE} -k 'lp and not attains or allowance'",
-    "dp/methods/neutral.py": f"{BY_HAND} {SOLVE} {LATTICE} {BOUNDED} -k 'neutral or iteration or past_the or {ENDLESS}'",
-    "dp/evaluate/__init__.py": f"{BY_HAND} {EVALUATE} -k 'not attains'",
-    "dp/evaluate/dense_step.py": f"{BY_HAND} {EVALUATE} {LATTICE}::test_dense_and_sparse_evaluation_agree -k 'not attains'",
-    "dp/search/levels.py": f"{BY_HAND} {SEARCH}",
-    "dp/search/ties.py": f"{BY_HAND} {SEARCH}",
+    "dp/methods/neutral.py": f"{BY_HAND} {SOLVE} {LATTICE} {BOUNDED} -k '{NEUTRAL}'",
+    **{f"dp/evaluate/{name}.py": f"{BY_HAND} {EVALUATE} -k 'not attains'" for name in ("walk", "stepping")},
+    "dp/evaluate/dense_step.py": f"{BY_HAND} {EVALUATE} {DENSE} -k 'not attains'",
+    **dict.fromkeys([*SEARCHES, "dp/programme.py"], f"{BY_HAND} {SEARCH} {ANY_GOAL}"),
+    "dp/terms.py": f"{BY_HAND} {SEARCH} {LISTS} tests/dp/test_goals.py",
     "dp/solve.py": f"{BY_HAND} {SOLVE} {LATTICE} {BOUNDED} -k 'not (unit_of_cost or agree or too_many)'",
     "dp/methods/lattice/layout.py": SMALL_LATTICE,
     "dp/methods/lattice/kernels.py": SMALL_LATTICE,
     "dp/methods/lattice/policy.py": SMALL_LATTICE,
     "dp/methods/lattice/method.py": f"{BY_HAND} {LATTICE} {BOUNDED} -k 'not (too_many or long_horizon)'",
-    "dp/brackets/rounding.py": f"{BY_HAND} {REFINEMENT} {BOUNDED} -k 'not too_many'",
+    "dp/search/rounding.py": f"{BY_HAND} {REFINEMENT} {BOUNDED} -k 'not too_many'",
 }
 
 # Mistakes that are easy to make in this subject, as (file, name, old, new). They are part of every sample.

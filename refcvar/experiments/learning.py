@@ -12,13 +12,14 @@ from dp.numerics.exact import Number, whole
 from dp.programme import checked_goal, is_plain, listed, paper_goal
 from dp.relabel import labels_of
 from refcvar.gym.simulator import GymSimulator
+from refcvar.gym.wrapping import as_problem, labelling_model
 from refcvar.learners import ALGORITHMS, Algorithm
 from refcvar.learners.run import Progress, Run, Task
 from refcvar.learners.tabular.assurance import check_showable
 from refcvar.learners.warm_up import probe_for_reals
 from refcvar.progress_bar import as_progress
 from refcvar.simulators.base import Simulator
-from refcvar.simulators.from_model import as_problem, as_simulator, labelling_model
+from refcvar.simulators.from_model import as_simulator
 
 if TYPE_CHECKING:
     from gymnasium import Env

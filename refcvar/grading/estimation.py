@@ -17,10 +17,10 @@ from refcvar.grading.figure import Figure
 from refcvar.grading.measuring import CONFIDENCE_LEVEL, Wanted
 from refcvar.grading.sampling import Rollouts, outline
 from refcvar.grading.wording import aligned
+from refcvar.gym.wrapping import as_problem
 from refcvar.policies.forms import PolicyLike
 from refcvar.simulators.agents import Agent
 from refcvar.simulators.base import Simulator
-from refcvar.simulators.from_model import as_problem
 from refcvar.version import __version__
 
 if TYPE_CHECKING:

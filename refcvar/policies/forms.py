@@ -12,9 +12,9 @@ from dp.model import Model
 from dp.numerics.exact import exact
 from dp.policy import ChoicePolicy, FunctionPolicy, Policy, StatePolicy, as_floats, as_numpy, has_budget
 from dp.relabel import OtherTotalPolicy, fitted
+from refcvar.gym.wrapping import labelling_model
 from refcvar.policies.policy_csv import load_policy
 from refcvar.simulators.base import Simulator
-from refcvar.simulators.from_model import labelling_model
 
 PolicyLike = Policy | Callable[..., Any] | Mapping[Any, Any] | os.PathLike[str] | ArrayLike
 

@@ -1,35 +1,12 @@
 """Compiling a model into a simulator."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
-from dp.errors import InputError
 from dp.model import Model
 from dp.numerics.arrays import Floats, Ints
-from dp.numerics.exact import Number
 from dp.numerics.jit import kernel
-from refcvar.gym.library import is_environment
-from refcvar.gym.simulator import GymSimulator
 from refcvar.simulators.base import Simulator, checked_simulator
 from refcvar.simulators.compiled import OUTCOME, CompiledSimulator, Dynamics
-
-if TYPE_CHECKING:
-    from gymnasium import Env
-
-
-def as_problem(given: "Model | Simulator | Env", discount: Number | None = None) -> Model | Simulator:
-    """A Gymnasium environment becomes a simulator. The others carry a discount of their own."""
-    if is_environment(given):
-        return GymSimulator(given, discount=discount)
-    if discount is not None:
-        raise InputError("discount is for a Gymnasium environment; set it on the model or the simulator itself")
-    return given if isinstance(given, Model) else checked_simulator(given)
-
-
-def labelling_model(problem: Model | Simulator) -> Model | None:
-    """The model that gives a problem's state and action numbers their labels, if there is one."""
-    return problem.shown_model if isinstance(problem, GymSimulator) else problem if isinstance(problem, Model) else None
 
 
 def as_simulator(problem: Model | Simulator) -> Simulator:
