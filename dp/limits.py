@@ -6,6 +6,7 @@ from dp.errors import TooLargeError
 from dp.progress import Tell
 
 MAX_SIZE = 300_000_000
+TRANSITION_SIZE = 1 / 20  # The time of one transition in a sweep, in triples.
 
 
 @dataclass(frozen=True)

@@ -16,10 +16,10 @@ import numpy as np
 from dp.errors import TooLargeError
 from dp.frontier.lines import EXCESS, MEAN, Lines
 from dp.law import CANCELLING, FAINT, SAME, TIE
-from dp.limits import Limits
+from dp.limits import TRANSITION_SIZE, Limits
 from dp.methods.base import Method
 from dp.methods.choice import Space, method_on
-from dp.methods.lattice.layout import TRANSITION_SIZE, Lattice
+from dp.methods.lattice.layout import Lattice
 from dp.methods.lattice.method import LatticeMethod
 from dp.methods.unrolled import UnrolledMethod
 from dp.numerics.arrays import Floats, Ints, smallest

@@ -4,8 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dp.limits import Limits
-from dp.methods.lattice.layout import TRANSITION_SIZE
+from dp.limits import TRANSITION_SIZE, Limits
 from dp.model import Model, Transitions
 from dp.numerics.arrays import Floats, Ints
 from dp.numerics.jit import kernel

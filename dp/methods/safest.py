@@ -11,7 +11,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dp.law import FAINT, TIE
-from dp.methods.lattice.layout import Rows, Spending, shift
 from dp.methods.residues import PRIME, multiply, residue, unknown
 from dp.model import Model, Transitions
 from dp.numerics.arrays import Floats, Ints
@@ -45,7 +44,7 @@ class ToGo(NamedTuple):
 
 
 @inlined
-def _decide(
+def decide(
     t: Transitions, odds: Ints, state: int, weight: float, target: np.ndarray, missing: Ints,
     later: ToGo, now: ToGo, node: int, key: int, excesses: Floats,
 ) -> int:  # fmt: skip
@@ -94,35 +93,4 @@ def on_graph(
     nothing, excesses = np.zeros(len(t.next_state), np.int64), np.empty(len(t.action))
     for node in range(len(state) - 1, -1, -1):
         edges, key = target[first_edge[node] : first_edge[node + 1]], first_key + node
-        choice[node] = _decide(t, odds, state[node], weight[node], edges, nothing, to_go, to_go, node, key, excesses)
-
-
-@kernel
-def on_lattice(
-    t: Transitions, odds: Ints, spending: Spending, rows: Rows, step: int, weight: float, last_mean: Floats,
-    flat: bool, row_of: Ints, later: ToGo, now: ToGo, choice: np.ndarray,
-) -> None:  # fmt: skip
-    """Over one step of a lattice, with excesses in units. `row_of[state]` is of the next step, and then of this."""
-    base, next_base = rows.cell[rows.first[step]], rows.cell[rows.first[step + 1]]
-    (target, missing, moved), excesses = np.empty((3, len(t.next_state)), np.int64), np.empty(len(t.action))
-    for row in range(rows.first[step], rows.first[step + 1]):
-        state = rows.state[row]
-        first, last = t.first_outcome[t.first_pair[state]], t.first_outcome[t.first_pair[state + 1]]
-        going = first < last and step < len(spending.scale)
-        for outcome in range(first, last if going else first):
-            spent = shift(spending.cost[outcome], spending.scale[step], spending.direction)
-            moved[outcome - first] = spent + rows.low[row_of[t.next_state[outcome]]]
-        for cell in range(rows.cell[row], rows.cell[row + 1]):
-            budget, node = rows.low[row] + cell - rows.cell[row], cell - base
-            if not going:
-                now.excess[node] = now.residue[node] = flat and budget <= spending.rest * (first < last)
-                now.mean[node] = now.low[node] = now.high[node] = last_mean[state]
-                continue
-            for edge in range(last - first):
-                after, offset = row_of[t.next_state[first + edge]], budget - moved[edge]
-                target[edge] = min(rows.cell[after] + max(offset, 0), rows.cell[after + 1] - 1) - next_base
-                missing[edge] = 0 if flat else max(-offset, 0)
-            pair = _decide(t, odds, state, weight, target, missing, later, now, node, cell, excesses)
-            choice[cell] = pair - t.first_pair[state]
-    for row in range(rows.first[step], rows.first[step + 1]):
-        row_of[rows.state[row]] = row
+        choice[node] = decide(t, odds, state[node], weight[node], edges, nothing, to_go, to_go, node, key, excesses)

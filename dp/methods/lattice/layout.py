@@ -14,15 +14,15 @@ from typing import NamedTuple
 import numpy as np
 
 from dp.errors import TooLargeError
-from dp.limits import Limits
+from dp.limits import TRANSITION_SIZE, Limits
 from dp.model import Model
 from dp.numerics.arrays import Floats, Ints, offsets
 from dp.numerics.jit import inlined, kernel
 from dp.numerics.lanes import LANES
 
 DOWN, EXACT, UP = -1, 0, 1
-# What else counts towards the size, in triples: a row's bookkeeping, the two layers of values, and a transition's time.
-ROW_SIZE, LAYER_CELL_SIZE, CANDIDATE_SIZE, TRANSITION_SIZE = 20, 16, 100, 1 / 20
+# What else counts towards the size, in triples: a row's bookkeeping, the two layers of values, and a candidate.
+ROW_SIZE, LAYER_CELL_SIZE, CANDIDATE_SIZE = 20, 16, 100
 _FARTHEST = 2**60
 
 

@@ -11,9 +11,10 @@ from dp.methods.base import Levels, Method, Safest, Shares, Sweep, Weights
 from dp.methods.lattice.kernels import EXCESS, Layers, Scratch, backward, forward, start_values
 from dp.methods.lattice.layout import EXACT, Lattice, Rows, widest_layer
 from dp.methods.lattice.policy import Choices, LatticePolicy, Mixed, RoundedPolicy
+from dp.methods.lattice.safest import on_lattice
 from dp.methods.neutral import NeutralOptimum
 from dp.methods.residues import PRIME, probability_residues, residue
-from dp.methods.safest import ToGo, on_lattice
+from dp.methods.safest import ToGo
 from dp.numerics.arrays import Floats, Ints
 from dp.numerics.exact import Multiples
 from dp.numerics.jit import in_threads, thread_count
