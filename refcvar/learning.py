@@ -74,7 +74,7 @@ def learn(
     with shown as tell:
         task = Task(simulator, goal, budget, rng, tell, steps=probed)
         used = chosen.train(task, chosen.settings.changed(settings))
-    labels = (labelled := labelling_model(model)) and labels_of(labelled)
+    labels = labels_of(labelled) if (labelled := labelling_model(model)) else None
     history = [one._replace(policy=one.policy.labelled(labels)) for one in task.history]
     _, nu, lam, policy = history[-1]
     return Run(

@@ -110,7 +110,7 @@ def test_memory_and_spending_follow_the_users_sign(rewards, policy, as_problem):
     [
         ({"policy": always(0, 0, 1)}, "legal"),
         ({"policy": always(math.nan, 1, 0)}, "nan"),
-        ({"policy": len}, "must be batched"),
+        ({"policy": len}, "it is batched"),
         ({"episodes": 0}, "episodes"),
         ({"episodes": 1e12}, "limit"),
         ({"confidence_level": 95}, "confidence_level"),

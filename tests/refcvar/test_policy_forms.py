@@ -81,7 +81,7 @@ def test_every_form_has_the_closed_form_figures(policy, risky):
         ({"a": "go"}, "state 'b'"),
         (None, "NoneType"),
         (lambda step, state, spent: [0.5, 0.5], "a row for each state"),
-        (lambda step, state, spent: {0: [1, 0]}[state], "must be batched"),
+        (lambda step, state, spent: {0: [1, 0]}[state], "it is batched"),
         (lambda step, state, spent: np.full((len(state), 2), 0.4, np.float32), "sum of 1"),
     ],
 )

@@ -72,7 +72,8 @@ def test_every_iterate_of_a_run_with_huge_steps_stays_in_its_set(algorithm, data
         # With no more steps than checkpoints, Algorithm 1 records every update.
         run = refcvar.learn(
             InPython(point.model), point.goal, algorithm=algorithm, steps=40, seed=seed, theta_step=50, nu_step=50,
-            lam_step=50, theta_max=0.3, nu_range=(-0.5, 1), lam_max=2, theta=9, nu=9, lam=9, **batch,
+            lam_step=50, theta_max=0.3, nu_range=(-0.5, 1), lam_max=2, theta=9, nu=9, lam=9,
+            patience=41, **batch,  # More patience than steps, so that lam_max never doubles.
         )  # fmt: skip
     seen += [(policy.theta, nu or 0, lam or 0) for _, nu, lam, policy in run.history]
     assert len(seen) > 10
