@@ -60,7 +60,7 @@ class Spaces:
         lattice = self.lattice if len(tails) == 1 and tails.pop().sign == self.model.constraint_sign else None
         if self.route == "lattice" and lattice is None:
             raise InputError(
-                "the lattice route needs one tail term, on undiscounted costs with a unit; leave out `route=`"
+                "the lattice route needs one tail term, on undiscounted costs with a common unit; leave out `route=`"
             )
         if lattice is not None:
             if self.route == "auto" and not self.is_coarse:

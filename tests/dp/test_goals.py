@@ -11,7 +11,7 @@ from dp.law import Law
     ("kind", "given", "cause"),
     [
         (CVaR, {"confidence": 1, "bound": 0}, "confidence"),
-        (CVaR, {"confidence": 0.5, "bound": float("nan")}, "CVaR bound"),
+        (CVaR, {"confidence": 0.5, "bound": float("nan")}, "bound of CVaR"),
         (BestCVaR, {"confidence": 95}, "confidence"),
         (Chance, {"threshold": float("nan"), "bound": 0.5}, "threshold"),
         (Chance, {"threshold": 0, "bound": 1.01}, "chance bound"),

@@ -128,7 +128,7 @@ def test_a_state_with_hundreds_of_actions_keeps_its_choice():
 
 @pytest.mark.parametrize("goal", [None, Neutral(), BestCVaR(confidence=0.9)])
 def test_a_problem_past_the_limit_is_refused_with_its_size_and_the_remedy(goal):
-    with pytest.raises(TooLargeError, match=r"size .* past the limit .* raise --max-size"):
+    with pytest.raises(TooLargeError, match=r"size .* past the limit .* raise `max_size=`"):
         solve(refcvar.load("gridworld", size=30, horizon=10**8), goal)
 
 

@@ -38,7 +38,7 @@ def test_fractions_repair_what_floats_cannot_see(bound, optimum):
 
 
 def test_an_endless_model_has_no_certificate():
-    with pytest.raises(refcvar.InputError, match="--horizon"):
+    with pytest.raises(refcvar.InputError, match="horizon="):
         refcvar.certify(refcvar.from_outcomes([("a", "go", "a", 1, 1)], discount=0.5))
 
 
