@@ -95,10 +95,13 @@ class Cutting:
         return 1, *(price * stride if figure > allowed else price / stride for price, figure, allowed in rows)
 
     def _interpolated(self) -> Prices | None:
-        """In a large model the figures are nearly linear in the prices, so mixing the prices is a secant step."""
+        """In a large model the figures are nearly linear in the prices, so mixing the prices is a secant step.
+
+        It pays only where several constraints bind.
+        """
         mixed = [(share, self.lines[number].prices) for number, share in self._mix.shares.items()]
         self._may_interpolate = not (self._may_interpolate or self.exactly)
-        if not self._may_interpolate or len(mixed) < 2 or not all(prices and prices[0] for _, prices in mixed):
+        if not self._may_interpolate or len(mixed) < 3 or not all(prices and prices[0] for _, prices in mixed):
             return None
         return 1, *(
             sum(share * prices[row] for share, prices in mixed if prices) for row in range(1, len(self.allowance))

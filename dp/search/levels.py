@@ -5,7 +5,6 @@ bounds the dual at every choice, so the search refines only the candidate with t
 """
 
 import math
-from collections import deque
 from collections.abc import Sequence
 
 import numpy as np
@@ -14,9 +13,8 @@ from dp.law import FAINT, TIE
 from dp.methods.base import Method, Sweep
 from dp.numerics.arrays import Floats, Ints
 from dp.search.cutting import Cutting, Line, Mixture, Prices
+from dp.search.history import History
 from dp.search.rows import Rows
-
-_KEPT_FIGURES = 4_000_000
 
 
 class Search:
@@ -32,8 +30,7 @@ class Search:
         self._settled = np.zeros(len(self.lower), np.bool_)
         self._guess = guess or (1, *[0.0] * (len(allowance) - 1))
         self._cuttings: dict[int, tuple[Cutting, int]] = {}
-        self._sweeps: deque[tuple[int, Prices, Sweep]] = deque()
-        self._count = 0
+        self._history = History(rows, allowance)
         for row, own in zip(rows.matrix[1:], allowance[1:], strict=True):
             if not any(row[: len(self.method.means)]):  # Penalties are never negative.
                 self.lower[own < 0] = math.inf
@@ -73,9 +70,9 @@ class Search:
             # Finishing the middle gives a policy to beat, and prices that suit its neighbours.
             while not self._settled[centre] and self.lower[centre] < self._cutoff:
                 self._refine(centre)
-            _, prices, sweep = self._sweeps[-1]
-            if any(sweep.weights[len(self.method.means) :]):
-                self._raise_bounds(run, self.method.chord(run, sweep.weights), prices)
+            prices, weights = self._history.asked[-1]
+            if any(weights[len(self.method.means) :]):
+                self._raise_bounds(run, self.method.chord(run, weights), prices)
 
     def _cutting(self, candidate: int) -> Cutting:
         """With the lines of every sweep that has covered the candidate."""
@@ -83,14 +80,9 @@ class Search:
             Cutting(candidate, self.allowance[:, candidate].tolist(), self._guess),
             0,
         )
-        lines = [
-            self.rows.line(prices, sweep.weights, sweep.figures[:, candidate - sweep.first].tolist())
-            for number, prices, sweep in self._sweeps
-            if number >= seen and 0 <= candidate - sweep.first < sweep.figures.shape[1]
-        ]
-        if lines:
+        if lines := self._history.lines(candidate, seen):
             cutting.add(lines)
-        self._cuttings[candidate] = cutting, self._count
+        self._cuttings[candidate] = cutting, len(self._history.asked)
         return cutting
 
     def _refine(self, candidate: int) -> None:
@@ -117,12 +109,7 @@ class Search:
 
     def _absorb(self, prices: Prices, sweep: Sweep) -> None:
         self._raise_bounds(slice(None), self.method.bounds(sweep), prices)
-        self._sweeps.append((self._count, prices, sweep))
-        self._count += 1
-        if len(self._sweeps) > (
-            min(16, max(4, _KEPT_FIGURES // sweep.figures.size)) if self.method.sweeps_every_level else 1
-        ):
-            self._sweeps.popleft()
+        self._history.add(prices, sweep)
         if sweep.figures.shape[1] > 1 and not any(prices[1:]):
             # If the constraints cost nothing, the level with the most room is the value at risk.
             room = self.allowance - np.array(self.rows.matrix) @ sweep.figures

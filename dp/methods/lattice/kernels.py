@@ -177,12 +177,12 @@ def start_values(layers: Layers, states: Ints, probabilities: Floats, lowest: in
     values = np.zeros((layers.values.shape[1], count))
     for index, state in enumerate(states):
         low, width, place = layers.window[0, state]
-        for candidate in range(count):
-            offset = lowest + candidate - low
-            source, missing = place + min(max(offset, 0), width - 1), layers.slope * max(-offset, 0)
-            for row in range(len(values)):
-                value = layers.values[0, row, source] + missing * (row == EXCESS)
-                values[row, candidate] += probabilities[index] * value
+        for row in range(len(values)):
+            slope, own, found = layers.slope * (row == EXCESS), layers.values[0, row], values[row]
+            for candidate in range(count):
+                offset = lowest + candidate - low
+                value = own[place + min(max(offset, 0), width - 1)] + slope * max(-offset, 0)
+                found[candidate] += probabilities[index] * value
     return values
 
 
