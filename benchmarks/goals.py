@@ -27,7 +27,7 @@ def with_totals(model: Model, seed: int) -> Model:
     t, rng = model.transitions, np.random.default_rng(seed)
     counts = np.diff(t.first_outcome)
     ends = model.pair_state.repeat(counts), t.action.repeat(counts), t.next_state
-    totals = {name: Column.of(rng.integers(10, size=len(t.cost)).tolist()) for name in NAMES}
+    totals = {name: Column.of(rng.integers(10, size=len(t.cost)).tolist(), name) for name in NAMES}
     numbers = model.written_probability, model.cost, model.constraint_cost
     built = from_columns(model.states, model.actions, *ends, *numbers, totals=totals)
     return built.with_options(horizon=model.horizon, discount=model.discount)

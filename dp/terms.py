@@ -6,7 +6,7 @@ Solvers, gradients, grades and learners know a risk measure only through this in
 """
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import ClassVar, NamedTuple, TypeVar
 
@@ -42,10 +42,10 @@ class Term(ABC):
 
     def shown(self, cost: Real) -> Real:
         """The figure in the user's units."""
-        return self.side * cost + 0
+        return cost if self.side > 0 else 0 - cost
 
     def as_cost(self, shown: Real) -> Real:
-        return self.side * (shown - self.shown(0 * shown))
+        return self.shown(shown)  # A reflection undoes itself.
 
     def offset(self, level: Fraction) -> Fraction:
         return level if self.has_free_level else Fraction(0)
@@ -124,7 +124,7 @@ class PenaltyTerm(TailTerm):
 class CVaRTerm(PenaltyTerm):
     """The least over `nu` of `nu + E[(J - nu)+] / (1 - confidence)`, by Rockafellar and Uryasev."""
 
-    confidence: Fraction
+    confidence: Fraction = field(hash=False)  # Fractions are slow to hash.
 
     name, has_free_level, slope = "CVaR", True, 1
 
@@ -158,7 +158,7 @@ class ChanceTerm(PenaltyTerm):
     With `success`, the threshold itself is good, and the user is shown the chance of a good total.
     """
 
-    threshold: Fraction
+    threshold: Fraction = field(hash=False)
     success: bool = False
 
     name, slope = "P(tail)", 0

@@ -12,6 +12,7 @@ import numpy as np
 from dp.law import TIE
 from dp.numerics.arrays import Floats, Ints
 from dp.numerics.exact import Multiples
+from dp.numerics.jit import kernel
 from dp.policy import Policy
 from dp.programme import Programme
 from dp.terms import MeanTerm, PenaltyTerm, Term
@@ -101,16 +102,13 @@ class Method(ABC):
 
     def bounds(self, sweep: Sweep) -> Floats:
         """The same at every candidate, from one sweep: a penalty falls as its level rises, by its slope at most."""
-        value = np.array(sweep.weights) @ sweep.figures
-        if len(value) == math.prod(self.shape):
-            return value
-        falls = np.zeros(self.shape)
-        places = np.unravel_index(sweep.first, self.shape)
-        for term, weight, place in zip(self.penalties, sweep.weights[len(self.means) :], places, strict=True):
-            nus = self.levels[term].floats
-            falls += self.along(term, weight * term.slope * np.maximum(nus - nus[place], 0))
-        # The margin covers the rounding of a difference between nearly equal numbers.
-        return (value[0] - falls - TIE * (abs(value[0]) + falls) * (falls > 0)).ravel()
+        if sweep.figures.shape[1] == math.prod(self.shape):
+            return np.array(sweep.weights) @ sweep.figures
+        value, falls = float(np.dot(sweep.weights, sweep.figures[:, 0])), np.zeros(1)
+        priced = zip(self.penalties, sweep.weights[len(self.means) :], self.places(sweep.first), strict=True)
+        for term, weight, place in priced:
+            falls = _added_falls(falls, self.levels[term].floats, place, float(weight * term.slope))
+        return _less_rounding(value, falls)
 
     @cached_property
     def shape(self) -> tuple[int, ...]:
@@ -121,8 +119,12 @@ class Method(ABC):
         return values.reshape([-1 if own == term else 1 for own in self.penalties])
 
     def level(self, candidate: int) -> dict[Term, Fraction]:
-        places = np.unravel_index(candidate, self.shape) if self.shape else ()
-        return {t: self.levels[t].exact.fraction(int(place)) for t, place in zip(self.penalties, places, strict=True)}
+        places = zip(self.penalties, self.places(candidate), strict=True)
+        return {term: self.levels[term].exact.fraction(place) for term, place in places}
+
+    def places(self, candidate: int) -> list[int]:
+        """The index of each penalty's level. The last changes fastest."""
+        return [int(candidate) // math.prod(self.shape[axis + 1 :]) % count for axis, count in enumerate(self.shape)]
 
     def bound_on(self, term: Term) -> Fraction | None:
         """No level past a term's own bound can meet it."""
@@ -141,3 +143,15 @@ class Method(ABC):
         """For each term, the most of its total that costs of the other sign can cancel."""
         both_ways = np.minimum(self.step_costs.max(axis=1), -self.step_costs.min(axis=1)).clip(min=0)
         return np.r_[2 * both_ways * self.model.clock.remainder(), np.zeros(len(self.penalties))]
+
+
+@kernel
+def _added_falls(falls: Floats, levels: Floats, place: int, slope: float) -> Floats:
+    """For each of the candidates so far, with each of one more term's levels."""
+    return (falls.reshape(-1, 1) + slope * np.maximum(levels - levels[place], 0)).ravel()
+
+
+@kernel
+def _less_rounding(value: float, falls: Floats) -> Floats:
+    """The margin covers the rounding of a difference between nearly equal numbers."""
+    return value - falls - TIE * (abs(value) + falls) * (falls > 0)

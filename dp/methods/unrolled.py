@@ -58,13 +58,16 @@ class UnrolledMethod(Method):
         self.levels[term] = Levels(every.exact.take(kept), every.reference, every.floats[kept])
         self._past[term] = every.floats[order]
 
-    def _nus(self, candidate: int) -> dict[PenaltyTerm, float]:
-        places = zip(self.penalties, np.unravel_index(candidate, self.shape), strict=True) if self._past else ()
-        return {term: self.levels[term].floats[place] for term, place in places if term.has_free_level}
+    def _penalties(self, candidate: int) -> dict[PenaltyTerm, Floats]:
+        """Of each total, for the terms with a free level."""
+        return {
+            term: term.float_penalty(self._past[term] - self.levels[term].floats[place])
+            for term, place in zip(self.penalties, self.places(candidate), strict=True)
+            if term.has_free_level
+        }
 
     def sweep(self, candidate: int, weights: Weights) -> Sweep:
-        penalties = {term: term.float_penalty(self._past[term] - nu) for term, nu in self._nus(candidate).items()}
-        return Sweep(weights, candidate, self._start_values(penalties, weights)[:, None])
+        return Sweep(weights, candidate, self._start_values(self._penalties(candidate), weights)[:, None])
 
     def has_chord(self, run: slice) -> bool:
         return run.stop - run.start >= _SHORTEST_CHORD
@@ -77,7 +80,7 @@ class UnrolledMethod(Method):
         """
         last, first = self.penalties[-1], run.start % self.shape[-1]
         nus = self.levels[last].floats[first : first + run.stop - run.start]
-        fixed = {term: term.float_penalty(self._past[term] - nu) for term, nu in self._nus(run.start).items()}
+        fixed = self._penalties(run.start)
         slope = last.slope * (self._past[last] > (nus[0] + nus[-1]) / 2)
         ends = [
             self._start_values(fixed | {last: (self._past[last] - nu) * slope}, weights) * weights
