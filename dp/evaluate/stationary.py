@@ -36,7 +36,8 @@ def _discounted_total(p: Floats, source: Ints, target: Ints, costs: Floats, disc
 
     size = len(costs)
     moves = sparse.csr_array((discount * p, (source, target)), shape=(size, size))
-    values = DiscountedChains((p, source, target, size), discount).values(np.arange(size), costs, np.zeros(size))
+    every = np.arange(size)
+    values = DiscountedChains((p, source, target, size), every, discount).values(every, costs, np.zeros(size))
     # A solve is accurate beside the largest value. Where that swamps a small one, the series is summed instead.
     if (np.abs(costs + moves @ values - values) <= _ROUNDING * (np.abs(costs) + moves @ np.abs(values))).all():
         return values

@@ -13,7 +13,7 @@ from dp.numerics.jit import kernel
 from dp.policy import ChoicePolicy, Policy, StatePolicy
 from dp.programme import Programme
 
-_BACKUPS, _MOST_IMPROVEMENTS = 8, 1000
+_BACKUPS, _MOST_IMPROVEMENTS = 3, 1000
 _IMPROVEMENT = 1e-14  # A smaller relative gain is rounding.
 
 
@@ -77,18 +77,19 @@ class StationaryMethod(StateMethod):
 
         self.rounding = max(self.rounding, 4e-15 / float(1 - self.model.discount))
         self._states = np.flatnonzero(self.model.reachable & ~self.model.ends)
-        self._chains = DiscountedChains(self._moves(), float(self.model.discount))
+        self._chains = DiscountedChains(*self._moves(), float(self.model.discount))
         self._start = np.zeros(len(self.model.states))
         self._start[self.model.start_states] = self.model.start_probabilities
         self._values, self._found = np.zeros(len(self.model.states)), dict[Weights, np.ndarray]()
 
-    def _moves(self) -> tuple[Floats, Ints, Ints, int]:
-        """From each pair to the states that go on, as the parts of a sparse matrix."""
+    def _moves(self) -> tuple[tuple[Floats, Ints, Ints, int], Ints]:
+        """From each pair to the states that go on, as the parts of a sparse matrix, and each pair's own state."""
         t, place = self.model.transitions, np.full(len(self.model.states), -1)
         place[self._states] = np.arange(len(self._states))
         pair, outcome = expand(t.first_outcome, np.arange(len(t.action)))
-        going = place[t.next_state[outcome]] >= 0
-        return t.probability[going], pair[going], place[t.next_state[going]], len(t.action)
+        owner = place[self.model.pair_state]
+        going = (place[t.next_state[outcome]] >= 0) & (owner[pair] >= 0)
+        return (t.probability[going], pair[going], place[t.next_state[going]], len(t.action)), owner
 
     def _greedy(self, weights: Weights) -> np.ndarray:
         if weights not in self._found:  # A second search might settle a tie the other way.

@@ -7,7 +7,7 @@ master mixes the lines so far, and its duals price the next sweep. Once that gai
 import math
 from collections.abc import Sequence
 from fractions import Fraction
-from operator import mul
+from operator import mul, sub
 from typing import Any, NamedTuple
 
 from dp.law import TIE
@@ -54,7 +54,7 @@ class Cutting:
         self.lines: list[Line] = []
         self._master, self._guess, self._mix = Master(allowance[1:], exactly=exactly), guess, Mix(math.inf, {}, guess)
         self._stride = math.inf if not any(guess[1:]) else _NUDGE if exactly else _FIRST_STRIDE
-        self._may_interpolate = False
+        self._halved: Prices | None = None
 
     def add(self, lines: Sequence[Line]) -> None:
         for line in lines:
@@ -83,7 +83,7 @@ class Cutting:
         """The master's, but for two kinds of trial that usually land nearer the optimum."""
         if not self.lines:
             return self._guess
-        return self._further_from_the_guess() or self._interpolated() or self._mix.prices
+        return self._further_from_the_guess() or self._halfway() or self._mix.prices
 
     def _further_from_the_guess(self) -> Prices | None:
         """Until the guess is bracketed, the master would go all the way to a price of 0 or infinity."""
@@ -94,18 +94,18 @@ class Cutting:
         rows = zip(last.prices[1:], last.rows[1:], self.allowance[1:], strict=True)
         return 1, *(price * stride if figure > allowed else price / stride for price, figure, allowed in rows)
 
-    def _interpolated(self) -> Prices | None:
-        """In a large model the figures are nearly linear in the prices, so mixing the prices is a secant step.
-
-        It pays only where several constraints bind.
-        """
-        mixed = [(share, self.lines[number].prices) for number, share in self._mix.shares.items()]
-        self._may_interpolate = not (self._may_interpolate or self.exactly)
-        if not self._may_interpolate or len(mixed) < 3 or not all(prices and prices[0] for _, prices in mixed):
+    def _halfway(self) -> Prices | None:
+        """Where several constraints bind, the master's prices swing widely. So go halfway from the best so far."""
+        mix = self._mix
+        if self.exactly or len(mix.shares) < 3 or not mix.prices[0] or mix.prices == self._halved:
             return None
-        return 1, *(
-            sum(share * prices[row] for share, prices in mixed if prices) for row in range(1, len(self.allowance))
-        )
+        if not (priced := [line for line in self.lines if line.prices and line.prices[0]]):
+            return None
+        self._halved, best = mix.prices, max(priced, key=self._dual_bound).prices or ()
+        return 1, *((ours + masters) / 2 for ours, masters in zip(best[1:], mix.prices[1:], strict=True))
+
+    def _dual_bound(self, line: Line) -> Any:
+        return sum(map(mul, line.prices or (), map(sub, line.rows, self.allowance)))
 
 
 def best_mixture(candidate: int, lines: Sequence[Line], allowance: Sequence[Any]) -> Mixture | None:
