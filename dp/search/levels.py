@@ -30,7 +30,7 @@ class Search:
         self._settled = np.zeros(len(self.lower), np.bool_)
         self._guess = guess or (1, *[0.0] * (len(allowance) - 1))
         self._cuttings: dict[int, tuple[Cutting, int]] = {}
-        self._history = History(rows, allowance)
+        self._history, self._room = History(rows, allowance), np.zeros(0)
         for row, own in zip(rows.matrix[1:], allowance[1:], strict=True):
             if not any(row[: len(self.method.means)]):  # Penalties are never negative.
                 self.lower[own < 0] = math.inf
@@ -61,6 +61,8 @@ class Search:
         return math.inf if self.best is None else self.best.value - max(self.gap, TIE * abs(self.best.value))
 
     def _visit(self, least: int, bounds: Floats) -> None:
+        if self.best is None and len(self._room):  # A feasible policy is soonest found where there is the most room.
+            least = int(np.where(bounds < math.inf, self._room, -math.inf).argmax())
         if least in self._cuttings or self.method.sweeps_every_level:
             self._refine(least)
             return
@@ -110,12 +112,13 @@ class Search:
     def _absorb(self, prices: Prices, sweep: Sweep) -> None:
         self._raise_bounds(slice(None), self.method.bounds(sweep), prices)
         self._history.add(prices, sweep)
-        if sweep.figures.shape[1] > 1 and not any(prices[1:]):
-            # If the constraints cost nothing, the level with the most room is the value at risk.
+        if sweep.figures.shape[1] > 1 and not (self.best and any(prices[1:])):
             room = self.allowance - np.array(self.rows.matrix) @ sweep.figures
-            if len(feasible := np.flatnonzero((room[1:] >= 0).all(axis=0) & (self.lower < math.inf))):
-                free = [any(term.has_free_level for _, term in row) for row in self.rows.sums]
-                self._offer(self._cutting(int(feasible[room[free][0, feasible].argmax()])))
+            self._room = room[[any(term.has_free_level for _, term in row) for row in self.rows.sums].index(True)]
+            feasible = np.flatnonzero((room[1:] >= 0).all(axis=0) & (self.lower < math.inf))
+            if len(feasible) and not any(prices[1:]):
+                # If the constraints cost nothing, the level with the most room is the value at risk.
+                self._offer(self._cutting(int(feasible[self._room[feasible].argmax()])))
 
     def _raise_bounds(self, run: slice, value: Floats, prices: Prices) -> None:
         """`value` is at most the swept minimum at these prices."""

@@ -153,22 +153,22 @@ def _follow_block(
     step: int, state: int, cell: int, lanes: int, place: int,
 ) -> None:  # fmt: skip
     """Each mean under the actions in `scratch.slots`. Neighbouring budgets mostly share one, so few are summed."""
-    least = most = scratch.slots[0]
-    for lane in range(1, lanes):
-        least, most = min(least, scratch.slots[lane]), max(most, scratch.slots[lane])
-    first_pair, slots, reads = t.first_pair[state], load(scratch.slots, 0), scratch.reads
-    first = _u(t.first_outcome[first_pair])
-    for term in range(len(step_costs)):
-        later, chosen = layers.values[1 - step % 2, FIRST_MEAN + term], spread(0.0)
-        for slot in range(int(least), int(most) + 1):
-            pair = _u(first_pair + slot)
-            mean = spread(layers.weight[step] * step_costs[term, pair])
+    used = 0  # A bit for each action, where those 64 apart share one.
+    for lane in range(lanes):
+        used |= 1 << (int(scratch.slots[_u(lane)]) & 63)
+    first_pair, slots, reads = _u(t.first_pair[state]), load(scratch.slots, 0), scratch.reads
+    first, later, now = _u(t.first_outcome[first_pair]), layers.values[1 - step % 2], layers.values[step % 2]
+    for slot in range(t.first_pair[state + 1] - t.first_pair[state]):
+        if not used >> (slot & 63) & 1:
+            continue
+        pair, earlier = first_pair + _u(slot), multiply_add(spread(-1.0), spread(float(slot)), slots)
+        for term in range(_u(len(step_costs))):
+            mean, own = spread(layers.weight[step] * step_costs[term, pair]), _u(FIRST_MEAN) + term
             for outcome in range(_u(t.first_outcome[pair]), _u(t.first_outcome[pair + _u(1)])):
                 read = outcome - first
                 source = reads[read, 2] + min(max(reads[read, 0] + cell, -LANES), reads[read, 1])
-                mean = multiply_add(spread(t.probability[outcome]), load(later, source), mean)
-            chosen = where_negative(multiply_add(spread(-1.0), spread(float(slot)), slots), chosen, mean)
-        store(layers.values[step % 2, FIRST_MEAN + term], place + cell, chosen)
+                mean = multiply_add(spread(t.probability[outcome]), load(later[own], source), mean)
+            store(now[own], place + cell, where_negative(earlier, load(now[own], place + cell), mean))
 
 
 @kernel

@@ -107,14 +107,14 @@ class LatticeMethod(Method):
         t, on_cost, apart = model.transitions, float(weights[0]), None
         if len(self.means) > 1:  # Their weighted sum decides, and each is then taken along the actions chosen.
             t, on_cost = t._replace(mean_cost=np.array(weights[:-1], float) @ self.step_costs), 1.0
-            apart = self.step_costs
+            apart = self.step_costs if choice is None else None
         record = np.zeros(0, np.uint8) if choice is None else choice
         common = t, lattice.spending, self.rows, layers, on_cost, weights[-1] * unit, apart, record
         for first, last, parts in reversed(self._batches):
             in_threads(backward, [(*common, first, last, part, parts, self._scratch[part]) for part in range(parts)])
         figures = start_values(layers, model.start_states, model.start_probabilities, self.lowest, self._count)
         figures[EXCESS] *= unit
-        return Sweep(weights, 0, figures if len(figures) == 2 else figures[[*range(2, len(figures)), EXCESS]])
+        return Sweep(weights, 0, figures if apart is None else figures[[*range(2, len(figures)), EXCESS]])
 
     def safest(self, candidates: Ints) -> list[Safest]:
         lattice, model, (weight, last_mean), flat = self.lattice, self.model, self._discounts(), not self.term.slope
