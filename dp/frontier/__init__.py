@@ -266,7 +266,7 @@ def _least_bounds(request: _Request, solved: Solver) -> Bracket:
     safest = solved([objective, *(one for one in request.others if isinstance(one, Requirement))])
     if safest.lower is None or safest.upper is None:
         raise InputError(f"the constraints that stay fixed are {safest.status}, so there is no frontier; loosen them")
-    return safest.lower, safest.upper
+    return (safest.value,) * 2 if safest.exact else (safest.lower, safest.upper)
 
 
 def _risk_of(request: _Request, best: Solution, in_reach: bool, tolerance: float, limits: Limits) -> Bracket:

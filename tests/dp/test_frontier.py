@@ -11,7 +11,7 @@ from pytest import approx
 
 from dp.errors import InputError
 from dp.frontier import frontier
-from dp.goals import Chance, CVaR, Neutral
+from dp.goals import Chance, CVaR, Mean, Neutral
 from dp.model.build import from_outcomes
 from dp.solve import solve
 from proofs_check import brute_force
@@ -156,3 +156,21 @@ def test_past_the_size_limit_each_point_is_solved(monkeypatch):
     found = frontier(load("stopping"), points=3)
     assert (found.exact, found.least_bounds, found.marked.mean) == (False, approx((1, 1)), approx(0.846213, abs=5e-7))
     assert (found.points[-1].bound, found.points[-1].mean) == approx((2.148009, 0.714994), rel=2e-3)
+
+
+RISKY_OR_SAFE = [("s", "risky", "end", 0.9, 0), ("s", "risky", "end", 0.1, 10), ("s", "safe", "end", 1, 2)]
+
+
+def test_one_bound_moves_while_another_holds():
+    """With the risky share `p`, the mean is `2 - p`, and the CVaR is `2 + 4p` until it drops to 5 at `p = 1`."""
+    model, goals = from_outcomes(RISKY_OR_SAFE), [Mean(bound=1.9), CVaR(confidence=0.8, bound=4)]
+    found = frontier(model, goals, vary=1, points=2)
+    assert found.least_bounds == approx((2.4, 2.4))
+    assert [(point.bound, point.mean) for point in found.points] == [approx((3.7, 1.575)), approx((5, 1))]
+    with pytest.raises(InputError, match="vary"):
+        frontier(model, goals)
+
+
+def test_the_bound_on_a_chance_of_success_loosens_downwards():
+    found = frontier(from_outcomes(RISKY_OR_SAFE), Chance(threshold=5, bound=0.95, success=True), points=3)
+    assert [(point.bound, point.mean) for point in found.points] == [(1, 2), approx((0.95, 1.5)), approx((0.9, 1))]
