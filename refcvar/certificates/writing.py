@@ -32,7 +32,9 @@ def certify(model: Model, goal: Goals | None = None, path: str | os.PathLike[str
     """The exact rational optimum with its witnesses. It has passed the checker, and is written to `path` if given."""
     view, goal = paper_goal(model, goal, "a certificate")
     if view is not model:
-        raise InputError("a certificate is about the model's own totals; load it with this one as its cost")
+        raise InputError(
+            "a certificate is about the model's own totals; load it with `cost=`, `reward=` or `constraint_cost=`"
+        )
     if model.longest_episode is None:
         raise InputError("a certificate needs episodes that end; give the model a `horizon=`")
     certificate = {

@@ -106,7 +106,10 @@ def frontier_facts(frontier: Frontier) -> list[tuple[str, str]]:
         ]
         facts += [*_jump_facts(frontier.jumps or []), ("duality gap", _gap_text(frontier))]
     else:
-        facts.append(("feasible from", "a bound between {:.7g} and {:.7g}".format(*frontier.least_bounds)))
+        low, high = frontier.least_bounds
+        facts.append(
+            ("feasible from", f"bound {low:.7g}" if low == high else f"a bound between {low:.7g} and {high:.7g}")
+        )
         facts.append(("not computed", _NOT_COMPUTED))
     return facts + ([("goal", _point_text(frontier, frontier.marked))] if frontier.marked else [])
 
