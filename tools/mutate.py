@@ -166,7 +166,7 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--examples", type=int, default=100, help="for each property; 10 or more")
     parser.add_argument("--revision", default="HEAD")
-    options = parser.parse_args()
+    options = parser.parse_intermixed_args()
     results = options.results.resolve()
     results.touch()
     archive = subprocess.run(["git", "archive", options.revision], check=True, stdout=subprocess.PIPE).stdout
