@@ -12,13 +12,14 @@ SMALL_LATTICE = (
     f"{BY_HAND} {LATTICE} {BOUNDED} "
     f"-k 'not (test_lattice or test_bounded) or lattice_optimum or hundreds or past_the or {ENDLESS}'"
 )
+WALK = f"{BY_HAND} {EVALUATE} tests/refcvar/grading/test_end_probability.py -k 'not (attains or command)'"
 POLICY_GRADIENT = (
     f"{TESTS}/test_policy_gradient.py {TESTS}/test_projections.py {TESTS}/test_drivers.py {TESTS}/test_schedules.py "
     f"{TESTS}/test_unbiasedness.py::test_the_policy_gradients_are_unbiased "
     "-k 'not ([ac or only_spsa or compiled_episodes or better_arm or average_to or draws_are or unit_interval)'"
 )
 ACTOR_CRITIC = (
-    f"{TESTS}/test_actor_critic.py {TESTS}/test_unbiasedness.py "
+    f"{TESTS}/test_actor_critic.py {TESTS}/test_unbiasedness.py {TESTS}/test_drivers.py "
     "-k 'not (never_ends or overflow or pg- or [pg or fixed_point or any_critic)'"
 )
 
@@ -42,13 +43,13 @@ TARGETS = {
     "dp/unroll.py": f"{BY_HAND} {SOLVE} {EVALUATE} -k '{EXACT}'",
     "dp/lp.py": f"{BY_HAND} {SOLVE} -k 'lp and not attains or allowance'",
     "dp/methods/neutral.py": f"{BY_HAND} {SOLVE} {LATTICE} {BOUNDED} -k '{NEUTRAL}'",
-    **{f"dp/evaluate/{name}.py": f"{BY_HAND} {EVALUATE} -k 'not attains'" for name in ("walk", "stepping")},
+    **{f"dp/evaluate/{name}.py": WALK for name in ("walk", "stepping")},
     "dp/evaluate/dense_step.py": f"{BY_HAND} {EVALUATE} {DENSE} -k 'not attains'",
     **dict.fromkeys([*SEARCHES, "dp/programme.py"], f"{BY_HAND} {SEARCH} {ANY_GOAL}"),
     "dp/terms.py": f"{BY_HAND} {SEARCH} {LISTS} tests/dp/test_goals.py",
     "dp/solve.py": f"{BY_HAND} {SOLVE} {LATTICE} {BOUNDED} -k 'not (unit_of_cost or agree or too_many)'",
     "dp/methods/lattice/layout.py": SMALL_LATTICE,
-    "dp/methods/lattice/kernels.py": SMALL_LATTICE,
+    "dp/methods/lattice/kernels.py": f"{LISTS}::test_the_optimum_of_any_list_is_that_of_brute_force {SMALL_LATTICE}",
     "dp/methods/lattice/policy.py": SMALL_LATTICE,
     "dp/methods/lattice/method.py": f"{BY_HAND} {LATTICE} {BOUNDED} -k 'not (too_many or long_horizon)'",
     "dp/search/rounding.py": f"{BY_HAND} {REFINEMENT} {BOUNDED} -k 'not too_many'",
