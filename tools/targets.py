@@ -19,7 +19,7 @@ POLICY_GRADIENT = (
     "-k 'not ([ac or only_spsa or compiled_episodes or better_arm or average_to or draws_are or unit_interval)'"
 )
 ACTOR_CRITIC = (
-    f"{TESTS}/test_actor_critic.py {TESTS}/test_unbiasedness.py {TESTS}/test_drivers.py "
+    f"{TESTS}/test_actor_critic.py {TESTS}/test_unbiasedness.py "
     "-k 'not (never_ends or overflow or pg- or [pg or fixed_point or any_critic)'"
 )
 
@@ -49,7 +49,7 @@ TARGETS = {
     "dp/terms.py": f"{BY_HAND} {SEARCH} {LISTS} tests/dp/test_goals.py",
     "dp/solve.py": f"{BY_HAND} {SOLVE} {LATTICE} {BOUNDED} -k 'not (unit_of_cost or agree or too_many)'",
     "dp/methods/lattice/layout.py": SMALL_LATTICE,
-    "dp/methods/lattice/kernels.py": f"{LISTS}::test_the_optimum_of_any_list_is_that_of_brute_force {SMALL_LATTICE}",
+    "dp/methods/lattice/kernels.py": SMALL_LATTICE,
     "dp/methods/lattice/policy.py": SMALL_LATTICE,
     "dp/methods/lattice/method.py": f"{BY_HAND} {LATTICE} {BOUNDED} -k 'not (too_many or long_horizon)'",
     "dp/search/rounding.py": f"{BY_HAND} {REFINEMENT} {BOUNDED} -k 'not too_many'",

@@ -1,13 +1,13 @@
-"""Turning a mixture of two sweeps into one Markov policy."""
+"""Sweeps, and turning a mixture of two into one Markov policy."""
 
 import numpy as np
 import pytest
 from pytest import approx
 
 from dp.evaluate import evaluate
-from dp.goals import Chance
+from dp.goals import BestCVaR, Chance, Mean
 from dp.model.build import from_outcomes
-from tests.dp.methods import lattice_method, unrolled_method
+from tests.dp.methods import lattice_method, nus_of, unrolled_method
 
 # Both starts can lead to "middle". The safe line goes there only from "a", and neither line takes the detour.
 ROWS = [
@@ -47,3 +47,20 @@ def test_a_mixture_has_the_average_of_the_laws_of_its_lines(threshold):
         for total in range(-8, 9):
             low, high = (line.law.tail_probability(total) for line in (safe, risky))
             assert both.law.tail_probability(total) == approx(0.75 * low + 0.25 * high)
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_the_lattice_follows_each_mean_as_the_unrolled_model_does(threads, monkeypatch):
+    """The windows are wider than a block of budgets, and the best action changes within one."""
+    monkeypatch.setattr("dp.methods.lattice.method._THREADED_WORK", 0)
+    monkeypatch.setattr("dp.methods.lattice.method.thread_count", lambda: threads)
+    rng = np.random.default_rng(threads)
+    rows = [
+        (state, action, int(rng.integers(3)), 0.5, rng.random(), int(rng.integers(30)), {"fuel": rng.random()})
+        for state, action, _ in np.ndindex(3, 4, 2)
+    ]
+    model, goal = from_outcomes(rows, horizon=3), [BestCVaR(confidence=0.5), Mean(of="fuel", bound=1)]
+    lattice, unrolled, weights = lattice_method(model, goal), unrolled_method(model, goal), (1.0, 0.7, 0.1)
+    figures = dict(zip(nus_of(lattice), lattice.sweep(0, weights).figures.T, strict=True))
+    for candidate, nu in enumerate(nus_of(unrolled)):
+        assert figures[nu] == approx(unrolled.sweep(candidate, weights).figures[:, 0])
