@@ -26,6 +26,11 @@ def quotation(model: Model, version: str, totals: str | None = None) -> tuple[st
     return "quote", f"refcvar {version}, model {model.fingerprint}" + (f", totals {totals}" if totals else "")
 
 
+def aligned(facts: list[tuple[str, str]]) -> str:
+    width = max(len(name) for name, _ in facts)
+    return "\n".join(f"{name:{width}}  {text}" for name, text in facts)
+
+
 def ending_text(model: Model, chance: str) -> str:
     return chance + ("; other episodes go on for ever" if model.endless else "; the horizon cuts the other episodes")
 
@@ -168,8 +173,7 @@ class Solution:
             facts.append(("bounds", f"the optimum lies in [{self.lower!r}, {self.upper!r}]{short}"))
         if self.end_probability is not None and not self.model.always_ends:
             facts.append(("P(end)", ending_text(self.model, f"{self.end_probability:.10g}")))
-        width = max(len(name) for name, _ in facts)
-        return "\n".join(f"{name:{width}}  {text}" for name, text in [*facts, self.quotation(_installed_version())])
+        return aligned([*facts, self.quotation(_installed_version())])
 
     def __repr__(self) -> str:
         risk = "" if self.risk is None else f", risk {'' if self.exact else 'no worse than '}{self.risk:.7g}"

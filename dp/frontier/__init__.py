@@ -102,9 +102,10 @@ def frontier(
     tail term, or the model is endless or too large. The limits are those of `solve`.
     """
     goals, marked = _family(model, goal, confidence, threshold)
-    index, programme = _moving(goals, vary), Programme.of(model, goals)
-    moving = [one for one in goals if isinstance(one, Requirement)][index]
-    others = [one for place, one in enumerate(goals) if place != _places(goals)[index]]
+    requirements = [one for one in goals if isinstance(one, Requirement)]
+    index, programme = _moving(len(requirements), vary), Programme.of(model, goals)
+    moving, others = requirements[index], list(goals)
+    others.remove(moving)
     grid, wanted = _checked_grid(moving, points, bounds), checked_tolerance(tolerance)
     request = _Request(model, moving, programme.constraints[index].term, programme, others, marked, *grid)
     with progress_line("Tracing", progress) as tell:
@@ -161,12 +162,8 @@ def _family(
     return listed(goal), True
 
 
-def _places(goals: list[Goal]) -> list[int]:
-    return [place for place, one in enumerate(goals) if isinstance(one, Requirement)]
-
-
-def _moving(goals: list[Goal], vary: int | None) -> int:
-    if not (count := len(_places(goals))):
+def _moving(count: int, vary: int | None) -> int:
+    if not count:
         raise InputError("a frontier needs a risk; give `confidence=` for a CVaR, or `threshold=` for a chance")
     if (vary is None and count > 1) or (index := whole(vary or 0, "vary", 0)) >= count:
         raise InputError(f"choose the constraint that moves with vary, from 0 to {count - 1}")
@@ -261,9 +258,10 @@ def _solved_frontier(request: _Request, solver: Solver, tolerance: float, limits
 
 
 def _least_bounds(request: _Request, solved: Solver) -> Bracket:
-    named = dataclasses.replace(request.goal, of=request.goal.of or request.term.total)
-    objective = (named if isinstance(named, Mean) else request.goal).as_objective()
-    safest = solved([objective, *(one for one in request.others if isinstance(one, Requirement))])
+    goal = request.goal
+    if isinstance(goal, Mean):  # Unnamed, a mean as the objective would be of the model's objective instead.
+        goal = dataclasses.replace(goal, of=request.term.total)
+    safest = solved([goal.as_objective(), *(one for one in request.others if isinstance(one, Requirement))])
     if safest.lower is None or safest.upper is None:
         raise InputError(f"the constraints that stay fixed are {safest.status}, so there is no frontier; loosen them")
     return (safest.value,) * 2 if safest.exact else (safest.lower, safest.upper)

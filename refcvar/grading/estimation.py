@@ -10,13 +10,12 @@ from dp.limits import MAX_SIZE
 from dp.model import Model
 from dp.numerics.exact import Number, exact, whole
 from dp.programme import Programme, checked_goal
-from dp.solution import Solution
+from dp.solution import Solution, aligned
 from dp.solve import TOLERANCE, solve
 from refcvar.grading.assessment import VERDICTS, Assessment, judged
 from refcvar.grading.figure import Figure
 from refcvar.grading.measuring import CONFIDENCE_LEVEL, Wanted
 from refcvar.grading.sampling import Rollouts, outline
-from refcvar.grading.wording import aligned
 from refcvar.gym.wrapping import as_problem
 from refcvar.policies.forms import PolicyLike
 from refcvar.simulators.agents import Agent

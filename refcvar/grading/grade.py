@@ -14,7 +14,7 @@ from dp.numerics.arrays import Bracket
 from dp.numerics.exact import Number
 from dp.policy import Policy, TablePolicy
 from dp.programme import Programme, checked_goal
-from dp.solution import Solution, ending_text
+from dp.solution import Solution, aligned, ending_text
 from dp.solve import TOLERANCE, solve
 from dp.terms import QuantileTerm
 from refcvar.grading.assessment import Assessment, judged
@@ -22,7 +22,7 @@ from refcvar.grading.estimation import Estimate, estimate
 from refcvar.grading.figure import Figure, Method, weakest
 from refcvar.grading.measuring import Effort, Measurement, measure, measure_optimum
 from refcvar.grading.regret import Losses, losses
-from refcvar.grading.wording import STOPPED_SHORT, aligned, why_unsolved
+from refcvar.grading.wording import STOPPED_SHORT, why_unsolved
 from refcvar.gym.library import is_environment
 from refcvar.policies.forms import PolicyLike, as_policy
 from refcvar.simulators.agents import Agent

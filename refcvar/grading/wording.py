@@ -16,11 +16,6 @@ STOPPED_SHORT = (
 )
 
 
-def aligned(facts: list[tuple[str, str]]) -> str:
-    width = max(len(name) for name, _ in facts)
-    return "\n".join(f"{name:{width}}  {text}" for name, text in facts)
-
-
 def term_name(goal: Goals, term: Term) -> str:
     """The paper's goals have one term of each kind at most, which needs no more than the kind's name."""
     return term.name if is_plain(goal) else str(term)

@@ -1,12 +1,10 @@
 """A comparison as plain records, for JSON and CSV. A figure that does not apply is None."""
 
 import json
-import math
 from collections.abc import Iterator
-from typing import Any
 
 from refcvar.report.comparison import Comparison, ComparisonRow, Group, Result
-from refcvar.report.records import Record, solution_record
+from refcvar.report.records import Record, finite_ends, record_of, solution_record
 from refcvar.report.runs import goal_text
 from refcvar.version import __version__
 
@@ -18,7 +16,7 @@ def comparison_record(comparison: Comparison) -> Record:
     heading = {name: solved[name] for name in _OF_THE_MODEL}
     optima = {group.kind: _optimum_record(comparison, group) for group in comparison.groups}
     results = [_result_record(comparison, *place) for place in _results(comparison)]
-    sizes = _fields(comparison, "seeds", "paper")
+    sizes = record_of(comparison, "seeds", "paper")
     return heading | sizes | {"optima": optima, "results": results}
 
 
@@ -55,10 +53,10 @@ def _result_record(comparison: Comparison, group: Group, row: ComparisonRow, res
     return (
         {"policy": row.name, "seed": result.run.seed if result.run else None}
         | comparison.figures(result)
-        | _fields(result.grade, "risk", "feasible", "optimum", "end_probability")
-        | _fields(result.run or group.optimum, "nu", "lam")
+        | record_of(result.grade, "risk", "feasible", "optimum", "end_probability")
+        | record_of(result.run or group.optimum, "nu", "lam")
         | {"goal": goal_text(comparison.model, group.goal)}
-        | (_fields(result.run, "version", "settings") if result.run else {"version": __version__, "settings": None})
+        | (record_of(result.run, "version", "settings") if result.run else {"version": __version__, "settings": None})
         | _certainty_record(comparison, result)
     )
 
@@ -66,14 +64,10 @@ def _result_record(comparison: Comparison, group: Group, row: ComparisonRow, res
 def _certainty_record(comparison: Comparison, result: Result) -> Record:
     """How each figure is known, and between which ends."""
     grade = result.grade
-    record = _fields(grade, "method", "stopped_short")
+    record = record_of(grade, "method", "stopped_short")
     known = {name: (reading.method, reading.bounds) for name, reading in comparison.readings(result).items()}
     beside = {"optimum": (grade.optimum_method, grade.optimum_bounds), "gap": (grade.gap_method, grade.gap_bounds)}
     for name, (method, bounds) in (known | beside).items():
-        low, high = (end if math.isfinite(end) else None for end in bounds or (math.inf, math.inf))
+        low, high = finite_ends(bounds) if bounds else (None, None)
         record |= {f"{name}_method": bounds and method, f"{name}_low": low, f"{name}_high": high}
     return record
-
-
-def _fields(source: Any, *names: str) -> Record:
-    return {name: getattr(source, name) for name in names}

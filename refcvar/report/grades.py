@@ -1,8 +1,5 @@
 """Grades, estimates and runs, as records for JSON and as lines of text. A figure that does not apply is None."""
 
-import math
-from typing import Any
-
 from dp.goals import Goals
 from dp.model import Model
 from dp.programme import Programme, describe
@@ -16,16 +13,15 @@ from refcvar.grading.sampling import outline
 from refcvar.grading.wording import outward_text
 from refcvar.gym.simulator import GymSimulator
 from refcvar.learners.run import Assurance, Run
+from refcvar.report.records import Record, finite_ends, record_of
 from refcvar.version import __version__
 
-Record = dict[str, Any]
 Facts = list[tuple[str, str]]
 _BESIDE_THE_FIGURES = "method", "optimum_method", "std", "var", "value_at_risk", "best_risk", "stopped_short"
 
 
 def _figure(name: str, figure: Figure | None) -> Record:
-    """An open end is None, since JSON has no infinity."""
-    bounds = figure and [end if math.isfinite(end) else None for end in figure.bounds]
+    bounds = figure and finite_ends(figure.bounds)
     return {name: figure and figure.value, f"{name}_method": figure and figure.method, f"{name}_bounds": bounds}
 
 
@@ -40,7 +36,7 @@ def _figures(found: Assessment, optimum: Figure | None = None, gap: Figure | Non
 
 
 def _grade_figures(grade: Grade) -> Record:
-    others = {name: getattr(grade, name) for name in _BESIDE_THE_FIGURES}
+    others = record_of(grade, *_BESIDE_THE_FIGURES)
     return _figures(grade, grade.optimum_figure, grade.gap_figure) | others
 
 
@@ -75,7 +71,7 @@ def estimated_run_record(model: Model | GymSimulator, run: Run, estimate: Estima
 
 def _learner_record(run: Run) -> Record:
     names = "algorithm", "steps", "seed", "nu", "lam", "settings", "attainable"
-    return {name: getattr(run, name) for name in names} | {"assurance": run.assurance and run.assurance._asdict()}
+    return record_of(run, *names) | {"assurance": run.assurance and run.assurance._asdict()}
 
 
 def run_facts(best: Solution, run: Run, grade: Grade) -> Facts:

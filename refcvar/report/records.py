@@ -19,13 +19,13 @@ def json_text(record: Record) -> str:
     return json.dumps(record, indent=2, allow_nan=False)
 
 
-def _fields(source: Any, *names: str) -> Record:
+def record_of(source: Any, *names: str) -> Record:
     return {name: getattr(source, name) for name in names}
 
 
-def _finite(bounds: tuple[float, float] | None) -> list[float | None] | None:
+def finite_ends(bounds: tuple[float, float]) -> list[float | None]:
     """An open end is None, since JSON has no infinity."""
-    return None if bounds is None else [end if math.isfinite(end) else None for end in bounds]
+    return [end if math.isfinite(end) else None for end in bounds]
 
 
 def _model_record(model: "Model | GymSimulator") -> Record:
@@ -33,17 +33,17 @@ def _model_record(model: "Model | GymSimulator") -> Record:
 
 
 def _optimum_record(best: Solution) -> Record:
-    figures = _fields(
+    figures = record_of(
         best, "status", "mean", "risk", "lower", "upper", "best_risk", "nu", "lam", "route", "end_probability"
     )
     return (
         figures
-        | _fields(best, "exact", "stopped_short", "best_risk_bounds")
+        | record_of(best, "exact", "stopped_short", "best_risk_bounds")
         | {"goal": describe(best.model, best.goal)}
     )
 
 
 def solution_record(best: Solution) -> Record:
     constraints = {"constraints": list(map(str, best.programme.constraints)), "conflict": best.conflict or None}
-    figures = _fields(best, "value", "risks", "multipliers") | constraints
+    figures = record_of(best, "value", "risks", "multipliers") | constraints
     return _optimum_record(best) | figures | _model_record(best.model) | {"totals_fingerprint": best.totals_fingerprint}

@@ -7,8 +7,8 @@ from typing import Literal
 import numpy as np
 
 from dp.numerics.arrays import Floats
+from dp.solution import aligned
 from refcvar.grading.gradients.episodes import Iterate
-from refcvar.grading.wording import aligned
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
