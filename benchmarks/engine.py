@@ -64,7 +64,7 @@ def our_times(model: Model, goal: Chance | CVaR) -> tuple[float, float, float]:
 
 def kept(case: Case) -> tuple[int, float]:
     """The triples that the lattice keeps for the chance goal, and the transitions of one sweep over them."""
-    lattice = Lattice.exact(case.model, Limits())
+    lattice = Lattice.of(case.model, Limits())
     rows = LatticeMethod(Programme.of(case.model, case.chance), lattice).rows
     return int(rows.cell[-1]), lattice.transitions(rows)
 

@@ -30,6 +30,7 @@ class Term(ABC):
 
     name: ClassVar[str]
     has_free_level: ClassVar[bool] = False
+    has_unit: ClassVar[bool] = True  # Whether it is measured as its total is.
 
     @property
     def tail(self) -> Fraction:
@@ -161,7 +162,7 @@ class ChanceTerm(PenaltyTerm):
     threshold: Fraction = field(hash=False)
     success: bool = False
 
-    name, slope = "P(tail)", 0
+    name, slope, has_unit = "P(tail)", 0, False
 
     @property
     def side(self) -> int:

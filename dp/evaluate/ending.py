@@ -4,12 +4,13 @@ from collections import deque
 
 import numpy as np
 
+from dp.evaluate.counting import Carried, Counting
 from dp.evaluate.stationary import can_reach, chance_of_ending
 from dp.evaluate.walk import Walk
-from dp.methods.lattice.policy import RoundedPolicy
+from dp.limits import Limits
 from dp.model import Model
 from dp.numerics.arrays import Bracket
-from dp.policy import Policy, is_stationary
+from dp.policy import ChoicePolicy, Policy, is_stationary
 from dp.relabel import tracked
 from dp.unroll import MAX_TRANSITIONS
 
@@ -21,10 +22,13 @@ def end_probability(model: Model, policy: Policy, *, limit: int = MAX_TRANSITION
     if model.always_ends:
         return 1.0, 1.0
     model, policy = tracked(policy, model)
-    if isinstance(policy, RoundedPolicy) and _same_episodes(policy.choices.lattice.model, model):
-        rest = policy.afterwards
-        last = chance_of_ending(model, rest, model.successors_first[0]) if rest else model.true_ends.astype(float)
-        return (min(policy.choices.expectation(last), 1.0),) * 2
+    if counting := Counting.of(model, policy, Limits(3 * limit)):
+        ending = model.true_ends.astype(float)
+        if model.endless:
+            ending = chance_of_ending(
+                model, ChoicePolicy(counting.afterwards[None], len(model.actions)), model.successors_first[0]
+            )
+        return (min(float(counting.last_states(counting.carry(Carried(1)).played) @ ending), 1.0),) * 2
     if model.endless and is_stationary(policy):
         chance = model.start_probabilities @ chance_of_ending(model, policy, model.start_states)[model.start_states]
         return (min(float(chance), 1.0),) * 2
@@ -36,9 +40,3 @@ def end_probability(model: Model, policy: Policy, *, limit: int = MAX_TRANSITION
     t = model.transitions
     may_end = can_reach(np.repeat(model.pair_state, np.diff(t.first_outcome)), t.next_state, model.true_ends)
     return low, min(low + float(last_visit.mass @ may_end[last_visit.situations.state]), 1.0)
-
-
-def _same_episodes(one: Model, other: Model) -> bool:
-    """Views and options share their columns."""
-    options = [(model.start, model.horizon, model.discount, model.constraint_name) for model in (one, other)]
-    return (one.viewing or one).constraint_cost is (other.viewing or other).constraint_cost and options[0] == options[1]

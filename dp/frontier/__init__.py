@@ -23,7 +23,7 @@ from dp.numerics.arrays import Bracket
 from dp.numerics.exact import Number, exact, whole
 from dp.programme import Programme, checked_goal, describe, listed
 from dp.progress import Tell, progress_line
-from dp.search.chain import Chain
+from dp.search.brackets.chain import Chain
 from dp.solution import Solution, Status
 from dp.solve import TOLERANCE, checked_tolerance, solve
 from dp.terms import PenaltyTerm, Term

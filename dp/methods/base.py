@@ -85,9 +85,9 @@ class Method(ABC):
     def sweep(self, candidate: int, weights: Weights) -> Sweep:
         """It covers this candidate, and others where they come free. The same call gives the same policy."""
 
-    @abstractmethod
     def policy(self, candidate: int, shares: Shares) -> Policy:
-        """The Markov policy with the mixture's occupation measure."""
+        """For an exact method: the Markov policy with the mixture's occupation measure."""
+        raise NotImplementedError
 
     def safest(self, candidates: Ints) -> list[Safest]:
         """For a method with one penalty: its least expectation, and then the least of the first mean."""

@@ -32,13 +32,13 @@ class Spaces:
 
     @cached_property
     def lattice(self) -> Lattice | None:
-        return None if self.route == "bellman" else Lattice.exact(self.model, self.limits)
+        return None if self.route == "bellman" else Lattice.of(self.model, self.limits)
 
     @property
     def is_coarse(self) -> bool:
         """Whether the costs have so few units that rounding them would gain nothing."""
         with contextlib.suppress(TooLargeError):
-            return self.lattice is not None and np.abs(self.lattice.spending.cost).max() <= _DENSE_UNITS
+            return self.lattice is not None and np.abs(self.lattice.spending).max() <= _DENSE_UNITS
         return False
 
     def _unrolled(self, limit: int) -> Unrolled:

@@ -11,6 +11,7 @@ from dp.numerics.jit import kernel
 from dp.policy import ChoicePolicy
 
 _ROUNDING = 4e-16
+_BATCH_WORK = 50_000_000  # The transitions of one kernel call, so that Ctrl-C is heard.
 
 
 class NeutralOptimum(NamedTuple):
@@ -31,11 +32,13 @@ def neutral_optimum(model: Model, limits: Limits, cost: Floats | None = None) ->
     work = rounds * (len(t.cost) * TRANSITION_SIZE + 10)
     limits.check(max(2 * steps * len(model.states), work), f"dynamic programming over {rounds:,} steps")
     values, action, change = np.zeros(len(model.states)), np.zeros((steps, len(model.states)), np.int32), 0.0
-    for step in reversed(range(rounds)):
-        # Without a cycle, one pass in place meets each state after its successors.
-        change = backup(t, order, gamma, values.copy() if model.clocked else values, values, action[step % steps])
-        if model.endless and change == 0:
+    batch = 1 + _BATCH_WORK // len(t.cost)
+    for done in range(0, rounds, batch) if model.endless else ():
+        if not (change := _settle(t, order, gamma, values, action[0], min(batch, rounds - done))):
             break
+    for step in () if model.endless else reversed(range(steps)):
+        # Without a cycle, one pass in place meets each state after its successors.
+        backup(t, order, gamma, values.copy() if model.clocked else values, values, action[step])
     error = (change + _ROUNDING * np.abs(values).max()) / float(1 - model.discount) if model.endless else 0.0
     mean = float(model.start_probabilities @ values[model.start_states])
     return NeutralOptimum(mean, values, float(error), ChoicePolicy(action, len(model.actions)))
@@ -55,4 +58,13 @@ def backup(t: Transitions, order: Ints, gamma: float, later: Floats, values: Flo
             if pair == t.first_pair[state] or q < least:
                 least, action[state] = q, t.action[pair]
         change, values[state] = max(change, abs(least - values[state])), least
+    return change
+
+
+@kernel
+def _settle(t: Transitions, order: Ints, gamma: float, values: Floats, action: np.ndarray, rounds: int) -> float:
+    """Backups in place, until one changes nothing. Returns the last change."""
+    change = np.inf
+    while change and rounds:
+        change, rounds = backup(t, order, gamma, values, values, action), rounds - 1
     return change

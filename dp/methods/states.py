@@ -25,16 +25,13 @@ class StateMethod(Method):
     def __init__(self, programme: Programme, limits: Limits) -> None:
         super().__init__(programme)
         self.limits, self.levels, self._sweeps = limits, {}, 0
-        t = self.model.transitions
-        self._pair = np.full(self.model.legal.shape, -1)
-        self._pair[self.model.pair_state, t.action] = np.arange(len(t.action))
 
     def sweep(self, candidate: int, weights: Weights) -> Sweep:
         self._sweeps += 1
         self.limits.tell(f"sweep {self._sweeps} of {len(self.model.states):,} states")
         states, figures = np.arange(len(self.model.states)), np.zeros(len(self.terms))
         for action, mass in self._occupation(self._greedy(weights)):
-            figures += self.step_costs[:, self._pair[states, action]] @ (mass * ~self.model.ends)
+            figures += self.step_costs[:, self.model.pair_of[states, action]] @ (mass * ~self.model.ends)
         return Sweep(weights, 0, figures[:, None])
 
     def _greedy(self, weights: Weights) -> np.ndarray:
@@ -49,7 +46,7 @@ class StateMethod(Method):
             # Without a cycle, one pass in place meets each state after its predecessors.
             later = np.zeros_like(mass) if model.clocked else mass
             order = model.successors_first[0][::-1]
-            _push(model.transitions, order, self._pair[states, action], float(model.discount), mass, later)
+            _push(model.transitions, order, self.model.pair_of[states, action], float(model.discount), mass, later)
             yield action, mass
             mass = later
 
@@ -103,7 +100,7 @@ class StationaryMethod(StateMethod):
         for _ in range(_MOST_IMPROVEMENTS):
             for _ in range(_BACKUPS):  # They carry an improvement further, at little cost.
                 backup(t, order, gamma, values, values, action)
-            pair = self._pair[states, action[states]]
+            pair = self.model.pair_of[states, action[states]]
             values[states] = self._chains.values(pair, cost[pair], values[states])
             # Each round improves the policy, so only rounding can bring one back: it is tied for the best.
             if _is_greedy(t, states, pair, gamma, values) or pair.tobytes() in tried:
@@ -113,7 +110,7 @@ class StationaryMethod(StateMethod):
 
     def _occupation(self, actions: np.ndarray) -> Iterator[tuple[np.ndarray, Floats]]:
         mass, states = np.zeros(len(self.model.states)), self._states
-        mass[states] = self._chains.visits(self._pair[states, actions[0, states]], self._start[states])
+        mass[states] = self._chains.visits(self.model.pair_of[states, actions[0, states]], self._start[states])
         yield actions[0], mass
 
 

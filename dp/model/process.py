@@ -162,6 +162,13 @@ class Process:
         return legal
 
     @cached_property
+    def pair_of(self) -> Ints:
+        """`pair_of[state, action]`, or -1 where that is not legal."""
+        pair = np.full(self.legal.shape, -1)
+        pair[self.pair_state, self.transitions.action] = np.arange(len(self.pair_state))
+        return pair
+
+    @cached_property
     def successors_first(self) -> tuple[Ints, int]:
         """The reachable states, each after its successors, and the longest episode (-1 if there is a cycle)."""
         return _depth_first(self.state_first_outcome, self.transitions.next_state, self.start_states)

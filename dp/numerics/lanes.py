@@ -81,3 +81,39 @@ def where_negative(typing: Any, test: Any, then: Any, otherwise: Any) -> Any:
         return builder.select(builder.fcmp_ordered("<", arguments[0], _VECTOR([0.0] * LANES)), *arguments[1:])
 
     return _lanes(_lanes, _lanes, _lanes), generate
+
+
+@_operation
+def subtract(typing: Any, a: Any, b: Any) -> Any:
+    return _lanes(_lanes, _lanes), lambda context, builder, signature, arguments: builder.fsub(*arguments)
+
+
+def _extreme(relation: str) -> Callable[..., Any]:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.select(builder.fcmp_ordered(relation, *arguments), *arguments)
+
+    return _operation(lambda typing, a, b: (_lanes(_lanes, _lanes), generate))
+
+
+minimum, maximum = _extreme("<"), _extreme(">")
+
+
+@_operation
+def following(typing: Any, value: Any) -> Any:
+    """Each lane gets the next one's number. The last keeps its own."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        order = ir.VectorType(cgutils.int32_t, LANES)([*range(1, LANES), LANES - 1])
+        return builder.shuffle_vector(arguments[0], arguments[0], order)
+
+    return _lanes(_lanes), generate
+
+
+@_operation
+def equal_lanes(typing: Any, a: Any, b: Any) -> Any:
+    """A bit for each lane in which they are equal, from the lowest bit up."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.zext(builder.bitcast(builder.fcmp_ordered("==", *arguments), ir.IntType(LANES)), ir.IntType(64))
+
+    return types.int64(_lanes, _lanes), generate

@@ -16,15 +16,22 @@ from dp.search.cutting import Cutting, Line, Mixture, Prices
 from dp.search.history import History
 from dp.search.rows import Rows
 
+Asked = list[tuple[Prices, int]]  # Each with the candidate that it was asked for.
+
 
 class Search:
     """The least objective of `rows` within `allowance[row, candidate]`.
 
-    It stops once no candidate can gain more than `gap`, or than rounding. A `guess` at the prices saves sweeps.
+    It stops once no candidate can gain more than `gap`, or than a `share` of the best. A `guess` at the prices saves
+    sweeps. A method that keeps its sweeps can be `asked` for those of earlier searches first, and the list is added to.
     """
 
-    def __init__(self, rows: Rows, allowance: Floats, *, gap: float = 0.0, guess: Prices | None = None) -> None:
-        self.rows, self.method, self.allowance, self.gap = rows, rows.method, allowance, gap
+    def __init__(
+        self, rows: Rows, allowance: Floats, *,
+        gap: float = 0.0, share: float = TIE, guess: Prices | None = None, asked: Asked | None = None,
+    ) -> None:  # fmt: skip
+        self.rows, self.method, self.allowance, self.gap, self._share = rows, rows.method, allowance, gap, share
+        self._asked = [] if asked is None else asked
         self.lower = np.full(allowance.shape[1], -math.inf)
         self.best: Mixture | None = None
         self._settled = np.zeros(len(self.lower), np.bool_)
@@ -34,6 +41,8 @@ class Search:
         for row, own in zip(rows.matrix[1:], allowance[1:], strict=True):
             if not any(row[: len(self.method.means)]):  # Penalties are never negative.
                 self.lower[own < 0] = math.inf
+        for prices, candidate in self._asked:
+            self._sweep(prices, min(candidate, len(self.lower) - 1))
 
     def seed(self, candidate: int, lines: Sequence[Line]) -> None:
         """Start from policies that another search found."""
@@ -56,9 +65,12 @@ class Search:
     def lines(self, candidate: int) -> list[Line]:
         return self._cutting(candidate).lines
 
+    def mixture(self, candidate: int) -> Mixture | None:
+        return self._cutting(candidate).mixture
+
     @property
     def _cutoff(self) -> float:
-        return math.inf if self.best is None else self.best.value - max(self.gap, TIE * abs(self.best.value))
+        return math.inf if self.best is None else self.best.value - max(self.gap, self._share * abs(self.best.value))
 
     def _visit(self, least: int, bounds: Floats) -> None:
         if self.best is None and len(self._room):  # A feasible policy is soonest found where there is the most room.
@@ -91,9 +103,12 @@ class Search:
         """One more sweep for this candidate, or the finding that it needs none."""
         cutting = self._offer(self._cutting(candidate))
         if not cutting.settled and (self.lower[candidate] < self._cutoff or self._is_best(candidate)):
-            prices = cutting.next_prices()
-            self._absorb(prices, self.method.sweep(candidate, self.rows.weights(prices)))
-            self._offer(self._cutting(candidate))
+            self._sweep(prices := cutting.next_prices(), candidate)
+            self._asked.append((prices, candidate))
+
+    def _sweep(self, prices: Prices, candidate: int) -> None:
+        self._absorb(prices, self.method.sweep(candidate, self.rows.weights(prices)))
+        self._offer(self._cutting(candidate))
 
     def _is_best(self, candidate: int) -> bool:
         return self.best is not None and self.best.candidate == candidate
@@ -114,7 +129,7 @@ class Search:
         self._history.add(prices, sweep)
         if sweep.figures.shape[1] > 1 and not (self.best and any(prices[1:])):
             room = self.allowance - np.array(self.rows.matrix) @ sweep.figures
-            self._room = room[[any(term.has_free_level for _, term in row) for row in self.rows.sums].index(True)]
+            self._room = room[np.argmax([any(term.has_free_level for _, term in row) for row in self.rows.sums])]
             feasible = np.flatnonzero((room[1:] >= 0).all(axis=0) & (self.lower < math.inf))
             if len(feasible) and not any(prices[1:]):
                 # If the constraints cost nothing, the level with the most room is the value at risk.

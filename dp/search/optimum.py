@@ -16,7 +16,7 @@ from dp.model import Model
 from dp.numerics.exact import Multiples
 from dp.programme import Programme
 from dp.search.answer import Answer, Unmet
-from dp.search.rounding import bounded_optimum, can_be_bounded
+from dp.search.brackets.refinement import Refinement, can_be_bounded
 from dp.search.safest import safest_optimum
 from dp.search.ties import exact_optimum
 from dp.terms import Constraint, PenaltyTerm, QuantileTerm
@@ -30,14 +30,14 @@ class Optimiser:
 
     def optimum(self, programme: Programme) -> Answer | Unmet:
         if programme.tails and (self.route == "rounded" or (programme.model.endless and self._may_round)):
-            return bounded_optimum(programme, self.tolerance, self.limits)
-        if programme.objective and isinstance(term := programme.terms[0], QuantileTerm):
-            return self._least_quantile(programme, term)
+            return Refinement(programme, self.tolerance, self.limits).answer()
         try:
+            if programme.objective and isinstance(term := programme.terms[0], QuantileTerm):
+                return self._least_quantile(programme, term)
             found = self._exact(programme)
         except TooLargeError:
             if self._may_round and can_be_bounded(programme) and not self.spaces.is_coarse:
-                return bounded_optimum(programme, self.tolerance, self.limits)
+                return Refinement(programme, self.tolerance, self.limits).answer()
             raise
         if found == "infeasible" or (isinstance(found, Answer) and found.exact):
             return found

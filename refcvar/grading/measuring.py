@@ -18,7 +18,7 @@ from dp.numerics.arrays import Bracket
 from dp.numerics.exact import Multiples, Number, exact, whole
 from dp.policy import Policy
 from dp.programme import Programme
-from dp.search.chain import Chain
+from dp.search.brackets.chain import Chain
 from dp.solution import Solution
 from dp.solve import TOLERANCE
 from dp.terms import FEASIBILITY_TOLERANCE, MeanTerm, PenaltyTerm, TailTerm, Term

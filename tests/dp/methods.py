@@ -13,7 +13,7 @@ def unrolled_method(model, goal):
 
 
 def lattice_method(model, goal, **options):
-    return LatticeMethod(Programme.of(model, goal), Lattice.exact(model, Limits()), **options)
+    return LatticeMethod(Programme.of(model, goal), Lattice.of(model, Limits()), **options)
 
 
 def nus_of(method):

@@ -14,7 +14,7 @@ from dp.goals import BestCVaR, Chance
 from dp.limits import Limits
 from dp.model.build import from_outcomes
 from dp.policy import FunctionPolicy, MemoryPolicy, StatePolicy
-from dp.search.chain import Chain
+from dp.search.brackets.chain import Chain
 from refcvar.testing.strategies import CONFIDENCES, COSTS, models, scrambled
 
 LIMITS, TOLERANCE, NOISE = Limits(1_000_000), 0.01, 1e-10

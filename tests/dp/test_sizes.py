@@ -66,7 +66,7 @@ def test_a_step_is_dense_only_if_its_totals_are(moves, dense):
 
 def test_there_is_no_exact_lattice_for_totals_that_floats_cannot_count():
     rows = [("s", "go", "s", 0.5, 1), ("s", "go", "s", 0.5, 2**52)]
-    assert Lattice.exact(from_outcomes(rows, horizon=3), Limits()) is None
+    assert Lattice.of(from_outcomes(rows, horizon=3), Limits()) is None
 
 
 def test_the_lattice_for_the_best_cvar_stops_short_of_a_far_total():
@@ -124,7 +124,7 @@ def test_a_lattice_with_too_many_rows_or_transitions_is_refused_while_it_is_list
     rows = [(x, "go", x, Fraction(1, outcomes), cost) for x in range(states) for cost in range(1, outcomes + 1)]
     model = from_outcomes(rows, start=dict.fromkeys(range(states), Fraction(1, states)), horizon=10)
     with pytest.raises(TooLargeError, match="a lattice of 10 steps"):
-        _ = Lattice.exact(model, Limits(2000)).total_range
+        _ = Lattice.of(model, Limits(2000)).total_range
 
 
 @pytest.mark.parametrize(("totals", "actions", "step"), [(100, 1000, 2), (11, 9091, 1)])

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dp.law import FAINT
-from dp.methods.lattice.layout import Rows, Spending, shift
+from dp.methods.lattice.layout import Rows
 from dp.model import Transitions
 from dp.numerics.arrays import Floats, Ints
 from dp.numerics.jit import inlined, kernel, lean_kernel
@@ -21,14 +21,12 @@ class Layers(NamedTuple):
 
     Where the cost is a weighted sum of means, each of those follows from `FIRST_MEAN` on.
     `window[k % 2, state]` is the (low, width, place) of a state's row. Each row is extended by `LANES` cells on both
-    sides, so that a block can be read across its edge. `last_mean[state]` is the cost to go after the last step, and
-    `slope` the excess of one missing unit of budget.
+    sides, so that a block can be read across its edge. `slope` is the excess of one missing unit of budget.
     """
 
     values: Floats
     window: Ints
-    weight: Floats
-    last_mean: Floats
+    steps: int
     slope: float
 
 
@@ -41,7 +39,7 @@ class Scratch(NamedTuple):
 
 @lean_kernel
 def backward(
-    t: Transitions, spending: Spending, rows: Rows, layers: Layers, on_mean: float, on_excess: float,
+    t: Transitions, spending: Ints, rows: Rows, layers: Layers, on_mean: float, on_excess: float,
     step_costs: Floats | None, choice: np.ndarray, first_step: int, last_step: int, part: int, parts: int,
     scratch: Scratch,
 ) -> None:  # fmt: skip
@@ -62,17 +60,16 @@ def backward(
             place, width = start - base + LANES * (2 * (row - first_row) + 1), stop - start
             # A block belongs to the share that its first cell is in.
             blocks = range(max(begin - start + LANES - 1, 0) // LANES * LANES, min(width, end - start), LANES)
-            if step == len(spending.scale) or t.first_pair[state] == t.first_pair[state + 1]:
-                rest = spending.rest * (t.first_pair[state] < t.first_pair[state + 1])
+            if step == layers.steps or t.first_pair[state] == t.first_pair[state + 1]:
                 for cell in blocks:
                     for index in range(cell, min(cell + LANES, width)):
-                        means[place + index] = layers.last_mean[state]
-                        excesses[place + index] = layers.slope == 0 and rows.low[row] + index <= rest
+                        means[place + index] = 0.0
+                        excesses[place + index] = layers.slope == 0 and rows.low[row] + index <= 0
                     if step_costs is not None:
                         for term in range(len(step_costs)):
                             store(layers.values[side, FIRST_MEAN + term], place + cell, spread(0.0))
             else:
-                _find_reads(t, spending, layers.window[1 - side], step, state, rows.low[row], scratch.reads)
+                _find_reads(t, spending, layers.window[1 - side], state, rows.low[row], scratch.reads)
                 for cell in blocks:
                     mean, excess, slots = _best_block(t, layers, scratch.reads, step, state, cell, on_mean, on_excess)
                     store(means, place + cell, mean)
@@ -109,11 +106,11 @@ def backward(
 
 
 @inlined
-def _find_reads(t: Transitions, spending: Spending, window: Ints, step: int, state: int, low: int, reads: Ints) -> None:
-    first, scale = _u(t.first_outcome[t.first_pair[state]]), spending.scale[step]
+def _find_reads(t: Transitions, spending: Ints, window: Ints, state: int, low: int, reads: Ints) -> None:
+    first = _u(t.first_outcome[t.first_pair[state]])
     for outcome in range(first, _u(t.first_outcome[t.first_pair[state + 1]])):
         after, read = _u(t.next_state[outcome]), outcome - first
-        reads[read, 0] = low - shift(spending.cost[outcome], scale, spending.direction) - window[after, 0]
+        reads[read, 0] = low - spending[outcome] - window[after, 0]
         reads[read, 1], reads[read, 2] = window[after, 1], window[after, 2]
 
 
@@ -127,7 +124,7 @@ def _best_block(
     sloped = layers.slope != 0
     first, best_mean, best_excess, slots = _u(t.first_outcome[first_pair]), zero, zero, zero
     for pair in range(first_pair, _u(t.first_pair[state + 1])):
-        mean, excess, missing = spread(layers.weight[step] * t.mean_cost[pair]), zero, 0.0
+        mean, excess, missing = spread(t.mean_cost[pair]), zero, 0.0
         for outcome in range(_u(t.first_outcome[pair]), _u(t.first_outcome[pair + _u(1)])):
             read, p = outcome - first, t.probability[outcome]
             offset = reads[read, 0] + cell
@@ -163,7 +160,7 @@ def _follow_block(
             continue
         pair, earlier = first_pair + _u(slot), multiply_add(spread(-1.0), spread(float(slot)), slots)
         for term in range(_u(len(step_costs))):
-            mean, own = spread(layers.weight[step] * step_costs[term, pair]), _u(FIRST_MEAN) + term
+            mean, own = spread(step_costs[term, pair]), _u(FIRST_MEAN) + term
             for outcome in range(_u(t.first_outcome[pair]), _u(t.first_outcome[pair + _u(1)])):
                 read = outcome - first
                 source = reads[read, 2] + min(max(reads[read, 0] + cell, -LANES), reads[read, 1])
@@ -188,7 +185,7 @@ def start_values(layers: Layers, states: Ints, probabilities: Floats, lowest: in
 
 @lean_kernel
 def forward(
-    t: Transitions, spending: Spending, rows: Rows, choices: np.ndarray, mass: Floats,
+    t: Transitions, spending: Ints, rows: Rows, choices: np.ndarray, mass: Floats,
     row_of: Ints, first_step: int, last_step: int, cells: Ints, slots: np.ndarray, shares: Floats,
 ) -> int:  # fmt: skip
     """Push the masses of deterministic policies, `mass[step % 2, policy]`, through these steps.
@@ -221,7 +218,7 @@ def forward(
 
 @inlined
 def _push_row(
-    t: Transitions, spending: Spending, rows: Rows, choice: np.ndarray,
+    t: Transitions, spending: Ints, rows: Rows, choice: np.ndarray,
     now: Floats, later: Floats, row_of: Ints, step: int, row: int,
 ) -> None:  # fmt: skip
     """Neighbouring budgets mostly share their action, so mass moves a run at a time."""
@@ -237,7 +234,6 @@ def _push_row(
         for outcome in range(_u(t.first_outcome[pair]), _u(t.first_outcome[pair + 1])):
             p, target = t.probability[outcome], row_of[_u(t.next_state[outcome])]
             low, high = rows.cell[target] - next_base, rows.cell[target + 1] - next_base - 1
-            spent = shift(spending.cost[outcome], spending.scale[step], spending.direction)
-            moved = rows.low[row] - rows.cell[row] - spent - rows.low[target] + low
+            moved = rows.low[row] - rows.cell[row] - spending[outcome] - rows.low[target] + low
             for source in range(begin, cell):
                 later[_u(min(max(source + moved, low), high))] += p * now[_u(source - base)]

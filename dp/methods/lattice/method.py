@@ -9,13 +9,12 @@ import numpy as np
 
 from dp.methods.base import Levels, Method, Safest, Shares, Sweep, Weights
 from dp.methods.lattice.kernels import EXCESS, Layers, Scratch, backward, forward, start_values
-from dp.methods.lattice.layout import EXACT, Lattice, Rows, widest_layer
-from dp.methods.lattice.policy import Choices, LatticePolicy, Mixed, RoundedPolicy
+from dp.methods.lattice.layout import Lattice, Rows, widest_layer
+from dp.methods.lattice.policy import Choices, LatticePolicy, Mixed
 from dp.methods.lattice.safest import on_lattice
-from dp.methods.neutral import NeutralOptimum
 from dp.methods.residues import PRIME, probability_residues, residue
 from dp.methods.safest import ToGo
-from dp.numerics.arrays import Floats, Ints
+from dp.numerics.arrays import Ints
 from dp.numerics.exact import Multiples
 from dp.numerics.jit import in_threads, thread_count
 from dp.numerics.lanes import LANES
@@ -28,21 +27,16 @@ Span = tuple[Fraction | None, Fraction | None]
 
 
 class LatticeMethod(Method):
-    """A free level's candidates are the lattice points that cover `span`, up to the term's own bound.
-
-    Every total counts as `margin` more. An endless model needs the `neutral` optimum, which takes over after the cut.
-    """
+    """A free level's candidates are the lattice points that cover `span`, up to the term's own bound."""
 
     name, sweeps_every_level = "lattice", True
 
     def __init__(
-        self, programme: Programme, lattice: Lattice, *,
-        span: Span = (None, None), margin: Fraction = Fraction(0), neutral: NeutralOptimum | None = None,
-        around: Fraction = Fraction(0),
-    ) -> None:  # fmt: skip
+        self, programme: Programme, lattice: Lattice, *, span: Span = (None, None), around: Fraction = Fraction(0)
+    ) -> None:
         super().__init__(programme, around)
-        (self.term,), self.lattice, self.neutral = self.penalties, lattice, neutral
-        self.lowest, highest = self._first_budgets(span, margin)
+        (self.term,), self.lattice = self.penalties, lattice
+        self.lowest, highest = self._first_budgets(span)
         self._count, self._unit = highest - self.lowest + 1, lattice.unit**self.term.slope
         self.rows = lattice.rows(self.lowest, highest, flat=not self.term.slope)
         self.size = lattice.size(self.rows, self._count, len(self.means))
@@ -55,11 +49,11 @@ class LatticeMethod(Method):
         reads = int(np.diff(self.model.state_first_outcome).max()) + LANES  # Spare room keeps threads apart.
         self._scratch = [Scratch(np.empty((reads, 3), np.int64), np.empty(2 * LANES)) for _ in range(thread_count())]
 
-    def _first_budgets(self, span: Span, margin: Fraction) -> tuple[int, int]:
+    def _first_budgets(self, span: Span) -> tuple[int, int]:
         """The least and the greatest, in units. That of a fixed level is the least total that has a penalty."""
         term, unit, (least, most) = self.term, self.lattice.unit, self.lattice.total_range
         if not term.has_free_level:
-            level = term.fixed_level - margin
+            level = term.fixed_level
             first = math.ceil(level / unit)
             first += not term.penalty(Multiples.of([first * unit - level])).numerators[0]
             return (min(max(first, least), most + 1),) * 2
@@ -88,13 +82,8 @@ class LatticeMethod(Method):
         if self._layers is None:
             values = np.empty((2, 2 + len(self.means) * (len(self.means) > 1), widest_layer(self.rows)))
             window = np.empty((2, len(self.model.states), 3), np.int64)
-            self._layers = Layers(values, window, *self._discounts(), float(self.term.slope))
+            self._layers = Layers(values, window, self.lattice.steps, float(self.term.slope))
         return self._layers
-
-    def _discounts(self) -> tuple[Floats, Floats]:
-        """The discount of each step, and each state's cost to go after the last."""
-        weight: Floats = np.power(float(self.model.discount), np.arange(self.lattice.steps + 1.0))
-        return weight, weight[-1] * self.neutral.values if self.neutral else np.zeros(len(self.model.states))
 
     def release(self) -> None:
         """Free the layers of values, until the next sweep."""
@@ -117,7 +106,7 @@ class LatticeMethod(Method):
         return Sweep(weights, 0, figures if apart is None else figures[[*range(2, len(figures)), EXCESS]])
 
     def safest(self, candidates: Ints) -> list[Safest]:
-        lattice, model, (weight, last_mean), flat = self.lattice, self.model, self._discounts(), not self.term.slope
+        lattice, model, flat = self.lattice, self.model, not self.term.slope
         self.release()
         budgets = (self.lowest + candidates).tolist()
         rows = lattice.rows(min(budgets), max(budgets), flat=flat)
@@ -125,14 +114,14 @@ class LatticeMethod(Method):
         common = model.transitions, probability_residues(model), lattice.spending, rows
         for step in reversed(range(lattice.steps + 1)):
             later, to_go = to_go, ToGo.zeros(rows.cell[rows.first[step + 1]] - rows.cell[rows.first[step]])
-            on_lattice(*common, step, weight[step], last_mean, flat, row_of, later, to_go, choice)
+            on_lattice(*common, step, flat, row_of, later, to_go, choice)
         found = []
         for candidate, budget in zip(candidates.tolist(), budgets, strict=True):
             missing = np.maximum(rows.low[: rows.first[1]] - budget, 0) * self.term.slope
             excess, exactly, mean, low, high = to_go.at_start(model, rows.start_cells(budget), missing)
             figures = excess * float(self._unit), exactly * residue(self._unit) % PRIME, mean, low, high
             choices = Choices(lattice, rows, budget, choice, Mixed.room(0, choice))
-            found.append(Safest(candidate, *figures, partial(self._play, choices)))
+            found.append(Safest(candidate, *figures, partial(LatticePolicy, choices)))
         return found
 
     def _no_choices(self, rows: Rows, policies: int) -> np.ndarray:
@@ -146,12 +135,7 @@ class LatticeMethod(Method):
             self.sweep(candidate, weights, choice)
         self.release()
         mixed = self._mixed(budget, [share for _, share in shares], choices) if shares[1:] else Mixed.room(0, choices)
-        return self._play(Choices(self.lattice, self.rows, budget, choices[0].copy(), mixed))
-
-    def _play(self, choices: Choices) -> Policy:
-        if self.lattice.spending.direction == EXACT:
-            return LatticePolicy(choices)
-        return RoundedPolicy(choices, self.neutral and self.neutral.policy)
+        return LatticePolicy(Choices(self.lattice, self.rows, budget, choices[0].copy(), mixed))
 
     def _mixed(self, budget: int, shares: list[float], choices: np.ndarray) -> Mixed:
         lattice, model, rows, found = self.lattice, self.model, self.rows, []

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dp.methods.lattice.layout import Lattice, Rows, Spending, rounded, shift
+from dp.methods.lattice.layout import Lattice, Rows
 from dp.model import Transitions
 from dp.numerics.arrays import Floats, Ints
 from dp.numerics.jit import kernel
-from dp.policy import ChoicePolicy, GuaranteedPolicy, Policy
+from dp.policy import Policy
 
 
 class Mixed(NamedTuple):
@@ -42,12 +42,6 @@ class Choices:
             _look_up(model.transitions, self.rows, self.usual, self.mixed, step, state, budget, result)
         return result
 
-    def expectation(self, last: Floats) -> float:
-        """Of `last[state]`, for the state in which the episode ends or the lattice does."""
-        model, rows = self.lattice.model, self.rows
-        values = _expectations(model.transitions, self.lattice.spending, rows, self.usual, self.mixed, last)
-        return float(model.start_probabilities @ values[rows.start_cells(self.first_budget)])
-
 
 class LatticePolicy(Policy):
     """An exact policy. It takes `spent` to the nearest unit."""
@@ -60,66 +54,6 @@ class LatticePolicy(Policy):
         return self.choices.probabilities(
             step, state, np.divide(spent, float(lattice.model.constraint_sign * lattice.unit))
         )
-
-
-class RoundedPolicy(GuaranteedPolicy):
-    """Its memory is the constraint cost so far in whole units, each step's rounded up, so it is never too hopeful.
-
-    In an endless model the risk-neutral policy `afterwards` takes over once the rest cannot matter.
-    """
-
-    def __init__(self, choices: Choices, afterwards: ChoicePolicy | None) -> None:
-        self.choices, self.afterwards = choices, afterwards
-
-    def recall(self, step: int, state: Ints, memory: Floats) -> Floats:
-        if self.afterwards and step >= self.choices.lattice.steps:
-            return self.afterwards(step, state, memory)
-        return self.choices.probabilities(step, state, np.asarray(memory, float))
-
-    def remember(self, step: int, memory: Floats, constraint: Floats) -> Floats:
-        lattice = self.choices.lattice
-        if step >= lattice.steps:
-            return np.zeros_like(memory)
-        amounts = lattice.model.constraint_sign * np.asarray(constraint, float) * lattice.spending.scale[step]
-        return memory + _all_rounded(amounts, lattice.spending.direction)
-
-
-@kernel
-def _all_rounded(amounts: Floats, direction: int) -> Ints:
-    return np.array([rounded(amount, direction) for amount in amounts])
-
-
-@kernel
-def _expectations(
-    t: Transitions, spending: Spending, rows: Rows,
-    usual: np.ndarray, mixed: Mixed, last: Floats,
-) -> Floats:  # fmt: skip
-    """At each cell of step 0."""
-    row_of, now, place = np.zeros(len(last), np.int64), np.zeros(0), len(mixed.cell)
-    for step in range(len(spending.scale), -1, -1):
-        base, next_base = rows.cell[rows.first[step]], rows.cell[rows.first[step + 1]]
-        later, now = now, np.zeros(next_base - base)
-        for row in range(rows.first[step + 1] - 1, rows.first[step] - 1, -1):
-            state, first_pair = rows.state[row], t.first_pair[rows.state[row]]
-            if step == len(spending.scale) or first_pair == t.first_pair[state + 1]:
-                now[rows.cell[row] - base : rows.cell[row + 1] - base] = last[state]
-                continue
-            for cell in range(rows.cell[row + 1] - 1, rows.cell[row] - 1, -1):
-                end = place
-                while place and mixed.cell[place - 1] == cell:
-                    place -= 1
-                for entry in range(place, max(end, place + 1)):
-                    pair = first_pair + (mixed.slot[entry] if entry < end else usual[cell])
-                    weight = mixed.share[entry] if entry < end else 1.0
-                    for outcome in range(t.first_outcome[pair], t.first_outcome[pair + 1]):
-                        after = row_of[t.next_state[outcome]]
-                        spent = shift(spending.cost[outcome], spending.scale[step], spending.direction)
-                        offset = max(rows.low[row] + cell - rows.cell[row] - spent - rows.low[after], 0)
-                        arrival = min(rows.cell[after] + offset, rows.cell[after + 1] - 1)
-                        now[cell - base] += weight * t.probability[outcome] * later[arrival - next_base]
-        for row in range(rows.first[step], rows.first[step + 1]):
-            row_of[rows.state[row]] = row
-    return now
 
 
 @kernel

@@ -2,16 +2,16 @@
 
 import numpy as np
 
-from dp.methods.lattice.layout import Rows, Spending, shift
+from dp.methods.lattice.layout import Rows
 from dp.methods.safest import ToGo, decide
 from dp.model import Transitions
-from dp.numerics.arrays import Floats, Ints
+from dp.numerics.arrays import Ints
 from dp.numerics.jit import kernel
 
 
 @kernel
 def on_lattice(
-    t: Transitions, odds: Ints, spending: Spending, rows: Rows, step: int, weight: float, last_mean: Floats,
+    t: Transitions, odds: Ints, spending: Ints, rows: Rows, step: int,
     flat: bool, row_of: Ints, later: ToGo, now: ToGo, choice: np.ndarray,
 ) -> None:  # fmt: skip
     """Over one step of a lattice, with excesses in units. `row_of[state]` is of the next step, and then of this."""
@@ -20,21 +20,20 @@ def on_lattice(
     for row in range(rows.first[step], rows.first[step + 1]):
         state = rows.state[row]
         first, last = t.first_outcome[t.first_pair[state]], t.first_outcome[t.first_pair[state + 1]]
-        going = first < last and step < len(spending.scale)
+        going = first < last and step < len(rows.first) - 2
         for outcome in range(first, last if going else first):
-            spent = shift(spending.cost[outcome], spending.scale[step], spending.direction)
-            moved[outcome - first] = spent + rows.low[row_of[t.next_state[outcome]]]
+            moved[outcome - first] = spending[outcome] + rows.low[row_of[t.next_state[outcome]]]
         for cell in range(rows.cell[row], rows.cell[row + 1]):
             budget, node = rows.low[row] + cell - rows.cell[row], cell - base
             if not going:
-                now.excess[node] = now.residue[node] = flat and budget <= spending.rest * (first < last)
-                now.mean[node] = now.low[node] = now.high[node] = last_mean[state]
+                now.excess[node] = now.residue[node] = flat and budget <= 0
+                now.mean[node] = now.low[node] = now.high[node] = 0.0
                 continue
             for edge in range(last - first):
                 after, offset = row_of[t.next_state[first + edge]], budget - moved[edge]
                 target[edge] = min(rows.cell[after] + max(offset, 0), rows.cell[after + 1] - 1) - next_base
                 missing[edge] = 0 if flat else max(-offset, 0)
-            pair = decide(t, odds, state, weight, target, missing, later, now, node, cell, excesses)
+            pair = decide(t, odds, state, 1.0, target, missing, later, now, node, cell, excesses)
             choice[cell] = pair - t.first_pair[state]
     for row in range(rows.first[step], rows.first[step + 1]):
         row_of[rows.state[row]] = row

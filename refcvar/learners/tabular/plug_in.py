@@ -7,7 +7,7 @@ import numpy as np
 
 from dp.errors import TooLargeError
 from dp.goals import Goal
-from dp.methods.lattice.policy import RoundedPolicy
+from dp.runs import RoundedPolicy
 from dp.model import Model
 from dp.model.build import from_columns
 from dp.numerics.exact import Column, Number

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from dp.methods.lattice.policy import RoundedPolicy
+from dp.runs import RoundedPolicy
 from dp.numerics.arrays import Floats
 from dp.policy import GuaranteedPolicy, Policy
 from refcvar.learners.tabular.grid import Grid
@@ -79,8 +79,7 @@ class SolvedMemoryPolicy(GuaranteedPolicy, SolvedPolicy):
         self.reads_spent = False
 
     def recall(self, step: int, state: Any, memory: Floats) -> Floats:
-        lattice = self.solved.choices.lattice
-        return self._play(step, state, np.asarray(memory, float), float(lattice.model.constraint_sign * lattice.unit))
+        return self._play(step, state, np.asarray(memory, float), self.solved.rounding.sign * self.solved.rounding.unit)
 
     def remember(self, step: int, memory: Floats, constraint: Floats) -> Floats:
         return self.solved.remember(step, memory, constraint)

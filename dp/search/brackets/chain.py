@@ -1,7 +1,7 @@
 """A guaranteed bracket on one policy's risk, where its law is out of reach.
 
 A policy that does not read `spent` turns the model into a Markov chain. That is a model with one action, so its least
-risk is the policy's risk, and the rounded lattices enclose it.
+risk is the policy's risk, and a refinement encloses it.
 """
 
 import dataclasses
@@ -9,6 +9,7 @@ from fractions import Fraction
 
 import numpy as np
 
+from dp.errors import TooLargeError
 from dp.evaluate.chain import chain_of
 from dp.law import Law
 from dp.limits import Limits
@@ -16,8 +17,9 @@ from dp.model import Model
 from dp.numerics.arrays import Bracket
 from dp.policy import Policy, is_stationary
 from dp.programme import Programme
-from dp.search.rounding import Refinement, least_risk_bracket
-from dp.terms import PenaltyTerm
+from dp.search.answer import Answer
+from dp.search.brackets.refinement import Refinement, is_closed, size_of
+from dp.terms import ChanceTerm, TailTerm
 
 # An endless chain that needs the step is cut where the discount is this share of the tolerance.
 _CUT_SHARE, _LEAST_CUT = 1e-3, 1e-12
@@ -35,12 +37,27 @@ class Chain:
             self.margin = Fraction(largest * model.clock.remainder(steps) * (1 + 1e-6))
         self._chain = chain_of(model, policy, steps, limits)
 
-    def risk(self, term: PenaltyTerm) -> tuple[Bracket, bool]:
+    def risk(self, term: TailTerm) -> tuple[Bracket, bool]:
         """A bracket in the user's units, and whether it closed to the tolerance."""
         if self._chain.longest_episode == 0:  # The policy stays for ever where nothing is spent.
             return (term.of_law(Law([0], [1])),) * 2, True
         own = dataclasses.replace(term, total=self._chain.constraint_name, sign=term.sign * self.model.constraint_sign)
-        refinement = Refinement(Programme.on(self._chain, ((Fraction(1), own),), (), 1), self.tolerance, self.limits)
-        bracket, closed, _ = least_risk_bracket(refinement, self.margin)
-        low, high = sorted(term.shown(end if term.slope else min(end, 1.0)) for end in bracket)
+        if isinstance(own, ChanceTerm):
+            moved = (dataclasses.replace(own, threshold=own.threshold - side * self.margin) for side in (-1, 1))
+            brackets = [self._least(one) for one in dict.fromkeys(moved)]
+            low, high = max(brackets[0][0], 0.0), min(brackets[-1][1], 1.0)
+        else:
+            low, high = np.add(self._least(own), [-float(self.margin), float(self.margin)]).tolist()
+        closed = is_closed((low, high), self.tolerance, size_of(self._programme(own)))
+        low, high = sorted(map(term.shown, (low, high)))
         return (low, high), closed
+
+    def _programme(self, term: TailTerm) -> Programme:
+        return Programme.on(self._chain, ((Fraction(1), term),), (), 1)
+
+    def _least(self, term: TailTerm) -> Bracket:
+        tolerance = self.tolerance * (1 - 10 * _CUT_SHARE * bool(self.margin))
+        found = Refinement(self._programme(term), tolerance, self.limits).answer()
+        if not isinstance(found, Answer):
+            raise TooLargeError("the policy's chain is too large to follow")
+        return found.optimum

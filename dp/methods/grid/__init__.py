@@ -1,0 +1,1 @@
+"""Budgets on a grid of real numbers, for brackets where no exact method is within reach."""

@@ -1,0 +1,85 @@
+"""Sweeps of a grid, as the search sees them. Their figures are estimates, and only `proved` is a bound."""
+
+import math
+from collections.abc import Mapping
+from fractions import Fraction
+
+import numpy as np
+
+from dp.methods.base import Levels, Method, Sweep, Weights
+from dp.methods.grid.layer import VALUE
+from dp.methods.grid.start import Start
+from dp.methods.grid.sweeps import Grid, Swept
+from dp.numerics.arrays import Bracket, Floats
+from dp.numerics.exact import Multiples
+from dp.programme import Programme
+from dp.terms import Term
+
+_CANDIDATES, _COMBINATIONS = 2048, 40_000
+
+
+class GridMethod(Method):
+    """Each penalty's level lies in its span. Where that is an interval, a candidate stands for the stretch below it.
+
+    With one penalty, a sweep serves every level. With more, it serves those that move together.
+    """
+
+    name = "rounded lattice"
+
+    def __init__(self, programme: Programme, grid: Grid, spans: Mapping[Term, Bracket]) -> None:
+        super().__init__(programme)
+        self.grid, self.sweeps_every_level = grid, len(self.penalties) == 1
+        self.free = [term for term in self.penalties if spans[term][0] < spans[term][1]]
+        count = min(_CANDIDATES, round(_COMBINATIONS ** (1 / max(len(self.free), 1))))
+        self.levels, self.edges = {}, {}
+        for term in self.penalties:
+            low, high = spans[term]
+            if term in self.free:
+                step = 2.0 ** math.ceil(math.log2(max((high - low) / count, 1e-15 * max(-low, high))))
+                multiples = np.arange(math.floor(low / step), math.ceil(high / step) + 1)
+                self.edges[term] = multiples * step
+                self.levels[term] = Levels.of(Multiples(multiples[1:], 1).times(Fraction(step)), self.reference(term))
+            else:
+                self.edges[term], self.levels[term] = np.array([low, high]), Levels.fixed(Fraction(high))
+
+    def budgets(self, candidate: int) -> Floats:
+        """Each penalty's level."""
+        return np.array(
+            [self.edges[term][1 + at] for term, at in zip(self.penalties, self.places(candidate), strict=True)]
+        )
+
+    def swept(self, candidate: int, weights: Weights) -> Swept:
+        budgets = self.budgets(candidate)
+        return self.grid.sweep(tuple(map(float, weights)), tuple(budgets - budgets[0]))
+
+    def _start(self, candidate: int, weights: Weights) -> Start:
+        budgets = self.budgets(candidate)
+        return self.grid.start(tuple(map(float, weights)), tuple(budgets - budgets[0]))
+
+    def sweep(self, candidate: int, weights: Weights) -> Sweep:
+        start, first = self._start(candidate, weights), 0 if self.sweeps_every_level else candidate
+        budgets = self.edges[self.penalties[0]][1:] if self.sweeps_every_level else self.budgets(candidate)[:1]
+        return Sweep(weights, first, np.array([start.at(1 + plane, budgets) for plane in range(len(self.terms))]))
+
+    def _covering(self, candidate: int) -> Floats:
+        """For every candidate, the least first budget at which this one's sweep has no level below its own."""
+        budgets, moved = self.budgets(candidate), np.full(self.shape, -math.inf)
+        for term, own in zip(self.penalties, budgets, strict=True):
+            np.maximum(moved, self.along(term, self.edges[term][1:] - own), out=moved)
+        return moved.ravel() + budgets[0] + 1e-15 * (np.abs(budgets).max() + np.abs(moved.ravel()))
+
+    def bounds(self, sweep: Sweep) -> Floats:
+        if self.sweeps_every_level:
+            return super().bounds(sweep)
+        return self._start(sweep.first, sweep.weights).at(VALUE, self._covering(sweep.first))
+
+    def proved(self, candidate: int, weights: Weights, rises: Floats) -> Floats:
+        """For every candidate, a lower bound on the swept minimum all along its stretch.
+
+        The rest of the Lagrangian falls by `rises[i]` for each unit that level `i` is below the candidate's.
+        """
+        start = self._start(candidate, weights)
+        if self.sweeps_every_level and self.free:
+            return start.least(self.edges[self.free[0]], float(rises[0]))
+        stretches = [self.edges[term][1] - self.edges[term][0] for term in self.penalties]
+        return start.bound(self._covering(candidate)) - float(rises @ stretches)

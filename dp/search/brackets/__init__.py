@@ -1,0 +1,1 @@
+"""Guaranteed brackets where exact answers are out of reach: endless models, and too many distinct totals."""
