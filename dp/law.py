@@ -18,6 +18,7 @@ SAME = 1e-9  # Bounds on an optimum that are this near, relatively, make it exac
 CANCELLING = 1e4  # A figure whose terms are this many times its size loses digits that matter.
 # A positive excess is never stored as less than this, so that it cannot underflow to the 0 that means "impossible".
 FAINT = 1e-150
+EPSILON = 2.3e-16  # Twice the relative error of one operation, at least.
 SUM_TOLERANCE = 1e-6
 _ROUNDING = 1e-14
 _LARGEST_EXPONENT = 500

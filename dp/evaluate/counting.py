@@ -10,12 +10,12 @@ from typing import NamedTuple
 import numpy as np
 
 from dp.errors import InputError
-from dp.law import FAINT
+from dp.law import EPSILON, FAINT
 from dp.limits import TRANSITION_SIZE, Limits
 from dp.methods.remainder import still_to_spend, values_under
 from dp.model import Model
 from dp.numerics.arrays import Floats, Ints
-from dp.numerics.jit import inlined, kernel
+from dp.numerics.jit import inlined, kernel, strict_lean_kernel
 from dp.policy import Policy
 from dp.runs import RoundedPolicy
 
@@ -122,13 +122,25 @@ class Counting:
         return cls(model, policy, limits) if lasts and alike else None
 
     def carry(self, carried: Carried) -> Arrived:
-        model, steps = self.model, self.rounding.steps
-        rest = still_to_spend(model, steps)[carried.side > 0] / self.rounding.unit
-        layers, starts = np.zeros((2, 1 + carried.moment, self._room)), (model.start_states, model.start_probabilities)
-        *arrived, lost = _push(self._counter, self.plays, *starts, model.ends, carried, rest, layers)
+        model, rounding, plays, planes = self.model, self.rounding, self.plays, 1 + carried.moment
+        rest = still_to_spend(model, rounding.steps)[carried.side > 0] / rounding.unit
+        layers, ended = np.zeros((2, planes, self._room)), np.zeros((planes, rounding.high[-1] - rounding.low[-1] + 1))
+        going, first = ~model.ends[model.start_states], slice(plays.first[1])
+        if len(lacking := np.setdiff1d(model.start_states[going], plays.state[first])):
+            raise self._no_action(lacking[0])
+        start = np.bincount(model.start_states, model.start_probabilities, len(model.states))
+        layers[0, 0, plays.place[first]] = start[plays.state[first]]
+        at_once = np.array([[model.start_probabilities[~going].sum()], [0.0]])
+        past = _move(at_once, 0, 1, ended, 0, ended.shape[1], -float(rounding.low[-1]), 1.0, 0.0, carried)
+        played, filled = np.zeros(len(plays.pair)), np.tile([0, 1], (2, plays.place.max() + 1, 1))
+        places = np.full((len(model.states) + 1, 2), -1)
+        later, least, most, lost = _push(self._counter, plays, carried, rest, layers, filled, places, ended, played)
         if lost >= 0:
-            raise InputError(f"the policy reaches state {str(model.states[lost])!r} but has no action there; add one")
-        return Arrived(*arrived)
+            raise self._no_action(lost)
+        return Arrived(ended, played, past + later, least, most)
+
+    def _no_action(self, state: int) -> InputError:
+        return InputError(f"the policy reaches state {str(self.model.states[state])!r} but has no action there; add one")
 
     def mean(self, cost: Floats, played: Floats) -> float:
         """Of the pairs' `cost`, given how often each entry is `played`."""
@@ -169,93 +181,62 @@ def _reach(counter: Counter, least: float, most: float) -> tuple[Ints, Ints]:
     return base, width
 
 
-@kernel
+@strict_lean_kernel
 def _push(
-    counter: Counter, plays: Plays, starts: Ints, chances: Floats, ends: np.ndarray, carried: Carried, rest: float,
-    layers: Floats,
-) -> tuple[Floats, Floats, float, float, float, int]:  # fmt: skip
-    """The last figure is a state in which the policy has no action, or -1."""
-    steps, states = len(counter.low), len(ends)
-    last_low, last_high = counter.low[-1], counter.high[-1]
-    ended, played = np.zeros((layers.shape[1], last_high - last_low + 1)), np.zeros(len(plays.pair))
-    place_of, step_of = np.zeros(states + 1, np.int64), np.full(states + 1, -1)
-    filled = np.zeros((2, plays.place.max() + 1, 2), np.int64)  # Outside of this, a row is 0.
+    counter: Counter, plays: Plays, carried: Carried, rest: float,
+    layers: Floats, filled: Ints, places: Ints, ended: Floats, played: Floats,
+) -> tuple[float, float, float, int]:  # fmt: skip
+    """Returns `past`, the least and the most error, and a state in which the policy has no action, or -1.
+
+    A row is 0 outside of `filled[step % 2, place]`. `places[state]` is the last step that listed it, and its place.
+    """
+    steps, an_end = len(counter.low), len(places) - 1
     past = least = most = 0.0
-    for step in range(-1, steps):
-        now, later, now_filled, later_filled = (
-            layers[step % 2],
-            layers[1 - step % 2],
-            filled[step % 2],
-            filled[1 - step % 2],
-        )
+    for step in range(steps):
+        now, later, base, width = layers[step % 2], layers[1 - step % 2], plays.base[step], plays.width[step]
+        now_filled, later_filled, lowest, highest, rows = filled[step % 2], filled[1 - step % 2], 0.0, 0.0, 0
         for entry in range(plays.first[step + 1], plays.first[step + 2]):
-            place_of[plays.state[entry]], step_of[plays.state[entry]] = plays.place[entry], step + 1
-            later_filled[plays.place[entry], 0], later_filled[plays.place[entry], 1] = plays.width[step + 1], 0
-        if step < 0:
-            for state, chance in zip(starts, chances):  # noqa: B905
-                if ends[state]:
-                    past += _move(
-                        np.array([[chance], [0.0]]), 0, 1, ended, 0, len(ended[0]), -last_low, 1.0, 0.0, carried
-                    )
-                elif step_of[state] != 0:
-                    return ended, played, past, least, most, state
-                else:
-                    later[0, place_of[state]], later_filled[place_of[state], 0], later_filled[place_of[state], 1] = (
-                        chance,
-                        0,
-                        1,
-                    )
-            continue
-        base, width, lowest, highest = plays.base[step], plays.width[step], 0.0, 0.0
+            state, place = plays.state[entry], plays.place[entry]
+            places[state, 0], places[state, 1] = step + 1, place
+            later_filled[place, 0], later_filled[place, 1] = plays.width[step + 1], 0
         for entry in range(plays.first[step], plays.first[step + 1]):
             place, pair = plays.place[entry], plays.pair[entry]
-            begin = max(plays.start[entry] - base, now_filled[place, 0])
-            count = min(plays.end[entry] - base, now_filled[place, 1]) - begin
-            source = place * width + begin
-            if count > 0 and (carried.drop or carried.tilt):
+            begin, rows = max(plays.start[entry] - base, now_filled[place, 0]), place + 1
+            source, count = place * width + begin, max(min(plays.end[entry] - base, now_filled[place, 1]) - begin, 0)
+            if carried.drop or carried.tilt:
                 _keep_from_underflow(now[0], source, count)
-            mass = _sum(now[0], source, count) if count > 0 else 0.0
-            if not mass:
+            played[entry] = plays.share[entry] * _sum(now[0], source, count)
+            if not played[entry]:
                 continue
             if pair < 0:
-                return ended, played, past, least, most, plays.state[entry]
-            played[entry] = mass * plays.share[entry]
+                return past, least, most, plays.state[entry]
             for outcome in range(counter.first_outcome[pair], counter.first_outcome[pair + 1]):
                 spent, target = counter.amount[outcome] * counter.scale[step], counter.target[outcome]
                 added = np.floor(spent + counter.dither[step])
-                spent += carried.side * 4.6e-16 * (step + 8) * abs(spent)
-                if target < states and step == steps - 1:
+                spent += carried.side * 2 * EPSILON * (step + 8) * abs(spent)
+                if target != an_end and step == steps - 1:
                     added, spent = added + np.rint(rest), spent + rest
                 error, arrival = spent - added, base + begin + added
                 lowest, highest = min(lowest, error), max(highest, error)
                 weight = plays.share[entry] * counter.probability[outcome]
-                if carried.tilt:
-                    weight *= np.exp(carried.tilt * error)
                 if carried.drop or carried.tilt:
-                    weight = max(weight, FAINT)
-                if target == states or step == steps - 1:
-                    past += _move(
-                        now, source, count, ended, 0, len(ended[0]), arrival - last_low, weight, error, carried
-                    )
-                    continue
-                if step_of[target] != step + 1:
-                    return ended, played, past, least, most, target
-                room, arrival, extent = (
-                    plays.width[step + 1],
-                    arrival - plays.base[step + 1],
-                    later_filled[place_of[target]],
-                )
-                past += _move(now, source, count, later, place_of[target] * room, room, arrival, weight, error, carried)
-                extent[0] = min(extent[0], int(min(max(arrival, 0), room - 1)))
-                extent[1] = max(extent[1], int(min(max(arrival + count, 1), room)))
+                    weight = max(weight * np.exp(carried.tilt * error), FAINT)
+                if target == an_end or step == steps - 1:
+                    into, first, room, arrival = ended, 0, ended.shape[1], arrival - counter.low[-1]
+                elif places[target, 0] != step + 1:
+                    return past, least, most, target
+                else:
+                    into, room, arrival = later, plays.width[step + 1], arrival - plays.base[step + 1]
+                    first, extent = places[target, 1] * room, later_filled[places[target, 1]]
+                    extent[0] = min(extent[0], int(min(max(arrival, 0), room - 1)))
+                    extent[1] = max(extent[1], int(min(max(arrival + count, 1), room)))
+                past += _move(now, source, count, into, first, room, arrival, weight, error, carried)
         least, most = least + lowest, most + highest
-        for place in range(
-            plays.place[plays.first[step + 1] - 1] + 1 if plays.first[step + 1] > plays.first[step] else 0
-        ):
+        for place in range(rows):
             for plane in range(len(now)):
                 for cell in range(_u(place * width + now_filled[place, 0]), _u(place * width + now_filled[place, 1])):
                     now[plane, cell] = 0
-    return ended, played, past, least, most, -1
+    return past, least, most, -1
 
 
 @inlined

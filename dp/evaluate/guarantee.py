@@ -15,6 +15,7 @@ from fractions import Fraction
 import numpy as np
 
 from dp.evaluate.counting import Arrived, Carried, Counting
+from dp.law import EPSILON
 from dp.model import Model
 from dp.numerics.arrays import Floats
 from dp.numerics.jit import in_threads
@@ -51,7 +52,7 @@ class Guarantee:
         self.played = self._arrived[self._overrun[0] if any(overruns) else _MASS].played
         # Sums of positive numbers lose this share at most.
         self._rounding = (
-            2.3e-16 * rounding.steps * (len(counting.model.cost.floats) + int(counting.plays.width.max()) + 20)
+            EPSILON * rounding.steps * (len(counting.model.cost.floats) + int(counting.plays.width.max()) + 20)
         )
 
     def figure(self, term: TailTerm) -> tuple[float, Fraction]:

@@ -38,6 +38,11 @@ def lean_kernel(function: Function) -> Function:
     return _compile(function, fastmath=_SIMD, _nrt=False)
 
 
+def strict_lean_kernel(function: Function) -> Function:
+    """A lean kernel whose own arithmetic rounds as numpy's does."""
+    return _compile(function, _nrt=False)
+
+
 def _compile(function: Function, **options: Any) -> Function:
     # numba's cache misses edits to kernels in other files, so their source goes into the cached name.
     compiled = (value for value in function.__globals__.values() if type(value).__module__.startswith("numba.core."))

@@ -117,3 +117,17 @@ def equal_lanes(typing: Any, a: Any, b: Any) -> Any:
         return builder.zext(builder.bitcast(builder.fcmp_ordered("==", *arguments), ir.IntType(LANES)), ir.IntType(64))
 
     return types.int64(_lanes, _lanes), generate
+
+
+@_operation
+def prefetch(typing: Any, array: Any, index: Any) -> Any:
+    """Asks for the lanes at `index` ahead of their `load`. The index may be out of range."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
+        fetch = builder.module.declare_intrinsic("llvm.prefetch", [cgutils.voidptr_t], kind)
+        first = builder.bitcast(_address(context, builder, signature, arguments), cgutils.voidptr_t)
+        for line in range(0, 8 * LANES, 64):
+            builder.call(fetch, [builder.gep(first, [cgutils.int32_t(line)]), *map(cgutils.int32_t, (0, 3, 1))])
+
+    return types.none(array, types.int64), generate

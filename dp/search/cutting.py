@@ -14,7 +14,7 @@ from dp.law import TIE
 from dp.search.master import Master, Mix
 
 Prices = tuple[Any, ...]  # Of the objective, which is 1 or 0, and of each constraint.
-_FIRST_STRIDE, _LAST_STRIDE = 1.03, 100
+FIRST_STRIDE, _LAST_STRIDE = 1.03, 100
 _NUDGE = 1 + Fraction(1, 10**7)  # A guess in fractions is the answer in floats.
 
 
@@ -47,13 +47,16 @@ class Mixture(NamedTuple):
 
 
 class Cutting:
-    """`allowance[0]` is taken off the objective, and the others bound the constraints. A `guess` saves sweeps."""
+    """`allowance[0]` is taken off the objective, and the others bound the constraints. A `guess` saves sweeps.
 
-    def __init__(self, candidate: int, allowance: Sequence[Any], guess: Prices, *, exactly: bool = False) -> None:
+    The first prices after the guess are `stride` times as high or as low.
+    """
+
+    def __init__(self, candidate: int, allowance: Sequence[Any], guess: Prices, *, stride: float = FIRST_STRIDE, exactly: bool = False) -> None:
         self.candidate, self.allowance, self.exactly, self.settled = candidate, allowance, exactly, False
         self.lines: list[Line] = []
         self._master, self._guess, self._mix = Master(allowance[1:], exactly=exactly), guess, Mix(math.inf, {}, guess)
-        self._stride = math.inf if not any(guess[1:]) else _NUDGE if exactly else _FIRST_STRIDE
+        self._stride = math.inf if not any(guess[1:]) else _NUDGE if exactly else stride
         self._halved: Prices | None = None
 
     def add(self, lines: Sequence[Line]) -> None:

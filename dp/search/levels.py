@@ -12,7 +12,7 @@ import numpy as np
 from dp.law import FAINT, TIE
 from dp.methods.base import Method, Sweep
 from dp.numerics.arrays import Floats, Ints
-from dp.search.cutting import Cutting, Line, Mixture, Prices
+from dp.search.cutting import FIRST_STRIDE, Cutting, Line, Mixture, Prices
 from dp.search.history import History
 from dp.search.rows import Rows
 
@@ -28,10 +28,11 @@ class Search:
 
     def __init__(
         self, rows: Rows, allowance: Floats, *,
-        gap: float = 0.0, share: float = TIE, guess: Prices | None = None, asked: Asked | None = None,
+        gap: float = 0.0, share: float = TIE, guess: Prices | None = None, stride: float = FIRST_STRIDE,
+        asked: Asked | None = None,
     ) -> None:  # fmt: skip
         self.rows, self.method, self.allowance, self.gap, self._share = rows, rows.method, allowance, gap, share
-        self._asked = [] if asked is None else asked
+        self._asked, self._stride = [] if asked is None else asked, stride
         self.lower = np.full(allowance.shape[1], -math.inf)
         self.best: Mixture | None = None
         self._settled = np.zeros(len(self.lower), np.bool_)
@@ -91,7 +92,7 @@ class Search:
     def _cutting(self, candidate: int) -> Cutting:
         """With the lines of every sweep that has covered the candidate."""
         cutting, seen = self._cuttings.get(candidate) or (
-            Cutting(candidate, self.allowance[:, candidate].tolist(), self._guess),
+            Cutting(candidate, self.allowance[:, candidate].tolist(), self._guess, stride=self._stride),
             0,
         )
         if lines := self._history.lines(candidate, seen):

@@ -8,12 +8,13 @@ from dp.methods.grid.layer import DOUBT, OVERRUN, PAD, SAFE, SHIFTED_DOUBT, VALU
 from dp.numerics.arrays import Floats, Ints
 from dp.numerics.jit import inlined, lean_kernel
 from dp.numerics.lanes import (
-    LANES, equal_lanes, following, load, maximum, minimum, multiply_add, spread, store, subtract, where_negative,
+    LANES, equal_lanes, following, load, maximum, minimum, multiply_add, prefetch, spread, store, subtract, where_negative,
 )  # fmt: skip
 
 _u = np.uint64
 _CELLS = LANES - 1  # A block of nodes holds this many whole cells.
 _TIE = 1e-13  # An action must be better by this share to replace an earlier one, so that rounding makes no runs.
+_AHEAD = 4 * LANES  # A state reads more rows at once than the processor foresees. Prefetching doubles the speed.
 _COUNT = np.arange(float(LANES))
 
 
@@ -140,7 +141,9 @@ def _expected(
         source = scratch.reads[read, 1] + min(arrival, later.nodes)
         q = multiply_add(spread(scratch.weights[read, 0]), load(later.planes, source + offset), q)
         q = multiply_add(spread(scratch.weights[read, 1]), load(later.planes, source + offset + 1), q)
+        prefetch(later.planes, source + offset + _AHEAD)
         if with_doubt:
+            prefetch(later.planes, source + scratch.reads[read, 2] + _AHEAD)
             doubt = multiply_add(spread(p), load(later.planes, source + scratch.reads[read, 2]), doubt)
     constant = discount * moves.costs[plane, _u(pair)] + missing * later.spacing * later.slopes[plane]
     return subtract(q, spread(-constant)), doubt

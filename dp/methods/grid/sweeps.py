@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dp.errors import TooLargeError
+from dp.law import EPSILON
 from dp.limits import TRANSITION_SIZE, Limits
 from dp.methods.grid.kernels import Moves, Scratch, backup
 from dp.methods.grid.layer import PAD, Layer, fill_ends, stride
@@ -20,7 +21,6 @@ from dp.numerics.jit import in_threads, thread_count
 from dp.numerics.lanes import LANES
 from dp.terms import MeanTerm, PenaltyTerm
 
-EPSILON = 2.3e-16
 _THREADED_WORK, _LARGEST_NODE = 600_000, 2**45
 _REMAINDER = 40  # Over the square of the cells: the share of a typical total that may lie past the last step.
 _STEP_WORK = 100_000  # The time that a step takes in Python, in transitions.

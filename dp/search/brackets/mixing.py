@@ -25,19 +25,20 @@ class Mixer:
         low, high = np.floor(counts.min(axis=(0, 2))) - margin, np.ceil(counts.max(axis=(0, 2))) + margin
         model = self.model
         self.rounding = Rounding(unit, float(model.discount), model.constraint_sign, low.astype(int), high.astype(int))
-        self._rows = np.unique(sweeps[0].actions.row)
+        self._rows = sweeps[0].actions.row[np.isinf(sweeps[0].actions.top)]
         self._step = self._rows // len(model.states)
         self._low, self._width = np.r_[0, self.rounding.low][self._step], np.r_[0, high - low][self._step] + 1
         self._stride = int(self._width.max())
         keyed = [self._keyed(one, aim) for one in sweeps]
-        self._pieces = np.unique(np.concatenate([keys for keys, _ in keyed]))
+        pieces = np.sort(np.concatenate([keys for keys, _ in keyed]), kind="stable")
+        self._pieces = pieces[np.diff(pieces, prepend=-1) > 0]
         self._actions = np.array([own[np.searchsorted(keys, self._pieces, "right") - 1] for keys, own in keyed])
         self._mass: Floats | None = None
 
     def _keyed(self, swept: Swept, aim: float) -> tuple[Ints, Ints]:
         """A key is a row's number and a count in its window. Of equal keys, the last holds."""
-        row, top, action = swept.actions
-        rank = np.searchsorted(self._rows, row)
+        _, top, action = swept.actions
+        rank = np.isinf(top).cumsum() - 1
         start = np.maximum(np.ceil((aim - top) / self.rounding.unit) - self._low[rank], 0)
         kept = start < self._width[rank]
         return rank[kept] * self._stride + start[kept].astype(np.int64), action[kept]

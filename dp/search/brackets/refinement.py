@@ -6,7 +6,7 @@ guaranteed objective of a policy made from them, once that policy is guaranteed 
 
 import contextlib
 import math
-from fractions import Fraction
+from functools import cached_property
 
 import numpy as np
 
@@ -20,7 +20,8 @@ from dp.methods.remainder import Remainder, still_to_spend
 from dp.numerics.arrays import Bracket
 from dp.programme import Programme
 from dp.search.answer import Answer, Unmet
-from dp.search.brackets.stage import Stage, Statement
+from dp.search.brackets.stage import Stage, Statement, TieBreak
+from dp.search.cutting import Mixture
 from dp.search.levels import Asked
 from dp.terms import MeanTerm, QuantileTerm, Term
 
@@ -61,7 +62,7 @@ class Shared:
     def __init__(self) -> None:
         self.grid: Grid | None = None
         self.asked: Asked = []
-        self.unit, self.tie_break = math.inf, 0.0
+        self.unit, self.tie_break = math.inf, TieBreak()
 
 
 class Refinement:
@@ -82,7 +83,8 @@ class Refinement:
         )
         self.spans = {term: self._first_span(term) for term in self.penalties}
         self.lower, self.upper = (-math.inf if programme.objective else 0.0), math.inf
-        self.estimate, self.guess = math.nan, None
+        self.estimate = math.nan
+        self._before: Mixture | None = None
         self._errors: list[tuple[float, float]] = []
 
     def _first_span(self, term: Term) -> Bracket:
@@ -107,34 +109,41 @@ class Refinement:
         for _ in range(_MOST_STAGES):
             assert self.shared.grid
             stage = Stage(self.statement, self.shared.grid, self.spans, self.shared.asked, self.shared.tie_break)
-            stage.search(self.guess, self.tolerance, self.upper - self.lower, FLOOR * self.size)
+            if self._before:
+                stage.try_first(self._before)
+            if closed := best is not None and self._closes(stage):
+                break
+            stage.search(self.tolerance, self.upper - self.lower, FLOOR * self.size)
             if stage.proved.min() == math.inf:
                 return "infeasible"
-            self.lower = max(self.lower, float(stage.proved.min()) - self.shared.tie_break * self._mean_range[1])
+            if closed := self._closes(stage):
+                break
             found = None
             if stage.best:
-                self.estimate, self.guess = stage.estimate, stage.best.prices
+                self.estimate, self._before = stage.estimate, stage.best
                 with contextlib.suppress(TooLargeError):
-                    found = stage.realised(self.shared.unit, max(self.allowed, (self.estimate - self.lower) / 4))
+                    found = stage.realised(self.shared.unit, max(self.allowed, (self.estimate - self.lower) / 2))
             if found and found.optimum[1] < self.upper:
                 best, self.upper = found, found.optimum[1]
-            closed = best is not None and is_closed((self.lower, self.upper), self.tolerance, self.size)
+            closed = self._closes(stage)
             if closed or not (self._zoom(stage) or self._refine(stage, found)):
                 break
         if best is None:
             return "undecided"
         return best._replace(optimum=(min(self.lower, self.upper), self.upper), stopped_short=not closed)
 
-    @property
-    def _mean_range(self) -> Bracket:
-        """Of the mean that breaks ties, over all policies."""
-        if not hasattr(self, "_range"):
-            self._range = 0.0, 0.0
-            if (term := self.statement.given.tie_break) and self.statement.given.objective:
-                cost = self.model.mean_costs(term.total, term.sign)
-                least, most = (neutral_optimum(self.model, self.limits, side * cost) for side in (1, -1))
-                self._range = least.mean, most.error - most.mean + TIE * abs(most.mean)
-        return self._range
+    def _closes(self, stage: Stage) -> bool:
+        self.lower = max(self.lower, float(stage.proved.min()))
+        return self.upper < math.inf and self.lower > -math.inf and is_closed((self.lower, self.upper), self.tolerance, self.size)
+
+    @cached_property
+    def _tie_break_range(self) -> Bracket:
+        """Over all policies."""
+        term = self.statement.given.tie_break
+        assert term
+        cost = self.model.mean_costs(term.total, term.sign)
+        least, most = (neutral_optimum(self.model, self.limits, side * cost) for side in (1, -1))
+        return least.mean, most.error - most.mean + TIE * abs(most.mean)
 
     def _scale(self, term: Term) -> float:
         if term.has_free_level:
@@ -149,11 +158,12 @@ class Refinement:
         return Grid(self.model, self.means, self.penalties, scales, cells, span, self.remainder, self.limits)
 
     def _use(self, grid: Grid) -> None:
-        least, most = self._mean_range
-        allowed = self.allowed if math.isfinite(self.estimate) else FLOOR * self.size
-        spread = max(most - least, 1e-6 * abs(most))
         self.shared.grid, self.shared.asked = grid, []
-        self.shared.tie_break = _TIE_BREAK_SHARE * allowed / spread if spread else 0.0
+        if term := self.statement.given.tie_break:
+            least, most = self._tie_break_range
+            allowed = self.allowed if math.isfinite(self.estimate) else FLOOR * self.size
+            weight = _TIE_BREAK_SHARE * allowed / (max(most - least, 1e-6 * abs(most)) or math.inf)
+            self.shared.tie_break = TieBreak(weight, term, weight * most)
 
     def _first_grid(self) -> None:
         """As fine as comes nearly free."""
@@ -165,8 +175,8 @@ class Refinement:
 
     def _zoom(self, stage: Stage) -> bool:
         """Drop the levels that cannot be optimal. True if the candidates were too far apart for this grid."""
-        method, slack = stage.method, self.shared.tie_break * self._mean_range[1]
-        still_open = (stage.proved < math.inf) & (stage.proved - slack <= self.upper + FLOOR * self.size)
+        method = stage.method
+        still_open = (stage.proved < math.inf) & (stage.proved <= self.upper + FLOOR * self.size)
         still_open, too_far = still_open.reshape(method.shape), False
         for axis, term in enumerate(method.penalties):
             kept = np.flatnonzero(np.moveaxis(still_open, axis, 0).reshape(method.shape[axis], -1).any(axis=1))
@@ -175,7 +185,7 @@ class Refinement:
                 span = max(low, float(edges[kept[0]])), min(high, float(edges[kept[-1] + 1]))
                 if span[0] < span[1]:
                     self.spans[term] = span
-                too_far |= len(kept) < len(edges) / 8 and edges[1] - edges[0] > stage.spacing / 2
+                too_far |= len(kept) < len(edges) / 8 and edges[1] - edges[0] > 8 * stage.spacing
         if too_far and not method.sweeps_every_level:
             self.shared.asked.clear()
         return too_far

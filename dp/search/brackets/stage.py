@@ -20,13 +20,14 @@ from dp.numerics.arrays import Bracket, Floats
 from dp.programme import Programme
 from dp.search.answer import Answer
 from dp.search.brackets.mixing import Mixer, without_memory
-from dp.search.cutting import Mixture, Prices
+from dp.search.cutting import FIRST_STRIDE, Mixture, Prices
 from dp.search.levels import Asked, Search
 from dp.search.rows import Rows
 from dp.terms import ChanceTerm, MeanTerm, QuantileTerm, Term
 
 _SEARCH_SHARE, _SEVERAL_LEVELS_SHARE = 0.1, 0.3  # Of the tolerance, what a search may leave open.
-_MARGIN, _ATTEMPTS = 18, 6  # In standard deviations of the count's error.
+_MARGIN = 18  # In standard deviations of the count's error.
+_ATTEMPTS, _LONGEST_STRIDE = 6, 1.5
 
 
 class Statement(NamedTuple):
@@ -47,15 +48,23 @@ class Statement(NamedTuple):
         )
 
 
+class TieBreak(NamedTuple):
+    """The mean that breaks ties is added to the objective with a small `weight`. That adds `most` at most."""
+
+    weight: float = 0.0
+    term: MeanTerm | None = None
+    most: float = 0.0
+
+
 class Stage:
-    """The mean that breaks ties is given the small weight `tie_break`, which `proved` includes."""
+    """`asked` lists the sweeps that the grid has made for programmes like this one."""
 
     def __init__(
-        self, statement: Statement, grid: Grid, spans: Mapping[Term, Bracket], asked: Asked, tie_break: float
+        self, statement: Statement, grid: Grid, spans: Mapping[Term, Bracket], asked: Asked, tie_break: TieBreak
     ) -> None:
         self.statement, self.asked, programme = statement, asked, statement.searched
-        if tie_break and programme.tie_break:
-            objective = *programme.objective, (Fraction(tie_break), programme.tie_break)
+        if tie_break.term:
+            objective = *programme.objective, (Fraction(tie_break.weight), tie_break.term)
             programme = dataclasses.replace(programme, objective=objective)
         self.method = method = GridMethod(programme, grid, spans)
         self.rows, self._tie_break = Rows.of(method, programme), tie_break
@@ -70,34 +79,50 @@ class Stage:
                 weight * np.broadcast_to(method.along(term, method.edges[term][1:]), method.shape).ravel()
             )
         self.best: Mixture | None = None
+        self._guess: Prices | None = None
+        self._proved, self._proofs, self._stride = np.full(self.allowance.shape[1], -math.inf), 0, FIRST_STRIDE
         self.counted: tuple[float, float] | None = None
 
     def _searched(self, allowance: Floats) -> Search:
-        search = Search(self.rows, allowance, gap=self._gap, share=self._share, guess=self._guess, asked=self.asked)
+        search = Search(self.rows, allowance, gap=self._gap, share=self._share, guess=self._guess, stride=self._stride, asked=self.asked)
         with contextlib.suppress(TooLargeError):  # Many levels may take more sweeps than the limit allows.
             search.run()
         return search
 
-    def search(self, guess: Prices | None, tolerance: float, width: float, floor: float) -> None:
+    def try_first(self, before: Mixture) -> None:
+        """One sweep at the prices of a coarser grid's mixture. The spread of its own prices is a good first stride."""
+        self._guess = before.prices
+        if self.method.sweeps_every_level and not self.asked:
+            self.asked.append((before.prices, 0))
+        asked = np.array([line.prices for line in before.lines], float)
+        if len(asked) > 1:
+            ratios = asked.max(axis=0) / np.maximum(asked.min(axis=0), 1e-300)
+            self._stride = float(np.clip(ratios.max(), self._stride, _LONGEST_STRIDE))
+
+    def search(self, tolerance: float, width: float, floor: float) -> None:
         """`width` is that of the bracket so far. A search need not be much finer than the next will be."""
         self._share = tolerance * (_SEARCH_SHARE if self.method.sweeps_every_level else _SEVERAL_LEVELS_SHARE)
-        self._guess, self._gap = guess, max(_SEARCH_SHARE * floor, width / 200 if width < math.inf else 0, 1e-300)
+        self._gap = max(_SEARCH_SHARE * floor, width / 200 if width < math.inf else 0, 1e-300)
         self.best = self._searched(self.allowance).best
-        self.proved = np.full(self.allowance.shape[1], -math.inf)
-        for prices, candidate in self.asked:
+
+    @property
+    def proved(self) -> Floats:
+        """For each candidate, a lower bound on the objective of any feasible policy whose levels it stands for."""
+        for prices, candidate in self.asked[self._proofs :]:
             priced = np.array(prices, float)
             bound = self.method.proved(candidate, self.rows.weights(prices), priced @ self._rises)
             bound -= priced @ self.allowance + 1e-15 * (priced @ np.abs(self.allowance))
-            np.maximum(self.proved, bound if prices[0] else np.where(bound > 0, math.inf, -math.inf), out=self.proved)
+            bound = bound - self._tie_break.most if prices[0] else np.where(bound > 0, math.inf, -math.inf)
+            np.maximum(self._proved, bound, out=self._proved)
+        self._proofs = len(self.asked)
+        return self._proved
 
     @property
     def estimate(self) -> float:
         """Of the optimum, without the tie-break."""
         assert self.best
-        term = self.statement.given.tie_break
-        return float(
-            self.best.value - (self._tie_break and self._tie_break * self.best.figures[self.method.terms.index(term)])
-        )  # type: ignore[arg-type]
+        weight, term, _ = self._tie_break
+        return float(self.best.value - (weight * self.best.figures[self.method.terms.index(term)] if term else 0))
 
     @property
     def spacing(self) -> float:
@@ -110,7 +135,8 @@ class Stage:
         It stops once the room left in the constraints is worth little beside `width`.
         """
         mixture, best, mixers = self.best, None, dict[object, Mixer]()
-        safety, unit = np.zeros(len(self.allowance)), min(unit, self.spacing)
+        misses, unit = np.zeros(len(self.allowance)), min(unit, self.spacing)
+        before = misses + math.nan, misses
         for attempt in range(_ATTEMPTS):
             if mixture is None:
                 break
@@ -121,11 +147,13 @@ class Stage:
                 best = answer if best is None or answer.optimum[1] < best.optimum[1] else best
                 if -prices @ excess <= 0.12 * width:
                     break
-            worse = excess + allowance - np.array(self.rows.matrix) @ mixture.figures
-            affordable = np.divide(0.03 * width / len(prices), prices, out=np.abs(worse), where=prices > 0)
-            least = np.minimum(affordable, np.abs(worse) / 4 + 1e-9 * np.abs(allowance))
-            safety = np.where((excess > 0) & (attempt > 0), np.maximum(2 * safety, excess), np.maximum(safety, least))
-            search = self._searched(self.allowance - np.r_[0, (worse + safety)[1:]][:, None])
+            expected = np.array(self.rows.matrix) @ mixture.figures - allowance
+            with np.errstate(divide="ignore", invalid="ignore"):
+                slope = (excess - before[0]) / (expected - before[1])
+                safety = np.fmin(0.03 * width / len(prices) / prices, np.abs(excess - expected) + 1e-9 * np.abs(allowance))
+            before, misses = (excess, expected), misses + (excess > 0) * (attempt > 0)
+            wanted = expected - (excess + safety * 2.5**misses) / np.where((slope > 0.3) & (slope < 4), slope, 1)
+            search = self._searched(self.allowance + np.r_[0, wanted[1:]][:, None])
             # At other levels the guarantee would be worse by another amount.
             same = search.mixture(mixture.candidate)
             mixture = same if same and search.best and same.value <= search.best.value + 0.15 * width else search.best
