@@ -21,8 +21,8 @@ from dp.numerics.arrays import Floats
 from dp.numerics.jit import in_threads
 from dp.terms import PenaltyTerm, QuantileTerm, TailTerm
 
-# Tilts, over the error's standard deviation. A chance's is steeper, since a policy piles mass just under its threshold.
-OVERRUN_TILT, CHANCE_TILT = 1.5, 3.5
+# Over the error's standard deviation, the tilts that suit an overrun, a chance, and a rare chance.
+_TILTS, _RARE = (1.5, 3.5, 7.0), 1e-4
 _LEVELS, _LARGEST_EXPONENT = 24, 500
 _MASS = Carried(1)
 
@@ -43,7 +43,8 @@ class Guarantee:
         self.unit, self._counts = rounding.unit, np.arange(rounding.low[-1], rounding.high[-1] + 1.0)
         self._size = error_size(counting.model, rounding.unit, rounding.steps)
         steepest = _LARGEST_EXPONENT / min(rounding.steps + 1, 60 * self._size)
-        overrun, chance = (min(tilt / self._size, steepest) for tilt in (OVERRUN_TILT, CHANCE_TILT))
+        overrun, chance, rare = (min(tilt / self._size, steepest) for tilt in _TILTS)
+        self._counting, self._steeper = counting, Carried(side, rare)
         self._overrun = [Carried(side, moment=True), *[Carried(side, overrun), Carried(side, -overrun)] * (side > 0)]
         self._chance = [Carried(side, drop=True), Carried(side, side * chance)]
         overruns = [isinstance(term, PenaltyTerm) and term.slope > 0 for term in terms]
@@ -68,7 +69,7 @@ class Guarantee:
 
     def _tilted(self, carried: Carried, past: Floats) -> Floats:
         """A bound on `E[exp(tilt (past + error))]` at each count. It is 0 where the error cannot make up `past`."""
-        arrived = self._arrived[carried]
+        arrived = self._arrived[carried] = self._arrived.get(carried) or self._counting.carry(carried)
         worst = past + (arrived.most + 1e-9 if carried.tilt > 0 else arrived.least - 1e-9)
         with np.errstate(divide="ignore"):
             exponent = np.log(arrived.ended[0]) + carried.tilt * past
@@ -78,6 +79,8 @@ class Guarantee:
         kept, past = self._arrived[self._chance[0]], self._counts - level + self.side * 1e-15 * abs(level)
         crossing = np.minimum(kept.ended[0], self._tilted(self._chance[1], past) * (1 + self._rounding))
         if self.side > 0:
+            if 0 < crossing.sum() < _RARE:
+                crossing = np.minimum(crossing, self._tilted(self._steeper, past) * (1 + self._rounding))
             return min(float(crossing.sum() + kept.past) * (1 + self._rounding), 1.0)
         return max(float((kept.ended[0] * (1 - self._rounding) - crossing).clip(min=0).sum()) - 1e-100, 0.0)
 

@@ -149,7 +149,7 @@ class Refinement:
         if term.has_free_level:
             return float(term.tail)
         bounds = [bound for own, bound in self.statement.searched.constraints if own == term]
-        return float(min([1, *bounds])) if bounds else max(min(self.upper, 1.0), FLOOR)
+        return float(min([1, *bounds])) if bounds else max(min(1.0, self.upper, self.estimate), FLOOR)
 
     def _grid(self, cells: int) -> Grid:
         scales, span = [self._scale(term) for term in self.penalties], self.spans[self.penalties[0]]

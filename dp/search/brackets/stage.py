@@ -11,7 +11,7 @@ import numpy as np
 
 from dp.errors import TooLargeError
 from dp.evaluate.counting import Counting
-from dp.evaluate.guarantee import CHANCE_TILT, Guarantee, error_size
+from dp.evaluate.guarantee import Guarantee, error_size
 from dp.law import TIE
 from dp.methods.grid.method import GridMethod
 from dp.methods.grid.sweeps import Grid
@@ -159,15 +159,22 @@ class Stage:
             mixture = same if same and search.best and same.value <= search.best.value + 0.15 * width else search.best
         return best
 
+    def _under(self, unit: float) -> float:
+        """The units by which a policy aims under a threshold. It piles mass there, and its count's error must seldom
+        carry that over: less often than the chance itself, and ever less so as the unit shrinks. Never, for a chance of 0.
+        """
+        grid, model = self.method.grid, self.method.model
+        size = error_size(model, unit, grid.steps)
+        seldom = grid.scales.min() * min(0.1, 300 * size * unit / (self.spacing * grid.cells))
+        errors = size * math.sqrt(-2 * math.log(seldom)) if seldom else math.inf
+        return min(errors, grid.steps + 2) + still_to_spend(model, grid.steps)[1] / unit
+
     def _evaluated(self, mixture: Mixture, unit: float, mixers: dict[object, Mixer]) -> tuple[Answer, list[float]]:
         """The mixture's policy with its guarantees, and by how much those pass the bounds, in the units of the rows."""
         method, (given, searched, quantile), grid = self.method, self.statement, self.method.grid
         model, budgets = method.model, method.budgets(mixture.candidate)
         unit = max(unit, float(np.abs(budgets).max()) / 2**48)
-        size, worst = error_size(model, unit, grid.steps), grid.steps + 2 + still_to_spend(model, grid.steps)[1] / unit
-        # A policy aims under a threshold by what its count may be off. For a chance of 0, that is all that it can be.
-        under = worst if not grid.scales.all() else min(worst, CHANCE_TILT * size)
-        under += still_to_spend(model, grid.steps)[1] / unit
+        size, under = error_size(model, unit, grid.steps), self._under(unit)
         aim = budgets[0] - under * unit * any(not term.slope and term != quantile for term in method.penalties)
         weights, shares = zip(*sorted(mixture.policies), strict=True)
         if (key := (mixture.candidate, weights)) not in mixers:
