@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from dp.errors import InputError
-from refcvar.cli import compare, frontier, grade, learn, problems, scores, solve, verify
+from refcvar.cli import compare, frontier, grade, learn, problems, rules, scores, solve, verify
 from refcvar.cli.advice import in_shell_words
 from refcvar.version import __version__
 
@@ -23,6 +23,7 @@ COMMANDS = {
     "frontier": frontier,
     "learn": learn,
     "grade": grade,
+    "rules": rules,
     "compare": compare,
     "scores": scores,
     "verify": verify,

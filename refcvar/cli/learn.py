@@ -4,12 +4,14 @@ from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING, Any
 
 import refcvar
-from dp.errors import InputError, TooLargeError
+from dp.errors import TooLargeError
 from refcvar.cli.options import (
     add_limits,
     add_problem,
     add_settings,
+    affordable_episodes,
     check_outputs,
+    read_environment,
     read_goal,
     read_limits,
     read_model,
@@ -23,8 +25,6 @@ if TYPE_CHECKING:
     from refcvar.gym.simulator import GymSimulator
     from refcvar.learners.run import Run
 
-_ESTIMATE_STEPS = 250_000
-
 
 def add_options(parser: ArgumentParser) -> None:
     add_problem(parser)
@@ -33,7 +33,7 @@ def add_options(parser: ArgumentParser) -> None:
     parser.add_argument("--steps", metavar="N", help="the budget in simulator steps, such as 2e7")
     parser.add_argument("--seed", metavar="N", default="0", help="default: 0")
     parser.add_argument("--assurance", metavar="P", help="show the bound on fresh episodes at this level, such as 0.95")
-    parser.add_argument("--save", metavar="FILE", help="write the policy as a CSV table, for `refcvar grade`")
+    parser.add_argument("--save", metavar="FILE", help="write the policy, for `refcvar grade`")
     add_settings(parser, "change a setting, such as batch=1000 or features=table; repeatable")
 
 
@@ -44,6 +44,7 @@ def run(options: Namespace) -> int:
     from refcvar.report.grades import run_facts, run_record
 
     given = read_goal(options)
+    check_outputs(options, options.save)
     try:
         model = read_model(options)
     except NoTableError as refusal:
@@ -51,8 +52,6 @@ def run(options: Namespace) -> int:
     goal = given or _own_goal(model, options.algorithm)
     view, plain = paper_goal(model, goal, "learn")
     limits, choices = read_limits(options), _choices(options, view, plain)
-    if options.save:
-        _check_save(options, view, plain, choices["algorithm"])
     try:
         with progress_line("Solving") as tell:
             best = refcvar.solve(model, goal, progress=tell, **limits)
@@ -72,40 +71,20 @@ def run(options: Namespace) -> int:
     return exit_status(best)
 
 
-def _check_save(options: Namespace, model: "Model", goal: "Goal", algorithm: str) -> None:
-    """Q-learning always reads the step. Under a risk goal, all but the policy gradients read the budget."""
-    from refcvar.learners import ALGORITHMS
-    from refcvar.policies.saving import ENDLESS
-
-    check_outputs(options, options.save)
-    neutral = isinstance(goal, refcvar.Neutral) or ALGORITHMS[algorithm].goals == (refcvar.Neutral,)
-    if model.endless and (algorithm == "q-learning" or not (neutral or algorithm.startswith("pg"))):
-        raise InputError(ENDLESS)
-
-
-def _save(model: "Model", learned: "Run", path: str | None) -> None:
-    """After the figures are printed, so that a table past the limit does not cost them."""
+def _save(model: "Model | GymSimulator", learned: "Run", path: str | None) -> None:
+    """After the figures are printed, so that a file that cannot be written does not cost them."""
     if path:
         refcvar.save_policy(model, learned.policy, path)
 
 
 def _run_on_environment(options: Namespace, goal: "Goals", unsolved: str) -> int:
     """An environment without a true table is learned on and estimated, by playing it."""
-    from dp.numerics.exact import whole
     from refcvar.experiments.learning import simulator_goal
-    from refcvar.gym.library import make
 
-    goal = simulator_goal(goal)
-    if options.save:
-        raise InputError(f"{unsolved}, so its policy has no table either; leave out --save")
-    if options.start is not None:
-        raise InputError(f"{unsolved}, so it chooses its own start; leave out --start")
-    limit = {} if options.horizon is None else {"max_episode_steps": whole(options.horizon, "--horizon")}
-    simulator = refcvar.GymSimulator(make(options.model.removeprefix("gym:"), **limit), discount=options.discount)
+    goal, simulator = simulator_goal(goal), read_environment(options, unsolved)
     learned = _learn(simulator, goal, _choices(options, simulator, goal))
-    longest = simulator.episode_limit if simulator.horizon or simulator.endless else 1
-    episodes = min(max(_ESTIMATE_STEPS // longest, 100), 10_000)
-    _print_estimated(simulator, goal, learned, unsolved, as_json=options.json, episodes=episodes)
+    _print_estimated(simulator, goal, learned, unsolved, as_json=options.json, episodes=affordable_episodes(simulator))
+    _save(simulator, learned, options.save)
     return 0
 
 

@@ -11,7 +11,9 @@ from dp.errors import InputError, NoObjectiveError
 if TYPE_CHECKING:
     from dp.goals import Goal, Goals
     from dp.model import Model
+    from refcvar.gym.simulator import GymSimulator
 
+_ESTIMATE_STEPS = 250_000
 _STORM_OPTIONS = {
     "cost": ("NAME", "the reward structure to minimise ('' if it has no name)"),
     "reward": ("NAME", "the reward structure to maximise"),
@@ -107,6 +109,24 @@ def read_model(options: Namespace) -> "Model":
             raise
         model = refcvar.load(options.model, **given | {"reward" if total.more_is_better else "cost": total.of})
     return model
+
+
+def read_environment(options: Namespace, unsolved: str) -> "GymSimulator":
+    """For `gym:ID` where it has no true table. `unsolved` says why."""
+    from dp.numerics.exact import whole
+    from refcvar.gym.library import make
+    from refcvar.gym.simulator import GymSimulator
+
+    if options.start is not None:
+        raise InputError(f"{unsolved}, so it chooses its own start; leave out --start")
+    limit = {} if options.horizon is None else {"max_episode_steps": whole(options.horizon, "--horizon")}
+    return GymSimulator(make(options.model.removeprefix("gym:"), **limit), discount=options.discount)
+
+
+def affordable_episodes(simulator: "GymSimulator") -> int:
+    """For an estimate that takes seconds."""
+    longest = simulator.episode_limit if simulator.horizon or simulator.endless else 1
+    return min(max(_ESTIMATE_STEPS // longest, 100), 10_000)
 
 
 def check_outputs(options: Namespace, *names: str | None) -> None:

@@ -20,21 +20,16 @@ def add_options(parser: ArgumentParser) -> None:
         "--route", default="auto", help="auto (the default); lattice, bellman or lp, which are exact; or rounded"
     )
     parser.add_argument("--certificate", metavar="FILE", help="also prove the optimum, for `refcvar verify`")
-    parser.add_argument("--save", metavar="FILE", help="write the policy as a CSV table, for `refcvar grade`")
+    parser.add_argument("--save", metavar="FILE", help="write the policy, for `refcvar grade` and `refcvar rules`")
 
 
 def run(options: Namespace) -> int:
-    from dp.programme import Programme
     from refcvar.report.records import solution_record
     from refcvar.report.text import solution_facts
 
     goal = read_goal(options)
     model = read_model(options)
     check_outputs(options, options.certificate, options.save)
-    if options.save and model.endless and Programme.of(model, goal).tails:
-        from refcvar.policies.saving import ENDLESS
-
-        raise InputError(ENDLESS)
     if options.certificate and options.route == "rounded":
         raise InputError("a certificate proves an exact optimum; leave out --route rounded or --certificate")
     written = {}
@@ -49,7 +44,7 @@ def run(options: Namespace) -> int:
         print_json(solution_record(solution) | written)
     else:
         print_facts([*solution_facts(solution), *written.items(), solution.quotation(refcvar.__version__)])
-    if options.save:  # Last, so that a table past the limit does not cost the answer.
+    if options.save:  # Last, so that a file that cannot be written does not cost the answer.
         refcvar.save_policy(solution.programme.model, solution.policy, options.save)
     return exit_status(solution)
 

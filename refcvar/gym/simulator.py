@@ -41,7 +41,7 @@ class GymSimulator(Simulator):
             raise InputError(f"constraint is {constraint!r}; give 'cost' or 'reward'")
         self.env: Any = env
         action_space: Any = env.action_space
-        self.actions, self._first_action = int(action_space.n), int(action_space.start)
+        self.actions, self.first_action = int(action_space.n), int(action_space.start)
         self._masked, self._constraint, self._info = masked, constraint, dict[str, Any]()
         self._masks = env.get_wrapper_attr("action_masks") if env.has_wrapper_attr("action_masks") else None
         self._set_clock(discount, horizon)
@@ -97,7 +97,7 @@ class GymSimulator(Simulator):
         return False
 
     def _any_action(self, rng: np.random.Generator) -> int:
-        return self._first_action + int((self.legal() * (1 + rng.random(self.actions))).argmax())
+        return self.first_action + int((self.legal() * (1 + rng.random(self.actions))).argmax())
 
     def encode(self, observation: Any) -> Any:
         """A Discrete observation as its index from 0, and any other as one flat vector of its numbers."""
@@ -112,7 +112,7 @@ class GymSimulator(Simulator):
         return self.encode(observation)
 
     def step(self, action: int) -> Step:
-        observation, reward, terminated, truncated, self._info = take_step(self.env, self._first_action + int(action))
+        observation, reward, terminated, truncated, self._info = take_step(self.env, self.first_action + int(action))
         if self.constraint_sign < 0 and self._constraint is None and "cost" in self._info:
             raise InputError('info["cost"] first came late; use refcvar.GymSimulator(env, constraint="cost")')
         constraint = one_number(self._info.get("cost", 0.0), "cost") if self.constraint_sign > 0 else reward

@@ -7,8 +7,8 @@ import numpy as np
 
 from dp.numerics.arrays import Bools, Floats, Ints
 from dp.numerics.jit import inlined
+from refcvar.learners.basis import FeatureRows
 from refcvar.learners.boltzmann import Hats, dot, locate, logits_into, softmax
-from refcvar.learners.features import FeatureRows
 from refcvar.learners.projections import Bounds, clip, project_theta
 from refcvar.learners.risk import RiskBound, penalty
 from refcvar.learners.settings import ActorCriticSettings

@@ -13,7 +13,7 @@ import numpy as np
 from dp.numerics.arrays import Bools, Floats, Ints
 from dp.numerics.jit import inlined, vector_kernel
 from dp.policy import Policy
-from refcvar.learners.features import Basis, FeatureRows
+from refcvar.learners.basis import Basis, FeatureRows
 
 
 class Hats(NamedTuple):

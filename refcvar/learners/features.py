@@ -1,60 +1,34 @@
 """Features of the step and the observation, for Boltzmann policies and linear critics."""
 
 import dataclasses
-import functools
 import itertools
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from dp.errors import InputError, TooLargeError
-from dp.numerics.arrays import Floats, Ints
+from dp.numerics.arrays import Floats
 from dp.numerics.exact import positive, whole
+from refcvar.learners.basis import (
+    Basis,
+    Cube,
+    FourierRows,
+    FunctionRows,
+    IndicatorRows,
+    MatrixRows,
+    RadialRows,
+    coordinates,
+)
 from refcvar.learners.warm_up import WarmUp
 from refcvar.simulators.base import Simulator
 from refcvar.simulators.compiled import CompiledSimulator
 
 MAX_ENTRIES = 200_000_000
 _SAMPLE_ENTRIES = 4_000_000
-
-Batched = Callable[[Ints, Any], Floats]
-
-
-class FeatureRows(NamedTuple):
-    """Feature vector `i` is zero except for `values[i]`, which starts at index `start[i]`.
-
-    A table has blocks of width 1 and a dense basis starts at 0, so one vectorised loop serves both.
-    """
-
-    start: Ints
-    values: Floats
-
-
-@dataclass(frozen=True, eq=False)
-class Basis:
-    """Features fitted to one simulator: `size` of them, in blocks of `width`, each multiplied by its `gain`.
-
-    A policy keeps its basis, so `plain_rows` is never a closure, which would not pickle.
-    """
-
-    size: int
-    width: int
-    plain_rows: Callable[[Ints, Any], FeatureRows]
-    gain: Floats | None = None
-
-    def rows(self, step: Ints, observation: Any) -> FeatureRows:
-        """The features of a batch."""
-        return self.scaled(self.plain_rows(step, observation))
-
-    def scaled(self, plain: FeatureRows) -> FeatureRows:
-        if self.gain is None:
-            return plain
-        return FeatureRows(
-            plain.start, plain.values * (self.gain if self.width == self.size else self.gain[plain.start, None])
-        )
+_PROBES = 16
 
 
 class Features(ABC):
@@ -77,14 +51,7 @@ class Indicators(Features):
                 "table features need numbered states; set the simulator's `states`, or use radial features"
             )
         steps = simulator.episode_limit if simulator.clocked else 1
-        return Basis(steps * states, 1, functools.partial(self._rows, steps, states))
-
-    @staticmethod
-    def _rows(steps: int, states: int, step: Ints, state: Any) -> FeatureRows:
-        state = np.asarray(state)
-        if state.ndim != 1 or state.dtype.kind not in "iu" or state.min() < 0 or state.max() >= states:
-            raise InputError(f"an observation is not a state number from 0 to {states - 1}; check `states`")
-        return FeatureRows(np.minimum(step, steps - 1) * states + state.astype(np.int64), np.ones((len(step), 1)))
+        return Basis(steps * states, 1, IndicatorRows(steps, states))
 
 
 @dataclass(frozen=True)
@@ -98,26 +65,17 @@ class RadialBasis(Features):
         return f"radial:{self.count}:{self.width:g}"
 
     def fit(self, simulator: Simulator, warm_up: WarmUp, copies: int) -> Basis:
-        scaled, dimensions = _unit_cube(simulator, warm_up)
+        cube = _unit_cube(simulator, warm_up)
+        dimensions = len(cube.low)
         sides = _grid_sides(max(1, self.count // copies), dimensions)
         if min(sides) < 2:
             raise InputError(
                 f"{self.count // copies} radial features for each of {copies} budget knots cannot cover "
                 f"{dimensions} dimensions; use more of them, or fourier features"
             )
-        warps = [_warp(axis) for axis in scaled(warm_up.step, warm_up.observation).T]
-        return _dense(int(np.prod(sides)), functools.partial(self._values, scaled, sides, warps))
-
-    def _values(
-        self, scaled: Batched, sides: list[int], warps: list[tuple[Floats, Floats]], step: Ints, observation: Any
-    ) -> Floats:
-        point, product = scaled(step, observation), np.ones((len(step), 1))
-        for axis, side in enumerate(sides):
-            position = np.interp(point[:, axis], *warps[axis]) * (side - 1)
-            bumps = np.exp(-0.5 * ((position[:, None] - np.arange(side)) / self.width) ** 2)
-            bumps[bumps < 1e-30] = 0  # Products of smaller numbers are subnormal, and slow.
-            product = (product[:, :, None] * bumps[:, None, :]).reshape(len(step), -1)
-        return product
+        warps = tuple(_warp(axis) for axis in cube(warm_up.step, warm_up.observation).T)
+        size = int(np.prod(sides))
+        return Basis(size, size, RadialRows(cube, tuple(sides), warps, self.width))
 
 
 @dataclass(frozen=True)
@@ -134,14 +92,9 @@ class Fourier(Features):
         return f"fourier:{self.count}:{self.order}"
 
     def fit(self, simulator: Simulator, warm_up: WarmUp, copies: int) -> Basis:
-        scaled, dimensions = _unit_cube(simulator, warm_up)
-        terms = itertools.islice(self._frequencies(dimensions), max(1, self.count // copies))
-        angles = np.pi * np.array(list(terms)).T
-        return _dense(angles.shape[1], functools.partial(self._values, scaled, angles))
-
-    @staticmethod
-    def _values(scaled: Batched, angles: Floats, step: Ints, observation: Any) -> Floats:
-        return np.cos(scaled(step, observation) @ angles)
+        cube = _unit_cube(simulator, warm_up)
+        terms = list(itertools.islice(self._frequencies(len(cube.low)), max(1, self.count // copies)))
+        return Basis(len(terms), len(terms), FourierRows(cube, np.pi * np.array(terms).T))
 
     def _frequencies(self, dimensions: int) -> Iterator[Floats]:
         for coupled in range(dimensions + 1):
@@ -163,17 +116,14 @@ class Custom(Features):
         return f"custom:{name}"
 
     def fit(self, simulator: Simulator, warm_up: WarmUp, copies: int) -> Basis:
-        matrix = None if callable(self.source) else np.asarray(self.source, float)
-        if matrix is not None and (matrix.ndim != 2 or len(matrix) != simulator.states):
+        if callable(self.source):
+            pick = np.linspace(0, len(warm_up.step) - 1, _PROBES).astype(int)
+            rows = FunctionRows.probed(self.source, warm_up.step[pick], warm_up.observation[pick])
+            return Basis(rows.values.shape[1], rows.values.shape[1], rows)
+        matrix = np.asarray(self.source, float)
+        if matrix.ndim != 2 or len(matrix) != simulator.states:
             raise InputError(f"the feature matrix has shape {matrix.shape}; give it a row for each state")
-        values = functools.partial(self._values, matrix)
-        return _dense(values(warm_up.step[:1], warm_up.observation[:1]).shape[1], values)
-
-    def _values(self, matrix: Floats | None, step: Ints, observation: Any) -> Floats:
-        given = np.asarray(self.source(step, observation) if matrix is None else matrix[observation], float)
-        if given.ndim != 2 or len(given) != len(step) or not np.isfinite(given).all():
-            raise InputError(f"features of shape {given.shape} for {len(step)} states; give each a finite row")
-        return given
+        return Basis(matrix.shape[1], matrix.shape[1], MatrixRows(matrix))
 
 
 def features_from(given: Any) -> Features:
@@ -198,7 +148,7 @@ def default_features(simulator: Simulator, warm_up: WarmUp, most: int = MAX_ENTR
     """
     if simulator.states is not None and getattr(simulator, "coordinates", None) is None:
         return Indicators()
-    dimensions = _unit_cube(simulator, warm_up)[1]
+    dimensions = len(_unit_cube(simulator, warm_up).low)
     if dimensions <= 3:
         return RadialBasis(min(RadialBasis.count, max(most, 3**dimensions)))
     return Fourier(min(Fourier.count, max(most, 1 + dimensions)))
@@ -232,39 +182,15 @@ def check_entries(entries: int, what: str) -> None:
         )
 
 
-def _dense(size: int, values: Batched) -> Basis:
-    return Basis(size, size, functools.partial(_dense_rows, values))
-
-
-def _dense_rows(values: Batched, step: Ints, observation: Any) -> FeatureRows:
-    return FeatureRows(np.zeros(len(step), np.int64), np.ascontiguousarray(values(step, observation)))
-
-
-def _unit_cube(simulator: Simulator, warm_up: WarmUp) -> tuple[Batched, int]:
-    """A map of (step, observation) into the unit cube, and its dimension.
-
-    It spans what the warm-up saw, which keeps the grid fine where episodes go. Points outside move to its surface.
-    """
+def _unit_cube(simulator: Simulator, warm_up: WarmUp) -> Cube:
+    """It spans what the warm-up saw, which keeps the grid fine where episodes go."""
     table = simulator.coordinates if isinstance(simulator, CompiledSimulator) else None
-    clocked = simulator.clocked
     if isinstance(simulator, CompiledSimulator) and table is None:
         raise InputError("this model's states have no coordinates; use table features, or give a feature matrix")
-    coordinates = functools.partial(_coordinates, table, clocked)
-    seen = coordinates(warm_up.step, warm_up.observation)
+    seen = coordinates(table, simulator.clocked, warm_up.step, warm_up.observation)
     low, span = seen.min(axis=0), np.ptp(seen, axis=0)
     span[span == 0] = 1
-    return functools.partial(_scaled, coordinates, low, span), len(low)
-
-
-def _coordinates(table: Floats | None, clocked: bool, step: Ints, observation: Any) -> Floats:
-    point = np.asarray(observation if table is None else table[observation], float).reshape(len(step), -1)
-    if not np.isfinite(point).all():
-        raise InputError("an observation is NaN or infinite; make the simulator's observations finite")
-    return np.column_stack([point, step]) if clocked else point
-
-
-def _scaled(coordinates: Batched, low: Floats, span: Floats, step: Ints, observation: Any) -> Floats:
-    return ((coordinates(step, observation) - low) / span).clip(0, 1)
+    return Cube(table, simulator.clocked, low, span)
 
 
 def _warp(seen: Floats) -> tuple[Floats, Floats]:

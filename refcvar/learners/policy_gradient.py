@@ -18,8 +18,9 @@ import numpy as np
 from dp.errors import InputError
 from dp.numerics.arrays import Floats, Ints
 from dp.numerics.jit import in_threads, inlined, kernel, lean_kernel, vector_kernel
+from refcvar.learners.basis import FeatureRows
 from refcvar.learners.boltzmann import Hats, action_probabilities
-from refcvar.learners.features import MAX_ENTRIES, FeatureRows
+from refcvar.learners.features import MAX_ENTRIES
 from refcvar.learners.projections import Bounds, descend, project_lam, project_nu
 from refcvar.learners.risk import RiskBound, lam_gradient, nu_gradient, penalty
 from refcvar.learners.run import Task

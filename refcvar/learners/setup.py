@@ -10,8 +10,9 @@ import numpy as np
 from dp.clock import Clock
 from dp.errors import InputError
 from dp.numerics.arrays import Bools, Floats
+from refcvar.learners.basis import FeatureRows
 from refcvar.learners.boltzmann import BoltzmannPolicy, Hats
-from refcvar.learners.features import MAX_ENTRIES, FeatureRows, balanced, check_entries, default_features
+from refcvar.learners.features import MAX_ENTRIES, balanced, check_entries, default_features
 from refcvar.learners.projections import Bounds, Doubling
 from refcvar.learners.risk import RiskBound
 from refcvar.learners.run import Task

@@ -13,7 +13,7 @@ from dp.numerics.exact import exact
 from dp.policy import ChoicePolicy, FunctionPolicy, Policy, StatePolicy, as_floats, as_numpy, has_budget
 from dp.relabel import OtherTotalPolicy, fitted
 from refcvar.gym.wrapping import labelling_model
-from refcvar.policies.policy_csv import load_policy
+from refcvar.policies.loading import load_policy
 from refcvar.simulators.base import Simulator
 
 PolicyLike = Policy | Callable[..., Any] | Mapping[Any, Any] | os.PathLike[str] | ArrayLike
@@ -21,15 +21,23 @@ PolicyLike = Policy | Callable[..., Any] | Mapping[Any, Any] | os.PathLike[str] 
 
 def as_policy(model: Model | Simulator, given: PolicyLike) -> Policy:
     """A `Policy`, a batched function, an array, a dict by labels, or the path of a policy file."""
+    policy = unfitted(model, given)
+    return fitted(policy, model) if isinstance(model, Model) else _for_simulator(model, policy)
+
+
+def unfitted(model: Model | Simulator, given: PolicyLike) -> Policy:
+    """The same, but one that has labels of its own keeps their numbering."""
     if isinstance(given, Policy):
-        return fitted(given, model) if isinstance(model, Model) else _for_simulator(model, given)
+        return given
     if callable(given):
         return FunctionPolicy(given)
-    if not isinstance(given, str | os.PathLike | Mapping):
+    if isinstance(given, str | os.PathLike):
+        return load_policy(model, given)
+    if not isinstance(given, Mapping):
         return _from_array(model, given)
     if not isinstance(model, Model):
-        raise InputError("a simulator has no labels for a file or a dict to name; give an array or a function")
-    return _from_labels(model, given) if isinstance(given, Mapping) else fitted(load_policy(model, given), model)
+        raise InputError("a simulator has no labels for a dict to name; give an array or a function")
+    return _from_labels(model, given)
 
 
 def _for_simulator(simulator: Simulator, policy: Policy) -> Policy:

@@ -158,10 +158,13 @@ def _typed_number(cell: str, column: str, marks: Collection[str]) -> Number:
 
 
 def read_sheet(path: Path, names: Mapping[str, str], required: Sequence[str]) -> Sheet:
+    return parse_sheet(path.name, read_text(path), names, required)
+
+
+def parse_sheet(source: str, text: str, names: Mapping[str, str], required: Sequence[str]) -> Sheet:
     """Read the columns in `names`. The header is the first row that has the `required` ones, under any delimiter."""
-    text = read_text(path)
     try:
-        delimiter, header_row, headings = _find_header(path.name, text, names, required)
+        delimiter, header_row, headings = _find_header(source, text, names, required)
         # Without `strict`, an unclosed quote in a column of notes would swallow the rows after it.
         reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
         found = find_columns(headings, names)
@@ -174,7 +177,7 @@ def read_sheet(path: Path, names: Mapping[str, str], required: Sequence[str]) ->
                 # A stray delimiter can push a blank note off the end, and half of a number into its place.
                 if len(row) > width and "".join(row[first_spare:]).strip():
                     raise InputError(
-                        f"{path.name}, row {reader.line_num}: {len(row)} cells under {width} headings; "
+                        f"{source}, row {reader.line_num}: {len(row)} cells under {width} headings; "
                         f"put quotes around any cell that contains {delimiter!r}"
                     )
                 row = (row + [""] * width)[:width]
@@ -183,13 +186,13 @@ def read_sheet(path: Path, names: Mapping[str, str], required: Sequence[str]) ->
             lines.append(reader.line_num)
     except csv.Error as error:
         raise InputError(
-            f"{path.name} is not valid CSV ({error}); look for an unclosed quote, or text after a closing one"
+            f"{source} is not valid CSV ({error}); look for an unclosed quote, or text after a closing one"
         ) from None
     if not lines:
-        raise InputError(f"{path.name} has a header but no rows; add some")
+        raise InputError(f"{source} has a header but no rows; add some")
     known = {name: cells[position::width] for name, position in found.items()}
     # One string takes a tenth of the memory of its cells.
-    return Sheet(path.name, known, lines, headings, lambda at: partial(str.split, "\0".join(cells[at::width]), "\0"))
+    return Sheet(source, known, lines, headings, lambda at: partial(str.split, "\0".join(cells[at::width]), "\0"))
 
 
 def _find_header(name: str, text: str, names: Mapping[str, str], required: Sequence[str]) -> tuple[str, int, list[str]]:

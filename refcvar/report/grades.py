@@ -63,10 +63,19 @@ def run_record(best: Solution, run: Run, grade: Grade) -> Record:
     return _grade_figures(grade) | _learner_record(run) | _problem_record(best.model, best.goal)
 
 
+def estimate_record(model: Model | GymSimulator, estimate: Estimate) -> Record:
+    """The figures of a grade, where there is no optimum."""
+    others = dict.fromkeys(_BESIDE_THE_FIGURES) | {"method": "estimated", "stopped_short": False}
+    return _figures(estimate) | others | _problem_record(model, estimate.goal)
+
+
+def estimate_facts(model: Model | GymSimulator, estimate: Estimate, unsolved: str) -> Facts:
+    return [*_reading(model, estimate.goal).items(), *estimate.facts(), ("optimum", f"unknown: {unsolved}")]
+
+
 def estimated_run_record(model: Model | GymSimulator, run: Run, estimate: Estimate) -> Record:
     """The keys of `run_record`, for a model that is too large to solve."""
-    others = dict.fromkeys(_BESIDE_THE_FIGURES) | {"method": "estimated", "stopped_short": False}
-    return _figures(estimate) | others | _learner_record(run) | _problem_record(model, estimate.goal)
+    return estimate_record(model, estimate) | _learner_record(run)
 
 
 def _learner_record(run: Run) -> Record:

@@ -6,6 +6,7 @@ from typing import Any, Protocol, runtime_checkable
 import numpy as np
 
 from dp.errors import InputError
+from dp.numerics.arrays import Bools
 from refcvar.simulators.base import Episode, Simulator
 from refcvar.simulators.playing import Played, figures_of
 
@@ -28,20 +29,20 @@ def play_agent(simulator: Simulator, agent: Agent, episodes: int, rng: np.random
         agent.reset()
         while not episode.over:
             spent = simulator.constraint_sign * episode.spent + 0.0
-            episode.play(_legal_action(episode, agent.act(episode.steps, episode.observation, spent)))
+            step, state = episode.steps, episode.observation
+            episode.play(legal_action(step, state, episode.legal(), agent.act(step, state, spent)))
         table[:, index] = figures_of(episode)
     return Played._make([*table, True])
 
 
-def _legal_action(episode: Episode, given: Any) -> int:
-    legal = episode.legal()
+def legal_action(step: int, state: Any, legal: Bools, given: Any) -> int:
     try:
         action = operator.index(given)
     except TypeError:
         action = -1
     if not (0 <= action < len(legal) and legal[action]):
         raise InputError(
-            f"at step {episode.steps}, in state {episode.observation}, act returned {given!r}; "
+            f"at step {step}, in state {state}, act returned {given!r}; "
             f"return the index of a legal action: one of {np.flatnonzero(legal).tolist()}"
         )
     return action

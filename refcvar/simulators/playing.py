@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dp.errors import InputError
-from dp.numerics.arrays import Floats, Ints
+from dp.numerics.arrays import Bools, Floats, Ints
 from dp.numerics.jit import kernel
 from dp.policy import MemoryPolicy, Policy
 from dp.relabel import OtherTotalPolicy
@@ -65,7 +65,7 @@ def _play_batch(
         if not len(live) or most_steps < 0:
             return not len(live)
         weights = policy.recall(step, state, memory)
-        action = _sample(vet(step, state, memory, weights) if vet else weights, rng)
+        action = sample(vet(step, state, memory, weights) if vet else weights, rng)
         assert simulator.legal_table[state, action].all()
         drawn = _draw_all(spans, outcomes, state * simulator.actions + action, rng.random(len(live)))
         arrived = outcomes[drawn]
@@ -88,8 +88,8 @@ def play_simulator(
         episode, memory = Episode(simulator, rng), _first_memory(policy, 1)
         while not episode.over and episode.steps < most_steps:
             step = episode.steps
-            weights = _legal_weights(episode, policy.recall(step, np.array([episode.observation]), memory))
-            _, constraint = episode.play(int(_sample(weights, rng)[0]))
+            weights = legal_weights(step, episode.legal(), policy.recall(step, np.array([episode.observation]), memory))
+            _, constraint = episode.play(int(sample(weights, rng)[0]))
             memory = _next_memory(policy, simulator, step, memory, np.array([simulator.constraint_sign * constraint]))
         table[:, index] = figures_of(episode)
         most_steps -= episode.steps
@@ -104,17 +104,17 @@ def figures_of(episode: Episode) -> tuple[float, ...]:
     return episode.cost, episode.spent, episode.steps, 0 if episode.ended else episode.weight, end
 
 
-def _legal_weights(episode: Episode, given: Any) -> Floats:
-    legal, row = episode.legal(), np.asarray(given, float)
+def legal_weights(step: int, legal: Bools, given: Any) -> Floats:
+    row = np.asarray(given, float)
     if row.shape != (1, len(legal)) or not 0 <= row.min() <= row.max() < np.inf or not row[0, legal].any():
         raise InputError(
-            f"at step {episode.steps} the policy returned {row.tolist()}; return one row of {len(legal)} "
+            f"at step {step} the policy returned {row.tolist()}; return one row of {len(legal)} "
             "probabilities, with some on an action that legal() allows"
         )
     return row * legal
 
 
-def _sample(weights: Floats, rng: np.random.Generator) -> Ints:
+def sample(weights: Floats, rng: np.random.Generator) -> Ints:
     return (cumulate(weights)[:, :-1] <= rng.random((len(weights), 1))).sum(axis=1)
 
 

@@ -14,8 +14,8 @@ from proofs_check.derivations.formulas import alpha, beta, delta, gamma, lam, nu
 from proofs_check.derivations.instance import END, ONWARD, ORDER, C, D
 from refcvar.learners import actor_critic
 from refcvar.learners.augmented import ActorCritic, Trajectory
+from refcvar.learners.basis import FeatureRows
 from refcvar.learners.boltzmann import Hats
-from refcvar.learners.features import FeatureRows
 from refcvar.learners.policy_gradient import add_scores, episode_terms
 from refcvar.learners.projections import Bounds
 from refcvar.learners.risk import RiskBound

@@ -5,9 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from dp.runs import RoundedPolicy
+from dp.methods.lattice.policy import LatticePolicy
 from dp.numerics.arrays import Floats
 from dp.policy import GuaranteedPolicy, Policy
+from dp.runs import RoundedPolicy
+from dp.thresholds import from_lattice
 from refcvar.learners.tabular.grid import Grid
 from refcvar.learners.tabular.samples import States
 
@@ -54,6 +56,8 @@ class SolvedPolicy(Policy):
     """The optimum of an estimated model, with a `fallback` for situations that the estimate cannot reach."""
 
     def __init__(self, solved: Policy, states: int, fallback: GridPolicy) -> None:
+        if isinstance(solved, LatticePolicy):  # Its cells need the whole estimate, which no file holds.
+            solved = from_lattice(solved)
         self.solved, self.states, self.fallback = solved, states, fallback
         self.reads_spent = solved.reads_spent or fallback.reads_spent
 

@@ -50,7 +50,7 @@ class QLearner:
     def __init__(self, task: Task, settings: TabularSettings) -> None:
         self.task, self.settings, self.risk, simulator = task, settings, task.risk, task.simulator
         self.samples = Samples(*np.zeros((2, 0), np.int64), *np.zeros((3, 0)))
-        self.states = States(simulator, settings.memory_mb)
+        self.states = States.of(simulator, settings.memory_mb)
         self.judges = len(_LOG_OFFSETS) + 2 if self.risk.active else 1
         heads, bins = self.judges + len(_HOPES), max(settings.bins, FEWEST_BINS)
         discount, memory = float(simulator.discount), settings.memory_mb * 10**6

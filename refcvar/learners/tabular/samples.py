@@ -1,7 +1,7 @@
 """Observed transitions, with equal ones counted together."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -67,32 +67,39 @@ class Batch:
     totals: Floats
 
 
+@dataclass(eq=False)
 class States:
     """Numbers for the observations met so far, with their legal actions.
 
     Unless the simulator says that it is `stationary`, the same observation at another step is another state.
     """
 
-    def __init__(self, simulator: Simulator, memory_mb: int) -> None:
-        self.most = memory_mb * _STATES_A_MB
-        self.table = simulator.legal_table if isinstance(simulator, CompiledSimulator) else None
-        self.by_step = simulator.horizon is not None and not simulator.stationary
-        self.actions, self.longest = simulator.actions, 1
-        self._numbers: dict[Hashable, int] = {}
-        self._legal: list[Bools] = []
+    table: Bools | None
+    by_step: bool
+    actions: int
+    most: int = 0
+    numbers: dict[Hashable, int] = field(default_factory=dict)
+    masks: list[Bools] = field(default_factory=list)
+    longest: int = 1
+
+    @classmethod
+    def of(cls, simulator: Simulator, memory_mb: int) -> "States":
+        table = simulator.legal_table if isinstance(simulator, CompiledSimulator) else None
+        by_step = simulator.horizon is not None and not simulator.stationary
+        return cls(table, by_step, simulator.actions, memory_mb * _STATES_A_MB)
 
     @property
     def legal(self) -> Bools:
-        return np.array(self._legal).reshape(-1, self.actions) if self.table is None else self.table
+        return np.array(self.masks).reshape(-1, self.actions) if self.table is None else self.table
 
     def _key(self, step: int, observation: Any) -> Hashable:
         plain = tuple(np.ravel(observation).tolist()) if np.ndim(observation) else np.asarray(observation).item()
         return (step, plain) if self.by_step else plain
 
     def number(self, step: int, observation: Any, legal: Bools) -> int:
-        number = self._numbers.setdefault(self._key(step, observation), len(self._numbers))
-        if number == len(self._legal):
-            self._legal.append(legal.copy())
+        number = self.numbers.setdefault(self._key(step, observation), len(self.numbers))
+        if number == len(self.masks):
+            self.masks.append(legal.copy())
             if number == self.most:
                 raise TooLargeError(
                     f"the simulator has shown over {self.most:,} states; raise the setting memory_mb, "
@@ -104,4 +111,4 @@ class States:
         """The numbers of a batch, with -1 for an observation that was never met."""
         if self.table is not None:
             return np.atleast_1d(np.asarray(observations, np.int64))
-        return np.array([self._numbers.get(self._key(step, one), -1) for one in observations], np.int64)
+        return np.array([self.numbers.get(self._key(step, one), -1) for one in observations], np.int64)

@@ -5,7 +5,7 @@ import pytest
 from pytest import approx
 
 import refcvar
-from refcvar.learners.features import FeatureRows
+from refcvar.learners.basis import FeatureRows
 from refcvar.learners.policy_gradient import CompiledBatch, add_scores
 from refcvar.learners.projections import Bounds, Doubling
 from refcvar.simulators.from_model import simulator_of

@@ -181,20 +181,20 @@ def test_an_endless_model_saves_a_policy_of_the_state(tmp_path):
     model, path = from_outcomes(LOOP, discount=0.5), tmp_path / "policy.csv"
     save_policy(model, solve(model).policy, path)
     assert grade(model, GOAL, path).mean == approx(2)
-    for policy in solve(model, GOAL).policy, refcvar.StatePolicy([[[1, 0]] * 2, [[0, 1], [1, 0]]]):
-        with pytest.raises(InputError, match="no finite table"):
-            save_policy(model, policy, path)
+    with pytest.raises(InputError, match="no finite table"):
+        save_policy(model, lambda step, state, spent: np.tile([1, 0], (len(state), 1)), path)
     assert path.read_text() == "state,action,probability,format\na,stay,1,1\n"
 
 
 def test_past_the_row_limit_only_what_the_policy_reads_is_saved(tmp_path, monkeypatch):
-    monkeypatch.setattr("refcvar.policies.saving.MOST_ROWS", 12)
+    monkeypatch.setattr("refcvar.policies.tables.MOST_ROWS", 12)
     model, path = random_model(0), tmp_path / "policy.csv"
     save_policy(model, solve(model).policy, path)
     assert "spent" not in path.read_text()
     assert grade(model, None, path).gap == approx(0)
+    best = solve(model, GOAL).policy
     with pytest.raises(refcvar.TooLargeError, match="12 rows"):
-        save_policy(model, solve(model, GOAL).policy, path)
+        save_policy(model, lambda step, state, spent: best(step, state, spent), path)
 
 
 @pytest.mark.parametrize(
@@ -209,7 +209,7 @@ def test_past_the_row_limit_only_what_the_policy_reads_is_saved(tmp_path, monkey
         (",step\na,stay,1,0.5", "row 2: step is '0.5'"),
         (",step\na,stay,1,0\na,stay,1,1e18", "reaches step 1, state 'a'"),
         (",spent\na,stay,1,0\na,stay,1,1.0000000000000000001", "state 'a', spent 1 "),
-        (",format\na,stay,1,3", "format is '3'"),
+        (",format\na,stay,1,5", "format is '5'"),
         (",format\na,stay,1,2", "format 2 needs a column `total`"),
         (",spent,total,format\na,stay,1,0,fuel,2", "tracks the total 'fuel', which this model lacks"),
     ],
