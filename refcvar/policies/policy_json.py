@@ -108,7 +108,7 @@ def read_json(problem: Model | Simulator, name: str, text: str, features: Callab
         record = json.loads(text)
         if not {"format", "policy", "sha256"} <= record.keys():
             raise InputError("it is JSON, but no policy; give a file that save_policy wrote")
-        if record["format"] != FORMAT:
+        if str(record["format"]) != str(FORMAT):
             raise InputError(f"the format is {record['format']!r:.20}, and this refcvar reads up to 4; upgrade refcvar")
         if record.pop("sha256") != _checksum(record):
             raise ValueError

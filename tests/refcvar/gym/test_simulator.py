@@ -69,7 +69,7 @@ def test_what_cannot_be_learned_is_refused():
 
 @pytest.mark.parametrize(("name", "algorithm"), [("CartPole-v1", "pg"), ("Blackjack-v1", "plug-in")])
 def test_the_command_estimates_where_there_is_no_table(name, algorithm, capsys, monkeypatch):
-    monkeypatch.setattr("refcvar.cli.learn._ESTIMATE_STEPS", 1000)
+    monkeypatch.setattr("refcvar.cli.options._ESTIMATE_STEPS", 1000)
     assert main(["learn", f"gym:{name}", "--steps", "2000", "--horizon", "10", "--json"]) == 0
     record = json.loads(capsys.readouterr().out)
     assert (record["algorithm"], record["method"], record["optimum"]) == (algorithm, "estimated", None)

@@ -13,6 +13,7 @@ from pytest import approx
 import refcvar
 from refcvar import CVaR, InputError, learn, load_policy, save_policy
 from refcvar.cli import main
+from refcvar.learners.tabular.policy import SolvedMemoryPolicy
 from refcvar.policies.forms import as_policy
 
 STORED = Path(__file__).parents[2] / "stored"
@@ -62,6 +63,13 @@ def test_a_policy_learned_on_an_endless_model_comes_back(algorithm, tmp_path):
     save_policy(MACHINE, policy, path)
     assert json.loads(path.read_text())["format"] == 4
     assert_alike(policy, load_policy(MACHINE, path), [0, 1])
+
+
+def test_a_rounded_optimum_with_a_fallback_comes_back(tmp_path):
+    fallback = learn(MACHINE, GOAL, algorithm="q-learning", steps=2e4).policy
+    policy = SolvedMemoryPolicy(load_policy(MACHINE, STORED / "rounded_policy.csv"), 1, fallback)
+    save_policy(MACHINE, policy, tmp_path / "policy")
+    assert_alike(policy, load_policy(MACHINE, tmp_path / "policy"), [0, 1])
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ import pytest
 from pytest import approx
 
 import refcvar
+from dp.policy import has_budget
 from refcvar import BestCVaR, Chance, CVaR, InputError, Neutral, from_outcomes, grade, load_policy, save_policy, solve
 from refcvar.cli import main
 
@@ -163,7 +164,8 @@ def test_a_saved_policy_grades_back(seed, route, objective, tmp_path):
         marks = grade(model, goal, path)
         assert (marks.mean, marks.risk) == approx((best.mean, goal.risk(best.evaluation.law)), rel=1e-12)
         assert marks.feasible or best.status == "undecided"
-    assert path.read_text().startswith("step,state,spent,action,probability,format\n0,0,0,")
+        listed = "step,state" + ",spent" * has_budget(best.policy)
+        assert path.read_text().startswith(f"{listed},action,probability,format\n0,0,")
 
 
 def test_labels_survive_and_are_no_formulas(tmp_path):

@@ -10,6 +10,7 @@ import refcvar
 from dp.evaluate import Walk
 from refcvar import BestCVaR, InputError, from_outcomes, rules, solve
 from refcvar.cli import main
+from refcvar.learners.tabular.policy import SolvedMemoryPolicy
 
 STORED = Path(__file__).parents[2] / "stored"
 MACHINE = refcvar.load(STORED / "machine.csv", discount=0.5)
@@ -77,8 +78,10 @@ def test_the_default_is_short_and_says_so():
 
 
 def test_a_learned_policy_has_rules_if_it_was_solved_or_can_be_listed():
-    goal = refcvar.CVaR(confidence=0.8, bound=3.85)
-    assert rules(MACHINE, refcvar.learn(MACHINE, goal, steps=2e4).policy, 0).startswith("good: run\n")
+    fallback = refcvar.learn(MACHINE, algorithm="q-learning", steps=2e4).policy
+    solved = SolvedMemoryPolicy(refcvar.load_policy(MACHINE, STORED / "rounded_policy.csv"), 2, fallback)
+    text = rules(MACHINE, solved, 1)
+    assert text.startswith("good: run\nworn: repair while spent < 0.9, else run\n") and "estimate has no rule" in text
     assert "worn, step 1: run (50%) or repair (50%)" in rules(
         MACHINE.with_options(horizon=4), STORED / "learned_policy.json"
     )
