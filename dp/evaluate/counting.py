@@ -137,10 +137,12 @@ class Counting:
         later, least, most, lost = _push(self._counter, plays, carried, rest, layers, filled, places, ended, played)
         if lost >= 0:
             raise self._no_action(lost)
-        return Arrived(ended, played, past + later, least, most)
+        return Arrived(ended, played, past + later, least * (1 + 1e-9), most * (1 + 1e-9))
 
     def _no_action(self, state: int) -> InputError:
-        return InputError(f"the policy reaches state {str(self.model.states[state])!r} but has no action there; add one")
+        return InputError(
+            f"the policy reaches state {str(self.model.states[state])!r} but has no action there; add one"
+        )
 
     def mean(self, cost: Floats, played: Floats) -> float:
         """Of the pairs' `cost`, given how often each entry is `played`."""

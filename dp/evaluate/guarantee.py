@@ -70,7 +70,7 @@ class Guarantee:
     def _tilted(self, carried: Carried, past: Floats) -> Floats:
         """A bound on `E[exp(tilt (past + error))]` at each count. It is 0 where the error cannot make up `past`."""
         arrived = self._arrived[carried] = self._arrived.get(carried) or self._counting.carry(carried)
-        worst = past + (arrived.most + 1e-9 if carried.tilt > 0 else arrived.least - 1e-9)
+        worst = past + (arrived.most if carried.tilt > 0 else arrived.least)
         with np.errstate(divide="ignore"):
             exponent = np.log(arrived.ended[0]) + carried.tilt * past
         return np.where(carried.tilt * worst < 0, 0.0, np.exp(np.clip(exponent, -_LARGEST_EXPONENT, _LARGEST_EXPONENT)))
@@ -100,12 +100,12 @@ class Guarantee:
         mass, moment = arrived.ended
         moment = moment + self._rounding * mass * (arrived.most - arrived.least)
         at_risk = self._counts[min(int(np.searchsorted(mass.cumsum(), 1 - tail)), len(mass) - 1)]
-        levels = at_risk + np.r_[self._size * np.linspace(-3, 9, _LEVELS + 1), arrived.most + 2e-9]
+        levels = at_risk + np.r_[self._size * np.linspace(-3, 9, _LEVELS + 1), arrived.most]
         past, scale = self._counts - levels[:, None], math.e * up.tilt
         bounds = [
             self._tilted(up, past) / scale,
             mass * past + moment + self._tilted(down, past) / scale + self._rounding * mass * np.abs(past),
-            mass * np.maximum(past + arrived.most + 1e-9, 0),
+            mass * np.maximum(past + arrived.most, 0),
         ]
         values = levels + (np.min(bounds, axis=0).sum(axis=1) + arrived.past) * (1 + self._rounding) / tail
         return float(values.min()), float(levels[values.argmin()])

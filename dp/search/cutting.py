@@ -52,7 +52,15 @@ class Cutting:
     The first prices after the guess are `stride` times as high or as low.
     """
 
-    def __init__(self, candidate: int, allowance: Sequence[Any], guess: Prices, *, stride: float = FIRST_STRIDE, exactly: bool = False) -> None:
+    def __init__(
+        self,
+        candidate: int,
+        allowance: Sequence[Any],
+        guess: Prices,
+        *,
+        stride: float = FIRST_STRIDE,
+        exactly: bool = False,
+    ) -> None:
         self.candidate, self.allowance, self.exactly, self.settled = candidate, allowance, exactly, False
         self.lines: list[Line] = []
         self._master, self._guess, self._mix = Master(allowance[1:], exactly=exactly), guess, Mix(math.inf, {}, guess)

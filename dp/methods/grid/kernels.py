@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dp.methods.grid.layer import DOUBT, OVERRUN, PAD, SAFE, SHIFTED_DOUBT, VALUE, Layer, shift_doubts
+from dp.methods.grid.layer import DOUBT, OVERRUN, PAD, SAFE, SHIFTED_DOUBT, VALUE, Layer, line, shift_doubts
 from dp.numerics.arrays import Floats, Ints
 from dp.numerics.jit import inlined, lean_kernel
 from dp.numerics.lanes import (
@@ -45,8 +45,8 @@ class Scratch(NamedTuple):
 
 @lean_kernel
 def backup(
-    moves: Moves, later: Layer, row_of: Ints, now: Layer, states: Ints, first_row: int, end_row: int,
-    discount: float, nudge: float, scratch: Scratch,
+    moves: Moves, later: Layer, row_of: Ints, now: Layer, states: Ints, discount: float, nudge: float,
+    first_row: int, end_row: int, scratch: Scratch,
 ) -> int:  # fmt: skip
     """Fills these rows of `now`, and returns the number of runs. Each amount counts as less by the share `nudge`."""
     count, planes, stride = 0, now.planes.shape[1], now.planes.shape[2]
@@ -102,27 +102,16 @@ def _find_reads(
 def _find_lines(
     moves: Moves, later: Layer, row_of: Ints, now: Layer, row: int, state: int, discount: float, nudge: float
 ) -> None:
-    for side in range(2):
-        line, least, chosen = now.lines[row, side], np.inf, np.inf
-        for pair in range(moves.first_pair[state], moves.first_pair[state + 1]):
-            q = _on_line(moves, later, row_of, pair, side, VALUE, discount, nudge)
-            least = min(least, q)
-            if q + _TIE * abs(q) < chosen:
-                chosen = q
-                for plane in range(1, len(line)):
-                    line[plane] = _on_line(moves, later, row_of, pair, side, plane, discount, nudge)
-        line[VALUE] = least
-
-
-@inlined
-def _on_line(
-    moves: Moves, later: Layer, row_of: Ints, pair: int, side: int, plane: int, discount: float, nudge: float
-) -> float:
-    q, slope = discount * moves.costs[plane, pair], discount * later.slopes[plane] * side
-    for outcome in range(_u(moves.first_outcome[pair]), _u(moves.first_outcome[pair + 1])):
-        amount, after = moves.amount[outcome], _u(row_of[_u(moves.target[outcome])])
-        q += moves.probability[outcome] * (later.lines[after, side, plane] + slope * (amount - nudge * abs(amount)))
-    return q
+    """Each is the value of a problem without a budget."""
+    least_safe = least_overrun = np.inf
+    for pair in range(_u(moves.first_pair[state]), _u(moves.first_pair[state + 1])):
+        safe = overrun = discount * moves.costs[VALUE, pair]
+        for outcome in range(_u(moves.first_outcome[pair]), _u(moves.first_outcome[pair + _u(1)])):
+            p, amount, after = moves.probability[outcome], moves.amount[outcome], _u(row_of[_u(moves.target[outcome])])
+            safe += p * later.lines[after, SAFE]
+            overrun += p * (later.lines[after, OVERRUN] + discount * now.slopes[VALUE] * (amount - nudge * abs(amount)))
+        least_safe, least_overrun = min(least_safe, safe), min(least_overrun, overrun)
+    now.lines[row, SAFE], now.lines[row, OVERRUN] = least_safe, least_overrun
 
 
 @inlined
@@ -174,11 +163,10 @@ def _size(value: Any) -> Any:
 def _clipped(moves: Moves, now: Layer, row: int, node: int, value: Any, doubt: Any) -> Any:
     """No value is under the safe line, nor under the other if no penalty jumps. Rounding is then allowed for."""
     higher = maximum(value, following(value))
-    doubt = minimum(doubt, subtract(higher, spread(now.lines[row, SAFE, VALUE])))
+    doubt = minimum(doubt, subtract(higher, spread(now.lines[row, SAFE])))
     if not now.jumps:
         fall = now.slopes[VALUE] * now.spacing
-        line = spread(now.lines[row, OVERRUN, VALUE] - fall * (now.low + node))
-        above = multiply_add(spread(fall), load(_COUNT, 0), subtract(value, line))
+        above = multiply_add(spread(fall), load(_COUNT, 0), subtract(value, spread(line(now, row, OVERRUN, node))))
         doubt = minimum(doubt, maximum(above, following(above)))
     return multiply_add(spread(moves.rounding), _size(higher), doubt)
 

@@ -25,8 +25,8 @@ _SAME = 1e-12
 class Layer(NamedTuple):
     """Node `i` is the budget `(low + i) * spacing`, discounted to step 0. It has `planes[row, plane, origin + i]`.
 
-    `lines[row, side, plane]` is a line's height at a budget of 0, and `slopes[plane]` what a missing unit of budget adds
-    on the left. A layer `jumps` if a chance has a price.
+    `lines[row, side]` is a line's height at a budget of 0, and `slopes[plane]` what a missing unit of budget adds on
+    the left. A layer `jumps` if a chance has a price.
     """
 
     planes: Floats
@@ -39,22 +39,17 @@ class Layer(NamedTuple):
     spacing: float
 
     def trimmed(self, negligible: Floats, leak: float) -> "Layer":
-        """Without the nodes at which every row is within `negligible[plane]` of its lines."""
+        """Without the nodes at which every row is within `negligible[plane]` of how it goes on past the window."""
         first, nodes = _trim(self, negligible, leak)
         return Layer(*self[:4], self.origin + first, self.low + first, nodes, self.spacing)
 
     def coarser(self) -> "Layer":
         """On every second node, with one more on each side. It has yet to be trimmed."""
         low, high = self.low // 2 - 1, (self.low + self.nodes) // 2 + 1
-        nodes = high - low + 1
-        planes = np.empty((*self.planes.shape[:2], stride(nodes)))
-        layer = self._replace(planes=planes, origin=PAD, low=low, nodes=nodes, spacing=2 * self.spacing)
+        planes = np.empty((*self.planes.shape[:2], high - low + 1 + 2 * PAD))
+        layer = Layer(planes, *self[1:4], PAD, low, high - low + 1, 2 * self.spacing)
         _coarsen(self, layer)
         return layer
-
-
-def stride(nodes: int) -> int:
-    return nodes + 2 * PAD
 
 
 @inlined
@@ -74,16 +69,14 @@ def fill_ends(layer: Layer, first_row: int, means: Floats, kinks: Ints, ramp: in
     """
     for index in range(len(means)):
         row, lines = layer.planes[first_row + index], layer.lines[first_row + index]
-        for node in range(layer.nodes):
-            row[VALUE, PAD + node] = row[DOUBT, PAD + node] = 0.0
-        lines[SAFE, VALUE] = lines[OVERRUN, VALUE] = 0.0
+        lines[SAFE] = lines[OVERRUN] = 0.0
+        for node in range(PAD, PAD + layer.nodes):
+            row[VALUE, node] = row[DOUBT, node] = 0.0
         for term in range(len(weights)):
             plane, is_mean = 1 + term, term < means.shape[1]
             mean, kink = (means[index, term], 0) if is_mean else (0.0, kinks[term - means.shape[1]])
-            lines[SAFE, plane] = mean
-            lines[OVERRUN, plane] = mean if is_mean else kink * layer.spacing if layer.slopes[plane] else 1.0
-            for side in range(2):
-                lines[side, VALUE] += weights[term] * lines[side, plane]
+            lines[SAFE] += weights[term] * mean
+            lines[OVERRUN] += weights[term] * (mean if is_mean else kink * layer.spacing if layer.slopes[plane] else 1)
             for node in range(layer.nodes):
                 short = 0 if is_mean else max(kink - layer.low - node, 0)
                 row[plane, PAD + node] = mean + (short * layer.spacing if layer.slopes[plane] else min(short / ramp, 1))
@@ -108,17 +101,17 @@ def _coarsen(fine: Layer, coarse: Layer) -> None:
 
 @lean_kernel
 def _trim(layer: Layer, negligible: Floats, leak: float) -> tuple[int, int]:
-    """Where a layer jumps, the line on the left takes over the doubt of what goes. So that may grow by `leak` at most."""
+    """Where a layer jumps, the line on the left takes over the doubt of what goes. That may grow by `leak` at most."""
     last = 1
     for row in range(len(layer.planes)):
         node = layer.nodes - 1
-        while node >= last and _is_on_line(layer, row, SAFE, node, negligible):
+        while node >= last and _is_settled(layer, row, SAFE, node, negligible):
             node -= 1
         last = min(max(last, node + 1), layer.nodes - 1)
     first = last - 1
     for row in range(len(layer.planes)):
         node, doubt = 0, layer.planes[row, DOUBT]
-        while node <= first and _is_on_line(layer, row, OVERRUN, node, negligible):
+        while node <= first and _is_settled(layer, row, OVERRUN, node, negligible):
             if layer.jumps and doubt[layer.origin + max(node - 1, 0)] > doubt[layer.origin] + leak:
                 break
             node += 1
@@ -129,35 +122,44 @@ def _trim(layer: Layer, negligible: Floats, leak: float) -> tuple[int, int]:
 
 
 @inlined
-def _line(layer: Layer, row: int, side: int, plane: int, node: int) -> float:
-    return layer.lines[row, side, plane] - side * layer.slopes[plane] * layer.spacing * (layer.low + node)  # type: ignore[no-any-return]
+def line(layer: Layer, row: int, side: int, node: int) -> float:
+    return float(layer.lines[row, side] - side * layer.slopes[VALUE] * layer.spacing * (layer.low + node))
 
 
 @inlined
-def _is_on_line(layer: Layer, row: int, side: int, node: int, negligible: Floats) -> bool:
+def _is_settled(layer: Layer, row: int, side: int, node: int, negligible: Floats) -> bool:
+    """The value is held to its line, and a figure to the line through its outermost node."""
+    outermost = 0 if side == OVERRUN else layer.nodes - 1
     for plane in range(len(negligible)):
-        away = abs(layer.planes[row, plane, layer.origin + node] - _line(layer, row, side, plane, node))
-        if away > negligible[plane] + _SAME * abs(layer.lines[row, side, plane]):
+        own = layer.planes[row, plane]
+        past = own[layer.origin + outermost] - side * layer.slopes[plane] * layer.spacing * node
+        past = line(layer, row, side, node) if plane == VALUE else past
+        if abs(own[layer.origin + node] - past) > negligible[plane] + _SAME * abs(past):
             return False
     return True
 
 
 @inlined
 def _extend(layer: Layer, row: int, first: int, last: int) -> None:
-    """The end nodes move onto the lines. Where that raises a value, its doubt rises as much."""
-    origin, value, doubt = layer.origin, layer.planes[row, VALUE], layer.planes[row, DOUBT]
-    on_the_left = 0.0
+    """The end nodes' values move onto the lines, and where that raises one, its doubt rises as much.
+
+    The figures go on from their own end nodes, since a policy forgets how far outside the window its budget is.
+    """
+    left, right = layer.origin + first, layer.origin + last
+    value, doubt, on_the_left = layer.planes[row, VALUE], layer.planes[row, DOUBT], 0.0
     for cell in range(max(first, 1) if layer.jumps else 0):
         for node in range(cell, cell + 2):
-            under = _line(layer, row, OVERRUN, VALUE, node) - value[origin + node]
-            on_the_left = max(on_the_left, under + doubt[origin + cell])
-    for side, node, cell in ((OVERRUN, first, first), (SAFE, last, last - 1)):
-        doubt[origin + cell] += max(_line(layer, row, side, VALUE, node) - value[origin + node], 0.0)
+            under = line(layer, row, OVERRUN, node) - value[layer.origin + node]
+            on_the_left = max(on_the_left, under + doubt[layer.origin + cell])
+    doubt[left] += max(line(layer, row, OVERRUN, first) - value[left], 0.0)
+    doubt[right - 1] += max(line(layer, row, SAFE, last) - value[right], 0.0)
+    value[left], value[right] = line(layer, row, OVERRUN, first), line(layer, row, SAFE, last)
     for plane in range(len(layer.slopes)):
-        for away in range(PAD + 1):
-            layer.planes[row, plane, origin + first - away] = _line(layer, row, OVERRUN, plane, first - away)
-            layer.planes[row, plane, origin + last + away] = layer.lines[row, SAFE, plane]
+        own, rise = layer.planes[row, plane], layer.slopes[plane] * layer.spacing
+        at_left, at_right = own[left], own[right]
+        for away in range(1, PAD + 1):
+            own[_u(left - away)], own[_u(right + away)] = at_left + rise * away, at_right
     for away in range(PAD):
-        doubt[origin + first - 1 - away], doubt[origin + last + away] = on_the_left, 0.0
+        doubt[_u(left - 1 - away)], doubt[_u(right + away)] = on_the_left, 0.0
     shift_doubts(layer, row, first - PAD, min(first + 1, last - 2))
     shift_doubts(layer, row, last - 2, last + PAD - 1)

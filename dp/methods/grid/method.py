@@ -13,7 +13,7 @@ from dp.methods.grid.sweeps import Grid, Swept
 from dp.numerics.arrays import Bracket, Floats
 from dp.numerics.exact import Multiples
 from dp.programme import Programme
-from dp.terms import Term
+from dp.terms import PenaltyTerm
 
 _CANDIDATES, _COMBINATIONS = 2048, 40_000
 
@@ -26,12 +26,13 @@ class GridMethod(Method):
 
     name = "rounded lattice"
 
-    def __init__(self, programme: Programme, grid: Grid, spans: Mapping[Term, Bracket]) -> None:
+    def __init__(self, programme: Programme, grid: Grid, spans: Mapping[PenaltyTerm, Bracket]) -> None:
         super().__init__(programme)
         self.grid, self.sweeps_every_level = grid, len(self.penalties) == 1
         self.free = [term for term in self.penalties if spans[term][0] < spans[term][1]]
         count = min(_CANDIDATES, round(_COMBINATIONS ** (1 / max(len(self.free), 1))))
         self.levels, self.edges = {}, {}
+        self.spacing = math.inf  # Of the latest sweep, at the start.
         for term in self.penalties:
             low, high = spans[term]
             if term in self.free:
@@ -50,11 +51,13 @@ class GridMethod(Method):
 
     def swept(self, candidate: int, weights: Weights) -> Swept:
         budgets = self.budgets(candidate)
-        return self.grid.sweep(tuple(map(float, weights)), tuple(budgets - budgets[0]))
+        return self.grid.swept(tuple(map(float, weights)), tuple(budgets - budgets[0]))
 
     def _start(self, candidate: int, weights: Weights) -> Start:
         budgets = self.budgets(candidate)
-        return self.grid.start(tuple(map(float, weights)), tuple(budgets - budgets[0]))
+        start = self.grid.start(tuple(map(float, weights)), tuple(budgets - budgets[0]))
+        self.spacing = start.spacing
+        return start
 
     def sweep(self, candidate: int, weights: Weights) -> Sweep:
         start, first = self._start(candidate, weights), 0 if self.sweeps_every_level else candidate

@@ -18,7 +18,8 @@ from dp.numerics.arrays import Bracket
 from dp.policy import Policy, is_stationary
 from dp.programme import Programme
 from dp.search.answer import Answer
-from dp.search.brackets.refinement import Refinement, is_closed, size_of
+from dp.search.brackets.refinement import Refinement
+from dp.search.brackets.width import Width
 from dp.terms import ChanceTerm, TailTerm
 
 # An endless chain that needs the step is cut where the discount is this share of the tolerance.
@@ -48,7 +49,7 @@ class Chain:
             low, high = max(brackets[0][0], 0.0), min(brackets[-1][1], 1.0)
         else:
             low, high = np.add(self._least(own), [-float(self.margin), float(self.margin)]).tolist()
-        closed = is_closed((low, high), self.tolerance, size_of(self._programme(own)))
+        closed = Width.of(self._programme(own), self.tolerance).closes((low, high))
         low, high = sorted(map(term.shown, (low, high)))
         return (low, high), closed
 

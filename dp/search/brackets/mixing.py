@@ -6,7 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from dp.evaluate.counting import Carried, Counting
-from dp.methods.grid.sweeps import Grid, Swept
+from dp.methods.grid.layout import Layout
+from dp.methods.grid.sweeps import Swept
 from dp.numerics.arrays import Floats, Ints, expand, offsets
 from dp.numerics.jit import in_threads
 from dp.policy import ChoicePolicy, Policy
@@ -20,8 +21,8 @@ class Mixer:
     each of the policies has one action.
     """
 
-    def __init__(self, grid: Grid, sweeps: Sequence[Swept], aim: float, unit: float, margin: int) -> None:
-        self.grid, self.model, counts = grid, grid.model, (aim - np.array([one.windows for one in sweeps])) / unit
+    def __init__(self, layout: Layout, sweeps: Sequence[Swept], aim: float, unit: float, margin: int) -> None:
+        self.layout, self.model, counts = layout, layout.model, (aim - np.array([one.windows for one in sweeps])) / unit
         low, high = np.floor(counts.min(axis=(0, 2))) - margin, np.ceil(counts.max(axis=(0, 2))) + margin
         model = self.model
         self.rounding = Rounding(unit, float(model.discount), model.constraint_sign, low.astype(int), high.astype(int))
@@ -49,9 +50,9 @@ class Mixer:
         if model.endless:
             state = np.flatnonzero(model.reachable & ~model.ends)
             last = (
-                self.grid.steps * len(model.states) + state,
+                self.layout.steps * len(model.states) + state,
                 LOWEST + 0 * state,
-                self.grid.remainder.action[state],
+                self.layout.remainder.action[state],
                 1.0 + 0 * state,
             )
             entries = list(map(np.concatenate, zip(entries, last, strict=True)))
@@ -59,7 +60,7 @@ class Mixer:
 
     def _occupation(self) -> Floats:
         """`[policy, piece]`."""
-        ones, limits = np.ones(len(self._pieces)), self.grid.limits
+        ones, limits = np.ones(len(self._pieces)), self.layout.limits
         countings = [Counting(self.model, self._policy(self._pieces, own, ones), limits) for own in self._actions]
         passes = in_threads(Counting.carry, [(counting, Carried(1)) for counting in countings])
         return np.array([one.played[: len(ones)] for one in passes])
@@ -74,7 +75,7 @@ class Mixer:
         mass = self._occupation()
         rank, start = np.divmod(self._pieces, self._stride)
         length = np.minimum(np.diff(self._pieces, append=2**62), self._width[rank] - start).astype(np.int64)
-        parts = np.clip(self._weights(mass) * math.sqrt(self.grid.cells), 1, length).astype(np.int64)
+        parts = np.clip(self._weights(mass) * math.sqrt(self.layout.cells), 1, length).astype(np.int64)
         if parts.max() == 1:
             return mass
         piece, part = expand(offsets(parts), np.arange(len(parts)))
@@ -91,7 +92,7 @@ class Mixer:
         flow = np.array(shares)[:, None] * self._mass
         flow[0] += ~flow.any(axis=0)
         share, weights = flow / flow.sum(axis=0), self._weights(self._mass)
-        most = min(2 * self.grid.cells, len(weights) - 1)
+        most = min(2 * self.layout.cells, len(weights) - 1)
         light = weights <= -np.partition(-np.r_[weights, 0], most + 1)[most + 1]
         # Evenly spread draws, so that the choices balance out.
         drawn = (share.cumsum(axis=0) < np.arange(len(weights)) * 0.7548776662466927 % 1).sum(axis=0)
