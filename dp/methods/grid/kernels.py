@@ -71,8 +71,20 @@ def backup(
                         )
                         scratch.runs[count, 2] = playing
                         count += 1
+        if now.jumps:
+            _fill_dips(now, row, moves.rounding)
         shift_doubts(now, row, 0, now.nodes - 2)
     return count
+
+
+@inlined
+def _fill_dips(now: Layer, row: int, rounding: float) -> None:
+    """Less budget is never better. Without this, the doubt around a jump would lure the bound into its dip."""
+    value, doubt, surely = now.planes[row, VALUE], now.planes[row, DOUBT], -np.inf
+    for left in range(now.origin + now.nodes - 2, now.origin - 1, -1):
+        higher, own = max(value[_u(left)], value[_u(left + 1)]), doubt[_u(left)]
+        doubt[_u(left)] = min(own, higher - surely + rounding * abs(higher))
+        surely = max(surely, value[_u(left)] - own)
 
 
 @inlined
