@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 from fractions import Fraction
 from functools import cached_property
 from typing import Literal
@@ -18,12 +19,18 @@ from dp.programme import Programme, describe, is_plain
 from dp.terms import MeanTerm, Term
 
 Status = Literal["optimal", "bounded", "infeasible", "undecided"]
-_COARSE = 1e-6
+_COARSE, _CLEAR = 1e-6, 1e-3
 
 
 def quotation(model: Model, version: str, totals: str | None = None) -> tuple[str, str]:
     """The line that names a result in a paper."""
     return "quote", f"refcvar {version}, model {model.fingerprint}" + (f", totals {totals}" if totals else "")
+
+
+def outward_text(limit: float, direction: int, digits: int = 7) -> str:
+    """Rounded up or down, so that what is printed is still a bound."""
+    context = Context(prec=digits, rounding=ROUND_CEILING if direction > 0 else ROUND_FLOOR)
+    return f"{float(context.create_decimal(repr(float(limit)))) + 0.0:.7g}"
 
 
 def aligned(facts: list[tuple[str, str]]) -> str:
@@ -49,7 +56,7 @@ class Solution:
     meets all but the last of them, and comes nearest to that: it attains `best_risk`, and the best of all lies in
     `best_risk_bounds`.
 
-    An answer that is not `exact` comes from a rounded lattice, or rests on a tie too large to settle. Its means are
+    An answer that is not `exact` comes from a grid of budgets, or rests on a tie too large to settle. Its means are
     still those of the policy, and its other figures are guarantees: the truth is no worse. `stopped_short` says that
     its bracket is wider than the tolerance.
     """
@@ -134,6 +141,22 @@ class Solution:
         return bracket and bracket[0]
 
     @property
+    def next_step(self) -> str | None:
+        """What to try for an answer that is undecided, or whose bracket is wider than the tolerance."""
+        low, high = self.best_risk_bounds or (self.lower or 0.0, self.upper or 0.0)
+        larger = f"raise `max_size=` from {self.max_size:.3g}"
+        if self.status == "undecided":
+            term = self.programme.constraints[self.conflict[-1]].term
+            bound = (low, high)[term.side > 0] + term.side * max(2 * (high - low), _CLEAR * max(abs(low), abs(high)))
+            bound = bound if term.has_unit else min(max(bound, 0.0), 1.0)
+            return f"loosen the bound on {term} to {outward_text(bound, term.side, 4)}, which is clear of the best; or {larger}"
+        if not self.stopped_short:
+            return None
+        wider = 2 * (high - low) / (max(abs(low), abs(high)) or 1)
+        accept = f"`tolerance={outward_text(wider, 1, 2)}` accepts a bracket like this. " * (0 < wider < 0.99)
+        return f"{accept}For a narrower one, {larger}; if that does not help, move a bound or a threshold off its jump"
+
+    @property
     def totals_fingerprint(self) -> str | None:
         """It covers the totals that the goal names, if the model's `fingerprint` does not."""
         named = {term.total for term in self.programme.terms} - {self.model.objective_name, self.model.constraint_name}
@@ -171,6 +194,9 @@ class Solution:
         if not self.exact and self.lower is not None:
             short = ", which is wider than the tolerance" * self.stopped_short
             facts.append(("bounds", f"the optimum lies in [{self.lower!r}, {self.upper!r}]{short}"))
+        if self.best_risk_bounds and not self.exact:
+            facts.append(("bounds", "the best that any policy has lies in [{!r}, {!r}]".format(*self.best_risk_bounds)))
+        facts += [("next step", self.next_step or "")] * bool(self.next_step)
         if self.end_probability is not None and not self.model.always_ends:
             facts.append(("P(end)", ending_text(self.model, f"{self.end_probability:.10g}")))
         return aligned([*facts, self.quotation(_installed_version())])

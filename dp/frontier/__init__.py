@@ -18,17 +18,21 @@ from dp.goals import BestChance, BestCVaR, Chance, CVaR, Goal, Goals, Mean, Requ
 from dp.law import TIE
 from dp.limits import MAX_SIZE, Limits
 from dp.methods.choice import Spaces
+from dp.methods.grid.method import GridMethod
 from dp.model import Model
 from dp.numerics.arrays import Bracket
 from dp.numerics.exact import Number, exact, whole
 from dp.programme import Programme, checked_goal, describe, listed
 from dp.progress import Tell, progress_line
+from dp.search.answer import Answer
 from dp.search.brackets.chain import Chain
+from dp.search.brackets.refinement import Refinement, Resolution
 from dp.solution import Solution, Status
 from dp.solve import TOLERANCE, checked_tolerance, solve
 from dp.terms import PenaltyTerm, Term
 
 EXACT_POINTS, SOLVED_POINTS, MOST_POINTS = 50, 8, 100_000
+_CHANCE_TOLERANCE = 0.05
 
 
 class Point(NamedTuple):
@@ -56,7 +60,7 @@ class Frontier:
     """`least` is the strictest feasible bound, which lies in `least_bounds`. From `slack` on, the bound costs nothing.
 
     `goal` is the constraint that moves, and `term` its figure. A point's `mean` is the objective of `programme`.
-    `marked` is the point at the goal's own bound. Where the frontier is not `exact`, each point is a separate solve,
+    `marked` is the point at the goal's own bound. Where the frontier is not `exact`, each point is solved for,
     and `least`, `slack`, `jumps` and the duals are None.
     """
 
@@ -98,7 +102,7 @@ def frontier(
     """The optimum at `bounds`, or at evenly spaced `points` from the least feasible bound to the slack one.
 
     A `confidence` or a `threshold` can stand for the goal. Of several constraints, `vary` numbers the one that moves,
-    from 0. There are 50 points by default, or 8 where each needs its own `solve`: the goal is not one mean under one
+    from 0. There are 50 points by default, or 8 where each is solved for: the goal is not one mean under one
     tail term, or the model is endless or too large. The limits are those of `solve`.
     """
     goals, marked = _family(model, goal, confidence, threshold)
@@ -129,13 +133,13 @@ class _Request(NamedTuple):
         return Frontier(model=self.model, goal=self.goal, term=self.term, programme=self.programme, **found)
 
 
-Solver = Callable[[Goals], Solution]
+Solver = Callable[[Goals, float], Solution]  # With a tolerance.
 
 
 def _traced(request: _Request, tolerance: float, limits: Limits) -> Frontier:
     model, programme = request.model, request.programme
 
-    def solved(goal: Goals) -> Solution:
+    def solved(goal: Goals, tolerance: float = tolerance) -> Solution:
         limits.tell(describe(model, checked_goal(model, goal)))
         return solve(model, goal, tolerance=tolerance, max_size=limits.max_size, progress=limits.progress)
 
@@ -187,7 +191,7 @@ def _spaced(first: float, last: float, count: int) -> list[Number]:
     return list(dict.fromkeys(np.linspace(first, last, count).tolist()))
 
 
-def _exact_frontier(request: _Request, curve: ExactCurve, solved: Solver) -> Frontier:
+def _exact_frontier(request: _Request, curve: ExactCurve, solved: Callable[[Goals], Solution]) -> Frontier:
     term, sign = request.term, request.programme.side
 
     def written(cost: Fraction) -> float:
@@ -239,32 +243,54 @@ def _point_of(best: Solution, bound: Number) -> Point:
 
 
 def _solved_frontier(request: _Request, solver: Solver, tolerance: float, limits: Limits) -> Frontier:
-    short = []
-
-    def solved(goal: Goals) -> Solution:
-        short.append((best := solver(goal)).stopped_short)
-        return best
-
-    def point(bound: Number) -> Point:
-        return _point_of(solved(request.at(bound)), bound)
-
-    least_bounds, bounds = _least_bounds(request, solved), request.bounds
+    # The two ends only place the points, and a chance is slow to bracket as closely as a mean.
+    of_the_ends = tolerance if request.term.has_unit or not tolerance else max(tolerance, _CHANCE_TOLERANCE)
+    safest, bounds, side = _safest(request, solver, of_the_ends), request.bounds, request.term.side
+    assert safest.lower is not None and safest.upper is not None
+    least_bounds = (safest.value,) * 2 if safest.exact else (safest.lower, safest.upper)
     if bounds is None:
-        in_reach = least_bounds[0] == least_bounds[1] and not request.model.endless
-        slack_bounds = _risk_of(request, solved(request.others), in_reach, tolerance or TOLERANCE, limits)
+        in_reach = safest.exact and not request.model.endless
+        slack_bounds = _risk_of(request, solver(request.others, tolerance), in_reach, of_the_ends or TOLERANCE, limits)
         bounds = _solved_grid(request, least_bounds, slack_bounds)
-    points, marked = [point(bound) for bound in bounds], point(request.goal.bound) if request.marked else None
-    return request.frontier(points=points, marked=marked, least_bounds=least_bounds, stopped_short=any(short))
+    marked = [request.goal.bound] * request.marked
+    shared = Resolution() if safest.route == GridMethod.name and len(set(request.programme.tails)) == 1 else None
+    points, short = {}, safest.stopped_short
+    for bound in sorted(set(map(exact, [*bounds, *marked])), reverse=side > 0):
+        if shared is None:
+            best = solver(request.at(bound), tolerance)
+            points[bound], short = _point_of(best, bound), short or best.stopped_short
+        elif side * bound < min(side * end for end in least_bounds):
+            points[bound] = Point(float(bound), "infeasible")
+        else:
+            points[bound], is_short = _bracketed(request, bound, tolerance, limits, shared)
+            short |= is_short
+    listed_points, marked_points = ([points[exact(bound)] for bound in each] for each in (bounds, marked))
+    return request.frontier(
+        points=listed_points, marked=next(iter(marked_points), None), least_bounds=least_bounds, stopped_short=short
+    )
 
 
-def _least_bounds(request: _Request, solved: Solver) -> Bracket:
+def _bracketed(
+    request: _Request, bound: Fraction, tolerance: float, limits: Limits, shared: Resolution
+) -> tuple[Point, bool]:
+    """It starts from the grid and the sweeps of the looser bounds. Also says whether it stopped short."""
+    programme = Programme.of(request.model, request.at(bound))
+    limits.tell(str(programme))
+    found = Refinement(programme, tolerance, limits, shared).answer()
+    if not isinstance(found, Answer):
+        return Point(float(bound), found), found == "undecided"
+    value = programme.value({term: term.shown(figure) for term, figure in found.figures.items()})
+    return Point(float(bound), "bounded", value, *sorted(map(programme.shown, found.optimum))), found.stopped_short
+
+
+def _safest(request: _Request, solved: Solver, tolerance: float) -> Solution:
     goal = request.goal
     if isinstance(goal, Mean):  # Unnamed, a mean as the objective would be of the model's objective instead.
         goal = dataclasses.replace(goal, of=request.term.total)
-    safest = solved([goal.as_objective(), *(one for one in request.others if isinstance(one, Requirement))])
+    safest = solved([goal.as_objective(), *(one for one in request.others if isinstance(one, Requirement))], tolerance)
     if safest.lower is None or safest.upper is None:
         raise InputError(f"the constraints that stay fixed are {safest.status}, so there is no frontier; loosen them")
-    return (safest.value,) * 2 if safest.exact else (safest.lower, safest.upper)
+    return safest
 
 
 def _risk_of(request: _Request, best: Solution, in_reach: bool, tolerance: float, limits: Limits) -> Bracket:

@@ -17,6 +17,7 @@ from dp.programme import Programme, checked_goal
 from dp.solution import Solution, aligned, ending_text
 from dp.solve import TOLERANCE, solve
 from dp.terms import QuantileTerm
+from dp.thresholds import ThresholdPolicy
 from refcvar.grading.assessment import Assessment, judged
 from refcvar.grading.estimation import Estimate, estimate
 from refcvar.grading.figure import Figure, Method, weakest
@@ -216,7 +217,7 @@ def grade(
     elif optimum.goal != goal or optimum.model.ordered_fingerprint != model.ordered_fingerprint:
         raise InputError("the optimum is that of another model or goal; leave it out, or solve this one")
     # A table by `spent` lists all the totals that it can reach, however many the solver met.
-    listed = isinstance(player, TablePolicy) and player.reads_spent
+    listed = isinstance(player, TablePolicy | ThresholdPolicy) and player.reads_spent
     effort = Effort.beside([] if listed else [optimum], tolerance, max_size)
     if policy is optimum.policy:
         return graded(optimum, measure_optimum(optimum, [goal], effort), optimum.policy)

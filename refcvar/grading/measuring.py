@@ -3,13 +3,16 @@
 import contextlib
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from fractions import Fraction
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from dp.errors import InputError, TooLargeError, limited_by
 from dp.evaluate import Walk, evaluate, mean_and_std
+from dp.evaluate.counting import Counting
 from dp.evaluate.ending import end_probability
+from dp.evaluate.guarantee import Guarantee
 from dp.goals import Goals, Neutral, SimpleGoal
 from dp.law import Law
 from dp.limits import MAX_SIZE, Limits
@@ -18,7 +21,10 @@ from dp.numerics.arrays import Bracket
 from dp.numerics.exact import Multiples, Number, exact, whole
 from dp.policy import Policy
 from dp.programme import Programme
+from dp.relabel import tracked
+from dp.runs import RoundedPolicy
 from dp.search.brackets.chain import Chain
+from dp.search.brackets.width import Width
 from dp.solution import Solution
 from dp.solve import TOLERANCE
 from dp.terms import FEASIBILITY_TOLERANCE, MeanTerm, PenaltyTerm, TailTerm, Term
@@ -27,6 +33,7 @@ from refcvar.grading.sampling import Rollouts
 from refcvar.simulators.agents import Agent
 
 CONFIDENCE_LEVEL = 0.95
+_WIDE = 0.02  # Past this relative width, an estimate may say more than a bracket.
 
 
 class Measurement(NamedTuple):
@@ -135,13 +142,13 @@ class Wanted(NamedTuple):
 
     model: Model
     means: list[Term]
-    tails: list[Term]
+    tails: list[TailTerm]
     summands: int
 
     @classmethod
     def of(cls, model: Model, goals: Sequence[Goals]) -> "Wanted":
         programmes = [Programme.of(model, goal) for goal in goals or [Neutral()]]
-        tails: list[Term] = list(dict.fromkeys(term for one in programmes for term in one.tails))
+        tails = list(dict.fromkeys(term for one in programmes for term in one.tails))
         if other := next((term for term in tails if term.total != tails[0].total), None):
             raise InputError(f"{tails[0]} and {other} are on different totals; a policy tracks one, so keep to it")
         view = next((one for one in programmes if one.tails), programmes[0])
@@ -174,29 +181,53 @@ def _measure(wanted: Wanted, policy: Policy | Agent, effort: Effort) -> Measurem
     model, tails = wanted.model, wanted.tails
     if isinstance(policy, Agent):
         return wanted.estimated(Rollouts(model, policy, effort.episodes))
+    view, own = tracked(policy, model)
+    counted = isinstance(own, RoundedPolicy) and (view is model or not tails)
     try:
-        if not (tails and model.endless and effort.tolerance):
+        if not (model.endless and effort.tolerance and (tails or counted)):
             return _exactly(wanted, policy, effort.transitions)
     except TooLargeError:
         if not effort.tolerance:
             raise
+    with contextlib.suppress(TooLargeError):
+        if counted and (counting := Counting.of(view, own, Limits(max(effort.size, MAX_SIZE)))):
+            return _counted(wanted, policy, counting, effort)
     if not tails or policy.reads_spent:
         return wanted.estimated(Rollouts(model, policy, effort.episodes))
     figures: dict[Term, Figure] = {}
-    if penalties := [term for term in tails if isinstance(term, PenaltyTerm)]:
-        with contextlib.suppress(TooLargeError):
-            chain = Chain(model, policy, effort.tolerance, Limits(effort.size))
-            for term in penalties:
-                bracket, closed = chain.risk(term)
-                figures[term] = Figure(bracket[term.side > 0], *bracket, "bounded", not closed)
+    with contextlib.suppress(TooLargeError):
+        chain = Chain(model, policy, effort.tolerance, Limits(effort.size))
+        figures = {term: _bounded(term, *chain.risk(term)) for term in tails}
     figures |= _sampled(wanted, [term for term in tails if term not in figures], policy, effort)
     return _measure(wanted._replace(tails=[]), policy, effort).with_figures(figures)
 
 
-def _sampled(wanted: Wanted, terms: list[Term], policy: Policy, effort: Effort) -> dict[Term, Figure]:
+def _bounded(term: Term, bracket: Bracket, closed: bool) -> Figure:
+    return Figure(bracket[term.side > 0], *bracket, "bounded", not closed)
+
+
+def _counted(wanted: Wanted, policy: Policy, counting: Counting, effort: Effort) -> Measurement:
+    """A rounded policy is followed on its own count, which says little of totals far from the level it was made for."""
+    model, figures = counting.model, dict[Term, Figure]()
+    tails = [term for term in wanted.tails if term.sign == model.constraint_sign]
+    sides = [Guarantee(counting, tails, side) for side in (-1, 1)[not tails :]]
+    for term in tails:
+        low, high = bracket = sides[0].figure(term)[0], sides[1].figure(term)[0]
+        closed = Width.of(Programme.on(model, ((Fraction(1), term),), (), 1), effort.tolerance).closes(bracket)
+        figures[term] = _bounded(term, (term.shown(low), term.shown(high))[:: term.side], closed)
+    wide = [term for term in tails if not np.ptp(figures[term].bounds) <= _WIDE * min(map(abs, figures[term].bounds))]
+    for term, sampled in _sampled(wanted, [*wide, *(set(wanted.tails) - set(tails))], policy, effort).items():
+        if term not in figures or not np.ptp(figures[term].bounds) <= 3 * np.ptp(sampled.bounds):
+            figures[term] = sampled
+    for term in (wanted.mean, *wanted.means):
+        figures[term] = Figure.exactly(counting.mean(model.mean_costs(term.total, 1), sides[-1].played))
+    return wanted.measured(figures, _ending(end_probability(model, policy, limit=counting.limits.max_size // 3)))
+
+
+def _sampled(wanted: Wanted, terms: Sequence[Term], policy: Policy, effort: Effort) -> dict[Term, Figure]:
     if not terms:
         return {}
-    found = wanted._replace(means=terms, tails=[]).estimated(Rollouts(wanted.model, policy, effort.episodes))
+    found = wanted._replace(means=list(terms), tails=[]).estimated(Rollouts(wanted.model, policy, effort.episodes))
     return {term: found.figure(term) for term in terms}
 
 
@@ -228,7 +259,7 @@ def _means(model: Model, policy: Policy, terms: list[Term], limit: int) -> dict[
 
 
 def measure_optimum(best: Solution, goals: Sequence[Goals], effort: Effort) -> Measurement:
-    """The same for a solution's policy. A rounded one has too many memories for a chain, but comes with a guarantee."""
+    """The same for a solution's policy. A rounded one comes with its guarantees."""
     wanted, own = Wanted.of(best.model, goals), [best.programme.mean, *best.programme.terms]
     if best.exact:
         found = measure(best.model, best.policy, goals, effort)

@@ -1,15 +1,9 @@
 """Names and phrases that grades, estimates and reports share."""
 
-from decimal import ROUND_CEILING, ROUND_FLOOR, Context
-from typing import TYPE_CHECKING
-
 from dp.goals import Goals
 from dp.programme import is_plain
-from dp.solution import Solution
+from dp.solution import Solution, outward_text
 from dp.terms import Term
-
-if TYPE_CHECKING:
-    pass
 
 STOPPED_SHORT = (
     "the bracket holds, but could not close to the tolerance; raise `max_size=`, or accept a wider `tolerance=`"
@@ -35,9 +29,3 @@ def why_unsolved(best: Solution) -> str:
 def bracket_text(bracket: tuple[float, float]) -> str:
     low, high = (outward_text(end, side) for end, side in zip(bracket, (-1, 1), strict=True))
     return f"[{low}, {high}]"
-
-
-def outward_text(limit: float, direction: int) -> str:
-    """Seven digits, rounded up or down so that what is printed is still a bound."""
-    context = Context(prec=7, rounding=ROUND_CEILING if direction > 0 else ROUND_FLOOR)
-    return f"{float(context.create_decimal(repr(float(limit)))) + 0.0:.7g}"

@@ -3,14 +3,13 @@
 from dp.goals import Goals
 from dp.model import Model
 from dp.programme import Programme, describe
-from dp.solution import Solution
+from dp.solution import Solution, outward_text
 from refcvar.grading.assessment import Assessment
 from refcvar.grading.estimation import Estimate
 from refcvar.grading.figure import Figure
 from refcvar.grading.grade import Grade
 from refcvar.grading.regret import SHOWN
 from refcvar.grading.sampling import outline
-from refcvar.grading.wording import outward_text
 from refcvar.gym.simulator import GymSimulator
 from refcvar.learners.run import Assurance, Run
 from refcvar.report.records import Record, finite_ends, record_of

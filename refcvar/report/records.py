@@ -45,5 +45,5 @@ def _optimum_record(best: Solution) -> Record:
 
 def solution_record(best: Solution) -> Record:
     constraints = {"constraints": list(map(str, best.programme.constraints)), "conflict": best.conflict or None}
-    figures = record_of(best, "value", "risks", "multipliers") | constraints
+    figures = record_of(best, "value", "risks", "multipliers", "next_step") | constraints
     return _optimum_record(best) | figures | _model_record(best.model) | {"totals_fingerprint": best.totals_fingerprint}

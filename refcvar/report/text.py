@@ -2,7 +2,6 @@
 
 import io
 import shutil
-from typing import TYPE_CHECKING
 
 import numpy as np
 from rich.console import Console, RenderableType
@@ -10,12 +9,9 @@ from rich.table import Table
 
 from dp.evaluate import mean_and_std
 from dp.programme import describe, is_plain
-from dp.solution import Solution, ending_text
+from dp.solution import Solution, ending_text, outward_text
 from dp.terms import CVaRTerm, MeanTerm, QuantileTerm, Term
-from refcvar.grading.wording import STOPPED_SHORT, bracket_text, outward_text
-
-if TYPE_CHECKING:
-    pass
+from refcvar.grading.wording import bracket_text
 
 Facts = list[tuple[str, str]]
 NARROWEST = 60
@@ -40,7 +36,8 @@ def facts_text(facts: Facts) -> str:
 
 def solution_facts(best: Solution) -> Facts:
     figures = _paper_facts(best) if is_plain(best.goal) else _term_facts(best)
-    shortfall = [("stopped short", STOPPED_SHORT)] * best.stopped_short
+    shortfall = [("stopped short", "the bracket holds, but could not close to the tolerance")] * best.stopped_short
+    shortfall += [("next step", best.next_step or "")] * bool(best.next_step)
     heading = [("model", best.model.describe()), ("goal", describe(best.model, best.goal)), ("status", _status(best))]
     return [*heading, *figures, *_bounds(best), *_ending(best), *_first_move(best), *shortfall]
 
@@ -64,9 +61,8 @@ def _status(best: Solution) -> str:
     risk = f"is {best.best_risk:.10g}" if best.exact else f"lies in {bracket_text(best.best_risk_bounds)}"
     name = _name(best, last.term)
     nearest = f"within the others, the best {name} {risk}" if others else f"the best {name} that any policy has {risk}"
-    remedy = " Loosen the bound, or lower `tolerance=` and raise `max_size=`." if best.status == "undecided" else ""
     safest = "the safest policy's" if best.exact else "those of the safest policy found"
-    return f"{best.status}: {known}; {nearest}.{remedy} The figures below are {safest}."
+    return f"{best.status}: {known}; {nearest}. The figures below are {safest}."
 
 
 def _attained(best: Solution, term: Term) -> str:

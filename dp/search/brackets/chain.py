@@ -4,6 +4,7 @@ A policy that does not read `spent` turns the model into a Markov chain. That is
 risk is the policy's risk, and a refinement encloses it.
 """
 
+import contextlib
 import dataclasses
 from fractions import Fraction
 
@@ -11,8 +12,9 @@ import numpy as np
 
 from dp.errors import TooLargeError
 from dp.evaluate.chain import chain_of
-from dp.law import Law
+from dp.law import EPSILON, Law
 from dp.limits import Limits
+from dp.methods.grid.sweeps import Grid
 from dp.model import Model
 from dp.numerics.arrays import Bracket
 from dp.policy import Policy, is_stationary
@@ -24,6 +26,7 @@ from dp.terms import ChanceTerm, TailTerm
 
 # An endless chain that needs the step is cut where the discount is this share of the tolerance.
 _CUT_SHARE, _LEAST_CUT = 1e-3, 1e-12
+_FIRST_TOLERANCE, _FIRST_CELLS = 0.1, 1500
 
 
 class Chain:
@@ -43,22 +46,42 @@ class Chain:
         if self._chain.longest_episode == 0:  # The policy stays for ever where nothing is spent.
             return (term.of_law(Law([0], [1])),) * 2, True
         own = dataclasses.replace(term, total=self._chain.constraint_name, sign=term.sign * self.model.constraint_sign)
+        width = Width.of(self._programme(own), self.tolerance)
         if isinstance(own, ChanceTerm):
-            moved = (dataclasses.replace(own, threshold=own.threshold - side * self.margin) for side in (-1, 1))
-            brackets = [self._least(one) for one in dict.fromkeys(moved)]
-            low, high = max(brackets[0][0], 0.0), min(brackets[-1][1], 1.0)
+            width = width._replace(zero=0.0)
+            low, high = self._chance(own, width)
         else:
-            low, high = np.add(self._least(own), [-float(self.margin), float(self.margin)]).tolist()
-        closed = Width.of(self._programme(own), self.tolerance).closes((low, high))
-        low, high = sorted(map(term.shown, (low, high)))
-        return (low, high), closed
+            margin = float(self.margin)
+            low, high = np.add(self._least(own, self.tolerance * (0.98 if margin else 1)), [-margin, margin]).tolist()
+        return (term.shown(low), term.shown(high))[:: term.side], width.closes((low, high))
 
     def _programme(self, term: TailTerm) -> Programme:
         return Programme.on(self._chain, ((Fraction(1), term),), (), 1)
 
-    def _least(self, term: TailTerm) -> Bracket:
-        tolerance = self.tolerance * (1 - 10 * _CUT_SHARE * bool(self.margin))
-        found = Refinement(self._programme(term), tolerance, self.limits).answer()
+    def _least(self, term: TailTerm, tolerance: float) -> Bracket:
+        found = Refinement(dataclasses.replace(self._programme(term), tie_break=None), tolerance, self.limits).answer()
         if not isinstance(found, Answer):
             raise TooLargeError("the policy's chain is too large to follow")
         return found.optimum
+
+    def _chance(self, term: ChanceTerm, width: Width) -> Bracket:
+        """With no choice to make, a lower bound on the opposite event is an upper bound, and one of second order."""
+        fewer, more = (dataclasses.replace(term, threshold=term.threshold + side * self.margin) for side in (1, -1))
+        opposite = ChanceTerm(term.total, -term.sign, -more.threshold, not term.success)
+        low, high = self._least(more, max(self.tolerance, _FIRST_TOLERANCE))
+        low, cells = max(low, 0.0) * (not self.margin), _FIRST_CELLS
+        with contextlib.suppress(TooLargeError):
+            while not width.closes((low, high)):
+                low, high = (
+                    max(low, self._at_least(fewer, cells, high)),
+                    min(high, 1 - self._at_least(opposite, cells, high) + EPSILON),
+                )
+                cells *= 3
+        return min(low, high), min(high, 1.0)
+
+    def _at_least(self, term: ChanceTerm, cells: int, scale: float) -> float:
+        refinement = Refinement(self._programme(term), self.tolerance, self.limits)
+        refinement.upper = scale
+        self.limits.check((layout := refinement.layout(cells)).size, "the grid of budgets")
+        threshold = np.nextafter(refinement.spans[term][1:], np.inf)
+        return float(Grid(layout).start((0.0, 1.0), (0.0,)).bound(threshold)[0])

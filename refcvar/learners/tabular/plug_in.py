@@ -7,11 +7,11 @@ import numpy as np
 
 from dp.errors import TooLargeError
 from dp.goals import Goal
-from dp.runs import RoundedPolicy
 from dp.model import Model
 from dp.model.build import from_columns
 from dp.numerics.exact import Column, Number
 from dp.policy import Policy
+from dp.runs import RoundedPolicy
 from dp.solve import TOLERANCE, solve
 from refcvar.learners.risk import RiskBound
 from refcvar.learners.run import Proposal
