@@ -3,7 +3,7 @@
 LEARNERS, TESTS = "refcvar/learners", "tests/refcvar/learners"
 SOLVE, EVALUATE, LATTICE, BOUNDED = (f"tests/dp/test_{name}.py" for name in ("solve", "evaluate", "lattice", "bounded"))
 BY_HAND = "tests/dp/test_bellman.py tests/dp/test_closed_forms.py tests/dp/test_sizes.py"
-SEARCH, REFINEMENT = "tests/dp/test_search.py", "tests/dp/test_refinement.py"
+SEARCH, GRID = "tests/dp/test_search.py", "tests/dp/test_grid.py"
 LISTS, DENSE = "tests/dp/test_lists.py", f"{LATTICE}::test_dense_and_sparse_evaluation_agree"
 ANY_GOAL = f"{LISTS} tests/dp/test_master.py tests/dp/test_ties.py"
 ENDLESS, EXACT = "closed_form[0.5", "not (lp or unit_of_cost)"
@@ -25,9 +25,12 @@ ACTOR_CRITIC = (
 
 # These kernels rely on numba's records and integers. No target may be among them, or be called by them.
 ALWAYS_COMPILED = ("refcvar.simulators", "dp.model", "dp.numerics.hashing")
-# These targets have no kernels, and their tests are too slow unless the others are compiled.
+# The tests of these targets are too slow unless the kernels are compiled.
 SEARCHES = [f"dp/search/{name}.py" for name in ("master", "cutting", "rows", "levels", "ties", "safest", "optimum")]
-NEED_COMPILER = {*SEARCHES, "dp/search/rounding.py", "dp/solve.py", "dp/programme.py", "dp/methods/lattice/method.py"}
+BRACKETS = [f"dp/search/brackets/{name}.py" for name in ("stage", "realising", "mixing", "refinement")]
+BRACKETS += [f"dp/methods/grid/{name}.py" for name in ("kernels", "layer", "backward", "start")]
+BRACKETS += ["dp/evaluate/counting.py", "dp/evaluate/guarantee.py"]
+NEED_COMPILER = {*SEARCHES, *BRACKETS, "dp/solve.py", "dp/programme.py", "dp/methods/lattice/method.py"}
 
 # For each source file, the arguments of pytest.
 TARGETS = {
@@ -52,7 +55,7 @@ TARGETS = {
     "dp/methods/lattice/kernels.py": SMALL_LATTICE,
     "dp/methods/lattice/policy.py": SMALL_LATTICE,
     "dp/methods/lattice/method.py": f"{BY_HAND} {LATTICE} {BOUNDED} -k 'not (too_many or long_horizon)'",
-    "dp/search/rounding.py": f"{BY_HAND} {REFINEMENT} {BOUNDED} -k 'not too_many'",
+    **dict.fromkeys(BRACKETS, f"{GRID} {BOUNDED} -k 'not too_many'"),
 }
 
 # Mistakes that are easy to make in this subject, as (file, name, old, new). They are part of every sample.
@@ -66,4 +69,8 @@ NAMED = [
      "return path.cost[k] +", "return path.cost[k] + (path.row[k + 1] < 0) * value(agent, path, k + 1, s0) +"),
     (f"{LEARNERS}/policy_gradient.py", "swapped timescales",
      "run.rates(k)", "run.rates(k)._replace(lam=run.rates(k).theta, theta=run.rates(k).lam)"),
+    ("dp/methods/grid/layer.py", "a lower end without the kink", " + max(kink, 0.0) / 4", ""),
+    ("dp/methods/grid/kernels.py", "a lower end without the later doubts",
+     "doubt = multiply_add(spread(p), load(later.planes, source + scratch.reads[read, 2]), doubt)", "pass"),
+    ("dp/evaluate/counting.py", "an upper end without the count's error", "spent - added, base", "0.0, base"),
 ]  # fmt: skip

@@ -66,8 +66,10 @@ class Search:
     def lines(self, candidate: int) -> list[Line]:
         return self._cutting(candidate).lines
 
-    def mixture(self, candidate: int) -> Mixture | None:
-        return self._cutting(candidate).mixture
+    def keep_to(self, candidate: int) -> None:
+        """Give up the other candidates."""
+        self.lower[np.arange(len(self.lower)) != candidate], self.best = math.inf, None
+        self._offer(self._cutting(candidate))
 
     @property
     def _cutoff(self) -> float:

@@ -11,8 +11,6 @@ from dp import lp
 from dp.errors import InputError
 from dp.evaluate import Walk, evaluate, mean_and_std
 from dp.goals import BestCVaR, Chance, CVaR, Neutral
-from dp.limits import Limits
-from dp.methods.lattice.layout import DOWN, UP, Lattice
 from dp.model.build import from_outcomes
 from dp.policy import FunctionPolicy, StatePolicy
 from dp.search.levels import least_risks
@@ -94,22 +92,6 @@ def test_a_path_too_rare_for_floats_spoils_nothing():
     rows = [("s", "go", "t", rare, 0), ("s", "go", "u", 1 - rare, 0), ("t", "go", "end", rare, 5)]
     model = from_outcomes([*rows, ("t", "go", "end", 1 - rare, 1), ("u", "go", "end", 1, 5)])
     assert evaluate(model, StatePolicy(model.legal)).mean == 5
-
-
-@pytest.mark.parametrize("direction", [UP, DOWN])
-@pytest.mark.parametrize("costs", [(-2, 3), (-2, -1), (1, 3)])
-def test_what_an_endless_lattice_cuts_off_is_rounded_outwards_to_a_unit(direction, costs):
-    """Any episode might also end, and spend no more."""
-    model, unit = from_outcomes([("s", "go", "s", 0.5, cost) for cost in costs], discount=0.9), Fraction(1, 8)
-    lattice = Lattice.rounded(model, unit, direction, Limits())
-    farthest = max(0, *(direction * cost for cost in costs)) * 10 * Fraction(9, 10) ** lattice.steps
-    assert 0 <= direction * lattice.spending.rest * unit - farthest < unit
-
-
-def test_a_unit_may_be_larger_than_one():
-    model = from_outcomes([("s", "go", "end", 1, 41)])
-    ranges = [Lattice.rounded(model, Fraction(4), direction, Limits()).total_range for direction in (DOWN, UP)]
-    assert ranges == [(10, 10), (11, 11)]
 
 
 def bets(odds):

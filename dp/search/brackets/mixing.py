@@ -15,14 +15,17 @@ from dp.runs import LOWEST, RoundedPolicy, Rounding, Runs
 
 
 class Mixer:
-    """The policies of these sweeps, which start from the budget `aim` and count in `unit`.
+    """The policies of these sweeps, which start from the budgets `aims` and count in `unit`.
 
     A count is kept within `margin` units of the budgets that matter. Each row's counts are cut into pieces in which
     each of the policies has one action.
     """
 
-    def __init__(self, layout: Layout, sweeps: Sequence[Swept], aim: float, unit: float, margin: int) -> None:
-        self.layout, self.model, counts = layout, layout.model, (aim - np.array([one.windows for one in sweeps])) / unit
+    def __init__(
+        self, layout: Layout, sweeps: Sequence[Swept], aims: Sequence[float], unit: float, margin: int
+    ) -> None:
+        self.layout, self.model = layout, layout.model
+        counts = np.array([aim - one.windows for one, aim in zip(sweeps, aims, strict=True)]) / unit
         low, high = np.floor(counts.min(axis=(0, 2))) - margin, np.ceil(counts.max(axis=(0, 2))) + margin
         model = self.model
         self.rounding = Rounding(unit, float(model.discount), model.constraint_sign, low.astype(int), high.astype(int))
@@ -30,7 +33,7 @@ class Mixer:
         self._step = self._rows // len(model.states)
         self._low, self._width = np.r_[0, self.rounding.low][self._step], np.r_[0, high - low][self._step] + 1
         self._stride = int(self._width.max())
-        keyed = [self._keyed(one, aim) for one in sweeps]
+        keyed = list(map(self._keyed, sweeps, aims))
         pieces = np.sort(np.concatenate([keys for keys, _ in keyed]), kind="stable")
         self._pieces = pieces[np.diff(pieces, prepend=-1) > 0]
         self._actions = np.array([own[np.searchsorted(keys, self._pieces, "right") - 1] for keys, own in keyed])

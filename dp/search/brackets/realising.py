@@ -9,17 +9,32 @@ import numpy as np
 from dp.evaluate.counting import Counting
 from dp.evaluate.guarantee import Guarantee, error_size
 from dp.law import TIE
+from dp.methods.base import Weights
 from dp.methods.remainder import still_to_spend
 from dp.numerics.arrays import Floats
 from dp.runs import RoundedPolicy
 from dp.search.answer import Answer
 from dp.search.brackets.mixing import Mixer, without_memory
 from dp.search.brackets.stage import Stage
-from dp.search.cutting import Mixture
+from dp.search.cutting import Line, Mixture, best_mixture
+from dp.terms import Term
 
 _MARGIN = 18  # Around a window, in standard deviations of the count's error.
-_ATTEMPTS = 6
+_ATTEMPTS = 8
 _SAFETY, _ENOUGH = 0.03, 0.12  # What the room left in the constraints is worth, as shares of a bracket's width.
+Blend = dict[tuple[int, Weights], float]  # The policies of sweeps, each by its candidate and weights, with its share.
+
+
+def _blend(mixture: Mixture) -> Blend:
+    return {(mixture.candidate, weights): share for weights, share in mixture.policies}
+
+
+def _blend_of_trials(mixed: Mixture) -> Blend:
+    blend: Blend = {}
+    for parts, share in mixed.policies:
+        for part, own in parts:
+            blend[part] = blend.get(part, 0.0) + share * own
+    return blend
 
 
 class Realiser:
@@ -32,33 +47,51 @@ class Realiser:
         self._mixers: dict[object, Mixer] = {}
 
     def answer(self, width: float) -> Answer | None:
-        """A guarantee is a little worse than its estimate, so the search is run again with the bounds tightened."""
-        stage, best, mixture = self.stage, None, self.stage.best
-        misses = np.zeros(len(stage.allowance))
-        before = misses + math.nan, misses
+        """Guarantees differ from estimates, so blends are tried until one meets the bounds with little to spare.
+
+        Once the trials lie on both sides of the bounds, the next is a mixture of them. Until then it comes from the
+        search, with each bound moved by what the last trial's estimate was off.
+        """
+        stage, mixture, best, trials = self.stage, self.stage.best, None, list[Line]()
+        assert mixture
+        prices, blend, misses = np.array(mixture.prices, float), _blend(mixture), np.zeros(len(mixture.prices))
+        expected = self._expected(mixture)
         for attempt in range(_ATTEMPTS):
-            if mixture is None:
+            answer, excess = self._guaranteed(blend)
+            trials.append(Line(None, tuple(blend.items()), (), [min(answer.optimum[1], 1e300), *excess[1:].tolist()]))
+            if (excess <= 0).all() and (best is None or answer.optimum[1] < best.optimum[1]):
+                best = answer
+            attainable = min(float(prices @ trial.rows) for trial in trials)
+            if best and best.optimum[1] <= attainable + _ENOUGH * width:
                 break
-            answer, excess = self._guaranteed(mixture)
-            prices, allowance = np.array(mixture.prices, float), stage.allowance[:, mixture.candidate]
-            if (excess <= 0).all():
-                best = answer if best is None or answer.optimum[1] < best.optimum[1] else best
-                if -prices @ excess <= _ENOUGH * width:
+            misses += (excess > 0) * (attempt > 0)
+            with np.errstate(divide="ignore"):
+                affordable = _SAFETY * width / len(prices) / prices
+            off, bounds = excess - expected, np.abs(stage.allowance[:, mixture.candidate])
+            safety = np.r_[0, (np.fmin(affordable, np.abs(off) + 1e-9 * bounds) * 2.5**misses)[1:]]
+            mixed = best_mixture(0, trials, (-safety).tolist())
+            if mixed and (attempt > 1 or mixed.value <= attainable + width / 2):
+                if best and mixed.value >= best.optimum[1] - _SAFETY * width:
                     break
-            expected = np.array(stage.rows.matrix) @ mixture.figures - allowance
-            with np.errstate(divide="ignore", invalid="ignore"):
-                slope, affordable = (
-                    (excess - before[0]) / (expected - before[1]),
-                    _SAFETY * width / len(prices) / prices,
+                blend, expected = _blend_of_trials(mixed), -safety
+            elif mixture := self._moved(mixture, np.r_[0, off[1:]] + safety):
+                blend, expected, prices = (
+                    _blend(mixture),
+                    self._expected(mixture),
+                    prices if prices[1:].any() else np.array(mixture.prices, float),
                 )
-            before, misses = (excess, expected), misses + (excess > 0) * (attempt > 0)
-            safety = np.fmin(affordable, np.abs(excess - expected) + 1e-9 * np.abs(allowance)) * 2.5**misses
-            wanted = expected - (excess + safety) / np.where((slope > 0.3) & (slope < 4), slope, 1)
-            search = stage.searched(stage.allowance + np.r_[0, wanted[1:]][:, None])
-            # At other levels the guarantee would be worse by another amount.
-            same, mixture = search.mixture(mixture.candidate), search.best
-            mixture = same if same and mixture and same.value <= mixture.value + _ENOUGH * width else mixture
+            else:
+                break
         return best
+
+    def _expected(self, mixture: Mixture) -> Floats:
+        """The estimate of what each row is past its bound."""
+        return np.array(self.stage.rows.matrix) @ mixture.figures - self.stage.allowance[:, mixture.candidate]
+
+    def _moved(self, mixture: Mixture, tighter: Floats) -> Mixture | None:
+        """At the same levels if it can be, since at others the estimate would be off by another amount."""
+        allowance = self.stage.allowance - tighter[:, None]
+        return self.stage.searched(allowance, mixture.candidate).best or self.stage.searched(allowance).best
 
     @property
     def _error_size(self) -> float:
@@ -75,34 +108,36 @@ class Realiser:
         error = size * math.sqrt(-2 * math.log(seldom)) if seldom else math.inf
         return min(error, layout.steps + 2) + still_to_spend(layout.model, layout.steps)[1] / self.unit
 
-    def _policy(self, mixture: Mixture) -> RoundedPolicy:
-        method, (weights, shares) = self.method, zip(*sorted(mixture.policies), strict=True)
-        if (key := (mixture.candidate, weights)) not in self._mixers:
+    def _policy(self, blend: Blend) -> RoundedPolicy:
+        method, parts = self.method, tuple(sorted(blend))
+        if parts not in self._mixers:
             has_threshold = any(not term.slope and term != self.stage.statement.quantile for term in method.penalties)
-            aim = method.budgets(mixture.candidate)[0] - self._under * self.unit * has_threshold
-            sweeps = [method.swept(mixture.candidate, own) for own in weights]
+            aims = [method.budgets(candidate)[0] - self._under * self.unit * has_threshold for candidate, _ in parts]
             margin = math.ceil(self._under + _MARGIN * self._error_size)
-            self._mixers = {key: Mixer(self.layout, sweeps, aim, self.unit, margin)}
-        return self._mixers[key].mixed(shares)
+            self._mixers = {parts: Mixer(self.layout, [method.swept(*part) for part in parts], aims, self.unit, margin)}
+        return self._mixers[parts].mixed([blend[part] for part in parts])
 
-    def _guaranteed(self, mixture: Mixture) -> tuple[Answer, Floats]:
-        """The mixture's policy with its guarantees, and by how much those pass each row's bound."""
-        method, (given, searched, quantile), policy = self.method, self.stage.statement, self._policy(mixture)
+    def _guaranteed(self, blend: Blend) -> tuple[Answer, Floats]:
+        """The blend's policy with its guarantees, and by how much those pass each row's bound."""
+        method, (given, searched, quantile), policy = self.method, self.stage.statement, self._policy(blend)
+        aimed = dict(
+            zip(method.penalties, np.max([method.budgets(one) for one, _ in blend], axis=0).tolist(), strict=True)
+        )
         counting = Counting(method.model, policy, self.layout.limits)
         guarantee, self.size = Guarantee(counting, given.tails), counting.size
-        figures, levels = {}, {}
-        for tail in given.tails:
-            figures[tail], levels[tail] = guarantee.figure(tail)
+        figures = {tail: guarantee.figure(tail)[0] for tail in given.tails}
         means = zip(method.means, method.step_costs, strict=True)
         found = {**figures, **{term: counting.mean(cost, guarantee.played) for term, cost in means}}
         excess = [float((Fraction(found[term]) - bound) * term.tail) for term, bound in given.constraints]
         if quantile:
-            level = method.budgets(mixture.candidate)[method.penalties.index(quantile)] + self._under * self.unit
+            level = aimed[quantile] + self._under * self.unit
             chance = guarantee.figure(dataclasses.replace(quantile, threshold=Fraction(level)))[0]
             excess.append(chance - float(searched.constraints[-1].bound))
         parts = [float(weight) * found[term] for weight, term in given.objective]
         optimum = -math.inf, sum(parts) + 0.1 * TIE * sum(map(abs, parts))
-        priced = zip(mixture.prices[1:], given.constraints, strict=False)
+        assert self.stage.best
+        levels: dict[Term, Fraction] = {term: Fraction(level) for term, level in aimed.items() if term != quantile}
+        priced = zip(self.stage.best.prices[1:], given.constraints, strict=False)
         multipliers = None if quantile else tuple(float(price * constraint.term.tail) for price, constraint in priced)
         playable = without_memory(policy, method.model.legal)
         return Answer(method.name, playable, optimum, found, levels, multipliers, exact=False), np.r_[0, excess]

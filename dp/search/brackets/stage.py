@@ -93,9 +93,12 @@ class Stage:
             )
         self.best = self.searched(self.allowance).best
 
-    def searched(self, allowance: Floats) -> Search:
+    def searched(self, allowance: Floats, only: int | None = None) -> Search:
+        """Over all the candidates, or `only` one."""
         options = {"gap": self._gap, "share": self._share, "stride": self._stride}
         search = Search(self.rows, allowance, guess=self._guess, asked=self.asked, **options)
+        if only is not None:
+            search.keep_to(only)
         with contextlib.suppress(TooLargeError):  # Many levels may take more sweeps than the limit allows.
             search.run()
         return search
