@@ -1,17 +1,15 @@
 import argparse
 import importlib
 
-BENCHMARKS = ("rollouts", "actor_critic", "tabular", "features", "engine", "goals")
+BENCHMARKS = ("rollouts", "actor_critic", "tabular", "features", "engine", "goals", "brackets")
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description="Time refcvar beside its peers.")
 parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(BENCHMARKS)}; all by default")
-parser.add_argument(
-    "--quick", action="store_true", help="run the engine and goals benchmarks at small sizes, as a check"
-)
+parser.add_argument("--quick", action="store_true", help="run the solvers' benchmarks at small sizes, as a check")
 arguments = parser.parse_args()
 names = arguments.names or BENCHMARKS
 for unknown in set(names) - set(BENCHMARKS):
     parser.error(f"there is no benchmark {unknown!r}")
 for name in names:
-    options = {"quick": arguments.quick} if name in ("engine", "goals") else {}
+    options = {"quick": arguments.quick} if name in ("engine", "goals", "brackets") else {}
     importlib.import_module(f"benchmarks.{name}").main(**options)

@@ -6,7 +6,7 @@ from dp.solution import Solution, outward_text
 from dp.terms import Term
 
 STOPPED_SHORT = (
-    "the bracket holds, but could not close to the tolerance; raise `max_size=`, or accept a wider `tolerance=`"
+    "the bracket holds, but could not close to the tolerance; accept a wider `tolerance=`, or raise `max_size=`"
 )
 
 
