@@ -93,6 +93,8 @@ class Refinement:
             if self._closes(stage) or not (self._zoom(stage) or self._refine(stage, realiser, above)):
                 break
         if best is None:
+            if not self.statement.given.constraints:  # Any policy would do, so only the limit is in the way.
+                raise TooLargeError("following a policy on the grid of budgets is past the limit; raise `max_size=`")
             return "undecided"
         return best._replace(optimum=(min(self.lower, self.upper), self.upper), stopped_short=not self._closes(stage))
 
