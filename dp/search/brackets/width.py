@@ -29,7 +29,7 @@ class Width(NamedTuple):
     @classmethod
     def of(cls, programme: Programme, tolerance: float) -> "Width":
         sizes = [float(weight) * largest_step(programme.model, term) for weight, term in programme.objective]
-        return cls(tolerance, sum(sizes) if sizes else 1.0, -programme.side * programme.shown(0.0))
+        return cls(tolerance, sum(sizes) or 1.0, -programme.side * programme.shown(0.0))
 
     @property
     def floor(self) -> float:
@@ -40,7 +40,7 @@ class Width(NamedTuple):
         low, high = (end - self.zero for end in bracket)
         largest = max(abs(low), abs(high)) if near is None else abs(near - self.zero)
         around_zero = low <= TIE * self.size and high >= -TIE * self.size
-        return max(self.tolerance * largest, FLOOR * (self.size if around_zero else min(self.size, largest)))
+        return max(self.tolerance * largest, FLOOR * (self.size if around_zero else min(self.size, largest)), 1e-300)
 
     def closes(self, bracket: Bracket) -> bool:
         return math.isfinite(width := bracket[1] - bracket[0]) and width <= self.allowed(bracket)
