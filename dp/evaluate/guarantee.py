@@ -16,6 +16,7 @@ import numpy as np
 
 from dp.evaluate.counting import Arrived, Carried, Counting
 from dp.law import EPSILON
+from dp.methods.remainder import still_to_spend
 from dp.model import Model
 from dp.numerics.arrays import Floats
 from dp.numerics.jit import in_threads
@@ -59,7 +60,7 @@ class Guarantee:
     def figure(self, term: TailTerm) -> tuple[float, Fraction]:
         """The bound, and the level at which it was found."""
         if isinstance(term, QuantileTerm):
-            level = self._quantile(float(1 - term.confidence))
+            level = self._quantile(1 - term.confidence)
             return level, Fraction(level)
         assert isinstance(term, PenaltyTerm)
         if not term.slope:
@@ -84,11 +85,11 @@ class Guarantee:
             return min(float(crossing.sum() + kept.past) * (1 + self._rounding), 1.0)
         return max(float((kept.ended[0] * (1 - self._rounding) - crossing).clip(min=0).sum()) - 1e-100, 0.0)
 
-    def _quantile(self, tail: float) -> float:
+    def _quantile(self, tail: Fraction) -> float:
         """The least level that is surely passed that rarely, or the greatest that surely is not."""
         low, high = self._counts[0] - 1, self._counts[-1] + 40 * self._size
-        if self._chance_from(high) > tail or self._chance_from(low) <= tail:
-            return self.side * math.inf
+        if self._chance_from(high) > tail if self.side > 0 else self._chance_from(low) <= tail:
+            return still_to_spend(self._counting.model, 0)[self.side > 0]  # Too much left the window.
         for _ in range(50):
             middle = (low + high) / 2
             low, high = (middle, high) if self._chance_from(middle) > tail else (low, middle)

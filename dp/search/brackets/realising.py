@@ -41,10 +41,11 @@ class Realiser:
                 break
             answer, excess = self._guaranteed(mixture)
             prices, allowance = np.array(mixture.prices, float), stage.allowance[:, mixture.candidate]
-            if (excess <= 0).all():
+            # A quantile's own row only steers the search. Its guarantee holds either way.
+            if (excess[: 1 + len(stage.statement.given.constraints)] <= 0).all():
                 best = answer if best is None or answer.optimum[1] < best.optimum[1] else best
-                if -prices @ excess <= _ENOUGH * width:
-                    break
+            if (excess <= 0).all() and -prices @ excess <= _ENOUGH * width:
+                break
             expected = np.array(stage.rows.matrix) @ mixture.figures - allowance
             with np.errstate(divide="ignore", invalid="ignore"):
                 slope, affordable = (
