@@ -24,7 +24,7 @@ from dp.terms import PenaltyTerm, QuantileTerm, TailTerm
 
 # Over the error's standard deviation, the tilts that suit an overrun, a chance, and a rare chance.
 _TILTS, _RARE = (1.5, 3.5, 7.0), 1e-4
-_LEVELS, _LARGEST_EXPONENT = 24, 500
+_LEVELS, _LARGEST_EXPONENT, _FARTHEST = 24, 500, Fraction(10**200)
 _MASS = Carried(1)
 
 
@@ -64,7 +64,8 @@ class Guarantee:
             return level, Fraction(level)
         assert isinstance(term, PenaltyTerm)
         if not term.slope:
-            return self._chance_from(float(term.fixed_level) / self.unit), term.fixed_level
+            level = float(min(max(term.fixed_level / Fraction(self.unit), -_FARTHEST), _FARTHEST))
+            return self._chance_from(level), term.fixed_level
         value, level = (self._greatest_cvar if self.side > 0 else self._least_cvar)(float(term.tail))
         return (value + self.side * 1e-15 * (abs(value) + abs(level))) * self.unit, Fraction(level * self.unit)
 
@@ -73,8 +74,9 @@ class Guarantee:
         arrived = self._arrived[carried] = self._arrived.get(carried) or self._counting.carry(carried)
         worst = past + (arrived.most if carried.tilt > 0 else arrived.least)
         with np.errstate(divide="ignore"):
-            exponent = np.log(arrived.ended[0]) + carried.tilt * past
-        return np.where(carried.tilt * worst < 0, 0.0, np.exp(np.clip(exponent, -_LARGEST_EXPONENT, _LARGEST_EXPONENT)))
+            # A moment that overflowed may have met a mass of 0. `fmin` reads the NaN as no bound.
+            exponent = np.fmin(np.log(arrived.ended[0]) + carried.tilt * past, _LARGEST_EXPONENT)
+        return np.where(carried.tilt * worst < 0, 0.0, np.exp(np.maximum(exponent, -_LARGEST_EXPONENT)))
 
     def _chance_from(self, level: float) -> float:
         kept, past = self._arrived[self._chance[0]], self._counts - level + self.side * 1e-15 * abs(level)
