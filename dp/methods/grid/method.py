@@ -42,6 +42,7 @@ class GridMethod(Method):
                 self.levels[term] = Levels.of(Multiples(multiples[1:], 1).times(Fraction(step)), self.reference(term))
             else:
                 self.edges[term], self.levels[term] = np.array([low, high]), Levels.fixed(Fraction(high))
+        self.stretches = np.array([self.edges[term][1] - self.edges[term][0] for term in self.penalties])
 
     def budgets(self, candidate: int) -> Floats:
         """Each penalty's level."""
@@ -84,5 +85,4 @@ class GridMethod(Method):
         start = self._start(candidate, weights)
         if self.sweeps_every_level and self.free:
             return start.least(self.edges[self.free[0]], float(rises[0]))
-        stretches = [self.edges[term][1] - self.edges[term][0] for term in self.penalties]
-        return start.bound(self._covering(candidate)) - float(rises @ stretches)
+        return start.bound(self._covering(candidate)) - float(rises @ self.stretches)

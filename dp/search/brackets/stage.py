@@ -73,6 +73,10 @@ class Stage:
         self.best: Mixture | None = None
         self._guess: Prices | None = None
         self._proved, self._proofs, self._stride = np.full(self.allowance.shape[1], -math.inf), 0, FIRST_STRIDE
+        # Penalties are never negative. The search makes no sweep for that, so it is proved here.
+        for row, own, rises in zip(self.rows.matrix[1:], self.allowance[1:], self._rises[1:], strict=True):
+            if not any(row[: len(method.means)]):
+                self._proved[own + 1.001 * (rises @ method.stretches) < 0] = math.inf
 
     def try_first(self, before: Mixture) -> None:
         """One sweep at the prices of a coarser grid's mixture. The spread of its own prices is a good first stride."""
