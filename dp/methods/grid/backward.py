@@ -68,12 +68,8 @@ class Backward:
 
     def _last_layer(self) -> Layer:
         layout, step, cells = self.layout, self.layout.steps, self.layout.cells_at[-1]
-        states, rest, (least, most, *_) = (
-            layout.states(step),
-            still_to_spend(layout.model, step)[0],
-            layout.spending[-1],
-        )
-        width = max(most - least, np.ptp(self.offsets) - rest) or abs(most) or 1.0
+        states, rest = layout.states(step), still_to_spend(layout.model, step)[0]
+        width = max(layout.last_width, np.ptp(self.offsets) - rest)
         self._use_spacing(spacing := 2.0 ** math.ceil(math.log2(max(width / cells, _FINEST))))
         # A gentle ramp keeps the doubt of a chance small. It costs little where the steps count for so little.
         kinks, ramp = self._kinks_after(rest, spacing), cells // 8 if layout.model.endless else 1

@@ -71,9 +71,20 @@ class Layout:
         return found
 
     @cached_property
+    def _likely(self) -> list[Floats]:
+        return self._extremes(1 / (self.cells * self.model.clock.remainder()))
+
+    @cached_property
+    def last_width(self) -> float:
+        """What the last step's window must hold. Earlier steps can only coarsen it, so it errs on the narrow side."""
+        (least, most), (_, _, lowest, highest) = self._likely, self.spending[-1]
+        widths = np.array([most[-1] - least[-1], highest - lowest, np.abs([least, most]).max(), self._sizes.max()])
+        return float(widths[widths > 0].min()) if widths.any() else 1.0
+
+    @cached_property
     def spending(self) -> list[tuple[float, ...]]:
         """For each step, the least and the most that it spends, and the lowest and the highest likely budget."""
-        least, most = self._extremes(1 / (self.cells * self.model.clock.remainder()))
+        least, most = self._likely
         budgets = self.span[0] - (most.cumsum() - most), self.span[1] - (least.cumsum() - least)
         return list(zip(*(column.tolist() for column in (*self._extremes(0.0), *budgets)), strict=True))
 
