@@ -73,6 +73,11 @@ def backup(
                         count += 1
         if now.jumps:
             _fill_dips(now, row, moves.rounding)
+        if now.jumps and now.slopes[VALUE]:
+            # This doubt also serves every smaller budget, where a level bound would not keep up with the rising line.
+            value, doubt, _ = _best_block(moves, later, state, 0, discount, scratch)
+            store(scratch.slots, 0, multiply_add(spread(moves.rounding), _size(value), doubt))
+            now.planes[row, DOUBT, now.origin] = scratch.slots[0]
         shift_doubts(now, row, 0, now.nodes - 2)
     return count
 
