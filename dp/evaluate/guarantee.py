@@ -53,7 +53,7 @@ class Guarantee:
         self._arrived = dict(zip(wanted, in_threads(counting.carry, [(one,) for one in wanted]), strict=True))
         self.played = self._arrived[self._overrun[0] if any(overruns) else _MASS].played
         # Sums of positive numbers lose this share at most.
-        self._rounding = (
+        self.rounding = (
             EPSILON * rounding.steps * (len(counting.model.cost.floats) + int(counting.plays.width.max()) + 20)
         )
 
@@ -80,12 +80,12 @@ class Guarantee:
 
     def _chance_from(self, level: float) -> float:
         kept, past = self._arrived[self._chance[0]], self._counts - level + self.side * 1e-15 * abs(level)
-        crossing = np.minimum(kept.ended[0], self._tilted(self._chance[1], past) * (1 + self._rounding))
+        crossing = np.minimum(kept.ended[0], self._tilted(self._chance[1], past) * (1 + self.rounding))
         if self.side > 0:
             if 0 < crossing.sum() < _RARE:
-                crossing = np.minimum(crossing, self._tilted(self._steeper, past) * (1 + self._rounding))
-            return min(float(crossing.sum() + kept.past) * (1 + self._rounding), 1.0)
-        return max(float((kept.ended[0] * (1 - self._rounding) - crossing).clip(min=0).sum()) - 1e-100, 0.0)
+                crossing = np.minimum(crossing, self._tilted(self._steeper, past) * (1 + self.rounding))
+            return min(float(crossing.sum() + kept.past) * (1 + self.rounding), 1.0)
+        return max(float((kept.ended[0] * (1 - self.rounding) - crossing).clip(min=0).sum()) - 1e-100, 0.0)
 
     def _quantile(self, tail: Fraction) -> float:
         """The least level that is surely passed that rarely, or the greatest that surely is not."""
@@ -101,16 +101,16 @@ class Guarantee:
         plain, up, down = self._overrun
         arrived = self._arrived[plain]
         mass, moment = arrived.ended
-        moment = moment + self._rounding * mass * (arrived.most - arrived.least)
+        moment = moment + self.rounding * mass * (arrived.most - arrived.least)
         at_risk = self._counts[min(int(np.searchsorted(mass.cumsum(), 1 - tail)), len(mass) - 1)]
         levels = at_risk + np.r_[self._size * np.linspace(-3, 9, _LEVELS + 1), arrived.most]
         past, scale = self._counts - levels[:, None], math.e * up.tilt
         bounds = [
             self._tilted(up, past) / scale,
-            mass * past + moment + self._tilted(down, past) / scale + self._rounding * mass * np.abs(past),
+            mass * past + moment + self._tilted(down, past) / scale + self.rounding * mass * np.abs(past),
             mass * np.maximum(past + arrived.most, 0),
         ]
-        values = levels + (np.min(bounds, axis=0).sum(axis=1) + arrived.past) * (1 + self._rounding) / tail
+        values = levels + (np.min(bounds, axis=0).sum(axis=1) + arrived.past) * (1 + self.rounding) / tail
         return float(values.min()), float(levels[values.argmin()])
 
     def _least_cvar(self, tail: float) -> tuple[float, float]:
@@ -120,7 +120,7 @@ class Guarantee:
         taken = np.clip(tail - (mass.cumsum() - mass), 0, mass)
         totals = counts + np.divide(moment, mass, out=np.zeros(len(mass)), where=mass > 0)
         level = float(counts[np.flatnonzero(taken)[-1]])
-        doubt = self._rounding * (
+        doubt = self.rounding * (
             taken @ np.abs(totals - level) + tail * (np.ptp(counts) + arrived.most - arrived.least)
         )
         return level + float(taken @ (totals - level) - doubt) / tail, level

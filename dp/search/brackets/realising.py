@@ -16,6 +16,7 @@ from dp.search.answer import Answer
 from dp.search.brackets.mixing import Mixer, without_memory
 from dp.search.brackets.stage import Stage
 from dp.search.cutting import Mixture
+from dp.terms import Term
 
 _MARGIN = 18  # Around a window, in standard deviations of the count's error.
 _ATTEMPTS = 6
@@ -91,19 +92,23 @@ class Realiser:
         method, (given, searched, quantile), policy = self.method, self.stage.statement, self._policy(mixture)
         counting = Counting(method.model, policy, self.layout.limits)
         guarantee, self.size = Guarantee(counting, given.tails), counting.size
-        figures, levels = {}, {}
+        costs: dict[Term, Floats] = dict(zip(method.means, method.step_costs, strict=True))
+        found = {term: counting.mean(cost, guarantee.played) for term, cost in costs.items()}
+        levels: dict[Term, Fraction] = {}
         for tail in given.tails:
-            figures[tail], levels[tail] = guarantee.figure(tail)
-        means = zip(method.means, method.step_costs, strict=True)
-        found = {**figures, **{term: counting.mean(cost, guarantee.played) for term, cost in means}}
+            found[tail], levels[tail] = guarantee.figure(tail)
         excess = [float((Fraction(found[term]) - bound) * term.tail) for term, bound in given.constraints]
         if quantile:
             level = method.budgets(mixture.candidate)[method.penalties.index(quantile)] + self._under * self.unit
             chance = guarantee.figure(dataclasses.replace(quantile, threshold=Fraction(level)))[0]
             excess.append(chance - float(searched.constraints[-1].bound))
-        parts = [float(weight) * found[term] for weight, term in given.objective]
-        optimum = -math.inf, sum(parts) + 0.1 * TIE * sum(map(abs, parts))
+        upper = 0.0
+        for weight, term in given.objective:
+            size, cost = abs(found[term]), costs.get(term)
+            if cost is not None and cost.min() < 0 < cost.max():  # A mean's rounding goes with what cancels in it.
+                size = counting.mean(np.abs(cost), guarantee.played)
+            upper += float(weight) * (found[term] + size * (0.1 * TIE + guarantee.rounding * (cost is not None)))
         priced = zip(mixture.prices[1:], given.constraints, strict=False)
         multipliers = None if quantile else tuple(float(price * constraint.term.tail) for price, constraint in priced)
-        playable = without_memory(policy, method.model.legal)
+        playable, optimum = without_memory(policy, method.model.legal), (-math.inf, upper)
         return Answer(method.name, playable, optimum, found, levels, multipliers, exact=False), np.r_[0, excess]
