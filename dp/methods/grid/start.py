@@ -46,8 +46,11 @@ class Start(NamedTuple):
         return np.minimum.reduceat(self._least(ends, slope * (ends - edges[own])), np.searchsorted(points, edges[:-1]))
 
     def _least(self, ends: Floats, added: Floats) -> Floats:
-        """Between ends in one cell, each of the three bounds is linear."""
+        """Between ends in one cell, each of the bounds is linear. Less budget is never better, so later nodes give one."""
         value, overrun = self.at(VALUE, ends), self.lines[OVERRUN] - self.slopes[VALUE] * ends
-        bounds = [value - self.doubts[np.searchsorted(self.budgets, ends[0], "right")], self.lines[SAFE] + 0 * ends]
+        cell, at_nodes = np.searchsorted(self.budgets, ends[0], "right"), self.planes[VALUE] - self.doubts[1:]
+        at_nodes -= 1e-15 * np.abs(self.planes[VALUE])
+        surely = np.maximum.accumulate(np.r_[at_nodes, self.lines[SAFE]][::-1])[::-1]
+        bounds = [value - self.doubts[cell], surely[cell] + 0 * ends]
         least = (np.array(bounds + [overrun] * (not self.jumps)) + added).min(axis=1).max(axis=0)
         return least - self.rounding - 1e-15 * (np.abs(value) + np.abs(added)).max(axis=0)
