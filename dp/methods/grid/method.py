@@ -65,17 +65,19 @@ class GridMethod(Method):
         budgets = self.edges[self.penalties[0]][1:] if self.sweeps_every_level else self.budgets(candidate)[:1]
         return Sweep(weights, first, np.array([start.at(1 + plane, budgets) for plane in range(len(self.terms))]))
 
-    def _covering(self, candidate: int) -> Floats:
-        """For every candidate, the least first budget at which this one's sweep has no level below its own."""
-        budgets, moved = self.budgets(candidate), np.full(self.shape, -math.inf)
-        for term, own in zip(self.penalties, budgets, strict=True):
-            np.maximum(moved, self.along(term, self.edges[term][1:] - own), out=moved)
+    def _covering(self, candidate: int, weights: Weights) -> Floats:
+        """For every candidate, the least first budget at which this one's sweep has no priced level below its own."""
+        budgets = self.budgets(candidate)
+        moved = np.full(self.shape, self.edges[self.penalties[0]][1] - budgets[0])
+        for term, own, weight in zip(self.penalties, budgets, weights[len(self.means) :], strict=True):
+            if weight:
+                np.maximum(moved, self.along(term, self.edges[term][1:] - own), out=moved)
         return moved.ravel() + budgets[0] + 1e-15 * (np.abs(budgets).max() + np.abs(moved.ravel()))
 
     def bounds(self, sweep: Sweep) -> Floats:
         if self.sweeps_every_level:
             return super().bounds(sweep)
-        return self._start(sweep.first, sweep.weights).at(VALUE, self._covering(sweep.first))
+        return self._start(sweep.first, sweep.weights).at(VALUE, self._covering(sweep.first, sweep.weights))
 
     def proved(self, candidate: int, weights: Weights, rises: Floats) -> Floats:
         """For every candidate, a lower bound on the swept minimum all along its stretch.
@@ -85,4 +87,4 @@ class GridMethod(Method):
         start = self._start(candidate, weights)
         if self.sweeps_every_level and self.free:
             return start.least(self.edges[self.free[0]], float(rises[0]))
-        return start.bound(self._covering(candidate)) - float(rises @ self.stretches)
+        return start.bound(self._covering(candidate, weights)) - float(rises @ self.stretches)
