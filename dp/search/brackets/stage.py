@@ -74,9 +74,9 @@ class Stage:
         self._guess: Prices | None = None
         self._proved, self._proofs, self._stride = np.full(self.allowance.shape[1], -math.inf), 0, FIRST_STRIDE
         # Penalties are never negative. The search makes no sweep for that, so it is proved here.
-        for row, own, rises in zip(self.rows.matrix[1:], self.allowance[1:], self._rises[1:], strict=True):
-            if not any(row[: len(method.means)]):
-                self._proved[own + 1.001 * (rises @ method.stretches) < 0] = math.inf
+        self._penalty_rows = [at for at, row in enumerate(self.rows.matrix) if at and not any(row[: len(method.means)])]
+        for row in self._penalty_rows:
+            self._proved[self.allowance[row] + 1.001 * (self._rises[row] @ method.stretches) < 0] = math.inf
 
     def try_first(self, before: Mixture) -> None:
         """One sweep at the prices of a coarser grid's mixture. The spread of its own prices is a good first stride."""
@@ -96,6 +96,12 @@ class Stage:
                 (max(self._gap, so_far / 20), self._share) if so_far < math.inf else (self._gap, 0.02)
             )
         self.best = self.searched(self.allowance).best
+        # The search skips a level that is past its CVaR's bound, though the stretch below it may not be.
+        for row in self._penalty_rows:
+            weakest, prices = int(self.proved.argmin()), tuple(np.eye(len(self.allowance))[row].tolist())
+            if self.allowance[row, weakest] < 0 and self.proved[weakest] < math.inf and not self.method.grid.is_spent:
+                self.method.sweep(weakest, self.rows.weights(prices))
+                self.asked.append((prices, weakest))
 
     def searched(self, allowance: Floats) -> Search:
         options = {"gap": self._gap, "share": self._share, "stride": self._stride}
