@@ -122,14 +122,18 @@ class Refinement:
         self.limits.check(layout.size, "the grid of budgets")
         return self._use(layout)
 
-    def layout(self, cells: int) -> Layout:
+    @property
+    def _span(self) -> Bracket:
+        """Of the first budgets that the next grid must serve."""
+        if self._is_shared and self.resolution.grid:
+            return self.resolution.grid.layout.span
         (low, high), *others = self.spans.values()
-        span, grid = (low, high + sum(high - low for low, high in others)), self.resolution.grid
-        remainder = grid.layout.remainder if grid else self._remainder
-        if self._is_shared and grid:
-            span = grid.layout.span
+        return low, high + sum(high - low for low, high in others)
+
+    def layout(self, cells: int) -> Layout:
+        remainder = grid.layout.remainder if (grid := self.resolution.grid) else self._remainder
         scales = {term: self._scale(term) for term in self.penalties}
-        return Layout(self.model, self.means, scales, span, cells, self._cut, remainder, self.limits)
+        return Layout(self.model, self.means, scales, self._span, cells, self._cut, remainder, self.limits)
 
     @cached_property
     def _remainder(self) -> Remainder:
@@ -193,7 +197,9 @@ class Refinement:
         # Where a finer unit has not brought the policy near the estimate, the fault is in the grid.
         if finer < _LEAST_GROWTH and above > targets[1] and realiser.unit < stage.spacing / 30:
             finer = min(2.0, most / layout.size)
-        if finer >= _LEAST_GROWTH or is_cut_short:
+        # The same cells are finer on a narrower span, as after a rare catastrophe has set the first.
+        is_too_wide = below > targets[0] and 4 * np.ptp(self._span) < np.ptp(layout.span)
+        if finer >= _LEAST_GROWTH or is_cut_short or is_too_wide:
             with contextlib.suppress(TooLargeError):
                 self.limits.check((layout := self.layout(int(layout.cells * finer))).size, "the grid of budgets")
                 return bool(self._use(layout))
