@@ -107,7 +107,8 @@ class Realiser:
             size, cost = abs(found[term]), costs.get(term)
             if cost is not None and cost.min() < 0 < cost.max():  # A mean's rounding goes with what cancels in it.
                 size = counting.mean(np.abs(cost), guarantee.played)
-            upper += float(weight) * (found[term] + size * (0.1 * TIE + guarantee.rounding * (cost is not None)))
+            most = found[term] + size * (0.1 * TIE + guarantee.rounding * (cost is not None))
+            upper += float(weight) * (most if term.has_unit or len(given.objective) > 1 else min(most, 1.0))
         priced = zip(mixture.prices[1:], given.constraints, strict=False)
         multipliers = None if quantile else tuple(float(price * constraint.term.tail) for price, constraint in priced)
         playable, optimum = without_memory(policy, method.model.legal), (-math.inf, upper)

@@ -7,6 +7,7 @@ guaranteed objective of a policy made from them, once that policy is guaranteed 
 import contextlib
 import math
 from dataclasses import dataclass, field
+from fractions import Fraction
 from functools import cached_property
 
 import numpy as np
@@ -66,7 +67,8 @@ class Refinement:
         self.model, self.resolution, self._is_shared = programme.model, shared or Resolution(), shared is not None
         self.means, self.penalties = terms_of(self.statement.searched)
         self.spans = {term: self._first_span(term) for term in self.penalties}
-        self.lower, self.upper, self.estimate = -math.inf if programme.objective else 0.0, math.inf, math.nan
+        has_unit = any(term.has_unit for _, term in programme.objective)  # Chances are never negative.
+        self.lower, self.upper, self.estimate = -math.inf if has_unit else 0.0, math.inf, math.nan
         self._before: Mixture | None = None
         self._cut, self._last_error = 0.5, (0, math.nan)
 
@@ -110,8 +112,10 @@ class Refinement:
         least, most = still_to_spend(self.model, 0)
         least, most = least - (room := (most - least) / 64 or 1.0), most + room
         if not (term.has_free_level or term == self.statement.quantile):
-            return (float(min(max(term.fixed_level, least), most)),) * 2
-        highest = float(min([most, *(bound for own, bound in self.statement.given.constraints if own == term)]))
+            return (float(min(max(term.fixed_level, Fraction(least)), Fraction(most))),) * 2
+        highest = float(
+            min([Fraction(most), *(bound for own, bound in self.statement.given.constraints if own == term)])
+        )
         return least, max(highest + 1e-15 * abs(highest), least + room)
 
     def first_grid(self, most_size: float = math.inf) -> Grid:
@@ -143,7 +147,7 @@ class Refinement:
         if term.has_free_level:
             return float(term.tail)
         bounds = [bound for own, bound in self.statement.searched.constraints if own == term]
-        return float(min([1, *bounds])) if bounds else max(min(1.0, self.upper, self.estimate), FLOOR)
+        return float(min(bounds)) if bounds else max(min(1.0, self.upper, self.estimate), FLOOR)
 
     def _use(self, layout: Layout) -> Grid:
         now = self.resolution
