@@ -115,7 +115,9 @@ class Counting:
             lasts = np.array_equal(
                 policy.runs.row[last] % len(model.states), np.flatnonzero(model.reachable & ~model.ends)
             )
-            lasts &= (model.pair_of[policy.runs.row[last] % len(model.states), policy.runs.action[last]] >= 0).all()
+            lasts &= bool(
+                (model.pair_of[policy.runs.row[last] % len(model.states), policy.runs.action[last]] >= 0).all()
+            )
         else:
             lasts = model.longest_episode == rounding.steps
         alike = (rounding.discount, rounding.sign) == (float(model.discount), model.constraint_sign)
@@ -169,7 +171,8 @@ class Counting:
         )
         flow = np.where(model.ends[t.next_state], ever.repeat(outcomes), at_last.repeat(outcomes)) * t.probability
         at_once = model.start_probabilities * model.ends[model.start_states]
-        return np.bincount(np.r_[t.next_state, model.start_states], np.r_[flow, at_once], len(model.states))
+        chances = np.bincount(np.r_[t.next_state, model.start_states], np.r_[flow, at_once], len(model.states))
+        return np.asarray(chances, float)
 
 
 @kernel

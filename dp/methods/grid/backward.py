@@ -34,8 +34,9 @@ class Backward:
         self._slopes = np.r_[self._prices @ layout.slopes, np.zeros(means), layout.slopes]
         self._jump = float(self._prices @ (1 - layout.slopes))
         self._room, self._nothing = [np.zeros(0)] * 2, np.zeros((1, means))
+        most_runs = layout.most_rows * (2 * layout.cells + 1)
         reads, pairs = (int(np.diff(first).max()) + LANES for first in (model.state_first_outcome, t.first_pair))
-        shapes = (reads, 2), pairs, 2 * LANES, (layout.most_rows * (2 * layout.cells + 1), 3)
+        shapes: list[tuple[int, ...]] = [(reads, 2), (pairs,), (2 * LANES,), (most_runs, 3)]
         self._scratch = [Scratch(np.empty((reads, 3), np.int64), *map(np.empty, shapes)) for _ in range(thread_count())]
 
     def __iter__(self) -> Iterator[tuple[Layer, Floats]]:

@@ -31,7 +31,8 @@ class GridMethod(Method):
         self.grid, self.sweeps_every_level = grid, len(self.penalties) == 1
         self.free = [term for term in self.penalties if spans[term][0] < spans[term][1]]
         count = min(_CANDIDATES, round(_COMBINATIONS ** (1 / max(len(self.free), 1))))
-        self.levels, self.edges = {}, {}
+        self.levels = {}
+        self.edges: dict[PenaltyTerm, Floats] = {}
         self.spacing = math.inf  # Of the latest sweep, at the start.
         for term in self.penalties:
             low, high = spans[term]

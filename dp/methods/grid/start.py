@@ -22,7 +22,7 @@ class Start(NamedTuple):
     @classmethod
     def of(cls, layer: Layer, rows: Ints, probabilities: Floats, rounding: float) -> "Start":
         planes = np.tensordot(probabilities, layer.planes[rows, :, layer.origin - 1 : layer.origin + layer.nodes], 1)
-        budgets = (layer.low + np.arange(layer.nodes)) * layer.spacing
+        budgets: Floats = (layer.low + np.arange(layer.nodes, dtype=np.float64)) * layer.spacing
         lines = probabilities @ layer.lines[rows]
         return cls(budgets, planes[:DOUBT, 1:], planes[DOUBT], lines, layer.slopes, layer.jumps, rounding)
 
