@@ -117,7 +117,7 @@ class Guarantee:
         """The mean total over the highest counts, which together have the tail's probability. No such event has more."""
         arrived: Arrived = self._arrived[self._overrun[0]]
         mass, moment, counts = *arrived.ended[:, ::-1], self._counts[::-1]
-        taken = np.clip(tail - (mass.cumsum() - mass), 0, mass)
+        taken = np.clip(tail - np.r_[0, mass[:-1].cumsum()], 0, mass)
         totals = counts + np.divide(moment, mass, out=np.zeros(len(mass)), where=mass > 0)
         level = float(counts[np.flatnonzero(taken)[-1]])
         doubt = self.rounding * (
