@@ -188,7 +188,8 @@ class Refinement:
         layout, now, most = stage.method.grid.layout, self.resolution, 0.9 * self.limits.max_size
         below, both = self.estimate - self.lower if stage.best else math.inf, 2 * _TARGET_SHARE * self._allowed
         targets = [max(both / 2, both - max(other, 0)) for other in (above, below)]
-        finer = self._growth(below / targets[0], layout.cells) if below > targets[0] or above == math.inf else 1.0
+        is_loose = not stage.best or below > targets[0]  # With no estimate yet, the targets are NaN.
+        finer = self._growth(below / targets[0], layout.cells) if is_loose or above == math.inf else 1.0
         finer, is_cut_short = min(finer, max(most / layout.size, 1)), self._cuts_later(stage)
         shorter = 1.0
         if realiser.size:
@@ -202,7 +203,7 @@ class Refinement:
         if finer < _LEAST_GROWTH and above > targets[1] and realiser.unit < stage.spacing / 30:
             finer = min(2.0, most / layout.size)
         # The same cells are finer on a narrower span, as after a rare catastrophe has set the first.
-        is_too_wide = below > targets[0] and 4 * np.ptp(self._span) < np.ptp(layout.span)
+        is_too_wide = is_loose and 4 * np.ptp(self._span) < np.ptp(layout.span)
         if finer >= _LEAST_GROWTH or is_cut_short or is_too_wide:
             with contextlib.suppress(TooLargeError):
                 self.limits.check((layout := self.layout(int(layout.cells * finer))).size, "the grid of budgets")
