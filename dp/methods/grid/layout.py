@@ -17,6 +17,11 @@ from dp.terms import MeanTerm, PenaltyTerm
 _REMAINDER = 40  # Over the square of the cells: the share of a typical total that may lie past the last step.
 
 
+def mean_sizes(model: Model, amounts: Floats) -> Floats:
+    """Each pair's mean of the outcomes' `amounts`, without their signs."""
+    return np.add.reduceat(model.transitions.probability * np.abs(amounts), model.transitions.first_outcome[:-1])
+
+
 class Layout:
     """A window has from `cells` to twice as many. The first budgets, which are the first penalty's, lie in `span`.
 
@@ -31,7 +36,8 @@ class Layout:
         self.model, self.span, self.cells, self.remainder, self.limits = model, span, cells, remainder, limits
         self.slopes, self.scales = np.array([term.slope for term in scales], float), np.array([*scales.values()])
         self.costs, t = np.array([model.mean_costs(term.total, term.sign) for term in means]), model.transitions
-        self._sizes = np.add.reduceat(t.probability * np.abs(model.constraint_cost.floats), t.first_outcome[:-1])
+        self.cost_sizes = np.array([mean_sizes(model, model.costs(term.total, term.sign).floats) for term in means])
+        self._sizes = mean_sizes(model, model.constraint_cost.floats)
         self.step_rounding = 4 * EPSILON * (16 + int(np.diff(t.first_outcome).max()))
         self.steps = model.clock.steps(max(min(cut, self._typical_share() * _REMAINDER / cells**2), 1e-100))
         self.discounts = float(model.discount) ** np.arange(self.steps + 1.0)
@@ -91,6 +97,6 @@ class Layout:
     def rounding(self, weights: Floats, largest_budgets: Floats) -> float:
         """What floats may lose in a sweep where costs cancel. The doubts have the part that goes with the values."""
         on_means, on_overrun = weights[: len(self.costs)], weights[len(self.costs) :] @ self.slopes
-        largest = (on_means @ np.abs(self.costs) + on_overrun * self._sizes).max()
+        largest = (on_means @ self.cost_sizes + on_overrun * self._sizes).max()
         to_come = self.discounts.sum() * self.model.clock.remainder() * largest
         return float(self.step_rounding * (to_come + on_overrun * largest_budgets.sum()))

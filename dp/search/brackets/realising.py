@@ -102,12 +102,12 @@ class Realiser:
             level = method.budgets(mixture.candidate)[method.penalties.index(quantile)] + self._under * self.unit
             chance = guarantee.figure(dataclasses.replace(quantile, threshold=Fraction(level)))[0]
             excess.append(chance - float(searched.constraints[-1].bound))
-        upper = 0.0
+        upper, sizes = 0.0, dict(zip(costs, self.layout.cost_sizes, strict=True))
         for weight, term in given.objective:
-            size, cost = abs(found[term]), costs.get(term)
-            if cost is not None and cost.min() < 0 < cost.max():  # A mean's rounding goes with what cancels in it.
-                size = counting.mean(np.abs(cost), guarantee.played)
-            most = found[term] + size * (0.1 * TIE + guarantee.rounding * (cost is not None))
+            size, amounts = abs(found[term]), method.model.costs(term.total, term.sign).floats
+            if term in sizes and amounts.min() < 0 < amounts.max():  # A mean's rounding goes with what cancels in it.
+                size = counting.mean(sizes[term], guarantee.played)
+            most = found[term] + size * (0.1 * TIE + guarantee.rounding * (term in sizes))
             upper += float(weight) * (most if term.has_unit or len(given.objective) > 1 else min(most, 1.0))
         priced = zip(mixture.prices[1:], given.constraints, strict=False)
         multipliers = None if quantile else tuple(float(price * constraint.term.tail) for price, constraint in priced)
