@@ -14,6 +14,7 @@ from dp.model import Model
 from dp.numerics.arrays import Bracket, Floats, Ints
 from dp.terms import MeanTerm, PenaltyTerm
 
+_NARROWEST = 1e-100  # As a share of the largest amount, so that any budget is a finite number of cells.
 _REMAINDER = 40  # Over the square of the cells: the share of a typical total that may lie past the last step.
 
 
@@ -84,8 +85,10 @@ class Layout:
     def last_width(self) -> float:
         """What the last step's window must hold. Earlier steps can only coarsen it, so it errs on the narrow side."""
         (least, most), (_, _, lowest, highest) = self._likely, self.spending[-1]
-        widths = np.array([most[-1] - least[-1], highest - lowest, np.abs([least, most]).max(), self._sizes.max()])
-        return float(widths[widths > 0].min()) if widths.any() else 1.0
+        largest = np.abs([least, most]).max(axis=0)
+        widths = np.r_[most[-1] - least[-1], highest - lowest, largest[largest > 0][-1:], self._sizes.max()]
+        narrowest = _NARROWEST * np.abs(self.model.constraint_cost.floats).max()
+        return float(max(widths[widths > 0].min(), narrowest)) if widths.any() else 1.0
 
     @cached_property
     def spending(self) -> list[tuple[float, ...]]:
