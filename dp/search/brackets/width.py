@@ -6,12 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from dp.law import TIE
+from dp.methods.grid.layout import mean_sizes
 from dp.model import Model
 from dp.numerics.arrays import Bracket
 from dp.programme import Programme
 from dp.terms import Term
 
-# A bracket around 0 has no relative width. It is closed once it is this share of the largest cost, or of probability 1.
+# A bracket around 0 has no relative width. It is closed at this share of the largest mean cost, or of probability 1.
 FLOOR = 1e-9
 
 
@@ -19,8 +20,13 @@ def largest_step(model: Model, term: Term) -> float:
     return float(np.abs(model.costs(term.total, term.sign).floats).max()) if term.has_unit else 1.0
 
 
+def _mean_step(model: Model, term: Term) -> float:
+    """A rare catastrophe must not make a wide bracket count as one around 0."""
+    return float(mean_sizes(model, model.costs(term.total, term.sign).floats).max()) if term.has_unit else 1.0
+
+
 class Width(NamedTuple):
-    """For brackets in costs. `size` is the most that a step adds to the objective, and `zero` the cost shown as 0."""
+    """For brackets in costs. `size` is the most that a step adds on average, and `zero` the cost shown as 0."""
 
     tolerance: float
     size: float
@@ -28,7 +34,7 @@ class Width(NamedTuple):
 
     @classmethod
     def of(cls, programme: Programme, tolerance: float) -> "Width":
-        sizes = [float(weight) * largest_step(programme.model, term) for weight, term in programme.objective]
+        sizes = [float(weight) * _mean_step(programme.model, term) for weight, term in programme.objective]
         return cls(tolerance, sum(sizes) or 1.0, -programme.side * programme.shown(0.0))
 
     @property
