@@ -54,8 +54,8 @@ class Counter(NamedTuple):
 class Carried(NamedTuple):
     """What a pass carries: `E[exp(tilt * error)]`, and with `moment` also `E[error]`.
 
-    Each amount is nudged to this `side`, 1 for an upper bound on the total and -1 for a lower. Keeping a count within its
-    window would move the total to the wrong side at one edge. With `drop`, mass that comes there is taken out.
+    Each amount is nudged to this `side`, 1 for an upper bound on the total and -1 for a lower. Keeping a count within
+    its window would move the total to the wrong side at one edge. With `drop`, mass that comes there is taken out.
     """
 
     side: int

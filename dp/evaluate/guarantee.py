@@ -37,7 +37,7 @@ def error_size(model: Model, unit: float, steps: int) -> float:
 
 
 class Guarantee:
-    """For `terms` on the model's constraint total, whose figures are costs. `side` is 1 for upper bounds, -1 for lower."""
+    """For `terms` on the model's constraint total, in costs. `side` is 1 for upper bounds, -1 for lower."""
 
     def __init__(self, counting: Counting, terms: Sequence[TailTerm], side: int = 1) -> None:
         rounding, self.side = counting.rounding, side
@@ -114,7 +114,7 @@ class Guarantee:
         return float(values.min()), float(levels[values.argmin()])
 
     def _least_cvar(self, tail: float) -> tuple[float, float]:
-        """The mean total over the highest counts, which together have the tail's probability. No such event has more."""
+        """The mean total over the highest counts, which have the tail's probability. No such event has more."""
         arrived: Arrived = self._arrived[self._overrun[0]]
         mass, moment, counts = *arrived.ended[:, ::-1], self._counts[::-1]
         taken = np.clip(tail - np.r_[0, mass[:-1].cumsum()], 0, mass)

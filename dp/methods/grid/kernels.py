@@ -8,8 +8,19 @@ from dp.methods.grid.layer import DOUBT, OVERRUN, PAD, SAFE, SHIFTED_DOUBT, VALU
 from dp.numerics.arrays import Floats, Ints
 from dp.numerics.jit import inlined, lean_kernel
 from dp.numerics.lanes import (
-    LANES, equal_lanes, following, load, maximum, minimum, multiply_add, prefetch, spread, store, subtract, where_negative,
-)  # fmt: skip
+    LANES,
+    equal_lanes,
+    following,
+    load,
+    maximum,
+    minimum,
+    multiply_add,
+    prefetch,
+    spread,
+    store,
+    subtract,
+    where_negative,
+)
 
 _u = np.uint64
 _CELLS = LANES - 1  # A block of nodes holds this many whole cells.
@@ -34,7 +45,7 @@ class Moves(NamedTuple):
 
 
 class Scratch(NamedTuple):
-    """One thread's room. `runs` lists each row's (state, budget, slot) from the left: the slot is best from there on."""
+    """One thread's room. `runs` lists each row's (state, budget, slot) from the left: the slot is best from there."""
 
     reads: Ints
     weights: Floats

@@ -39,7 +39,7 @@ class GridMethod(Method):
             if term in self.free:
                 step = 2.0 ** math.ceil(math.log2(max((high - low) / count, 1e-15 * max(-low, high))))
                 multiples = np.arange(math.floor(low / step), math.ceil(high / step) + 1)
-                self.edges[term] = multiples * step
+                self.edges[term] = multiples.astype(np.float64) * step
                 self.levels[term] = Levels.of(Multiples(multiples[1:], 1).times(Fraction(step)), self.reference(term))
             else:
                 self.edges[term], self.levels[term] = np.array([low, high]), Levels.fixed(Fraction(high))

@@ -46,7 +46,7 @@ class Start(NamedTuple):
         return np.minimum.reduceat(self._least(ends, slope * (ends - edges[own])), np.searchsorted(points, edges[:-1]))
 
     def _least(self, ends: Floats, added: Floats) -> Floats:
-        """Between ends in one cell, each of the bounds is linear. Less budget is never better, so later nodes give one."""
+        """Between ends in one cell, each bound is linear. Later nodes give one, since less budget is never better."""
         value, overrun = self.at(VALUE, ends), self.lines[OVERRUN] - self.slopes[VALUE] * ends
         cell, at_nodes = np.searchsorted(self.budgets, ends[0], "right"), self.planes[VALUE] - self.doubts[1:]
         at_nodes -= 1e-15 * np.abs(self.planes[VALUE])
