@@ -56,13 +56,20 @@ def test_a_cvar_bound_under_every_total_is_infeasible():
 
 
 def test_a_cvar_bound_beside_a_chance_is_proved_infeasible():
-    goal = [CVaR(confidence=0.8, bound=1.23), Chance(threshold=4.5, bound=0)]
-    assert solve(draws({1: 1}, horizon=4), goal, route="rounded", max_size=10**6).status == "infeasible"
+    model = draws({5: 1}, horizon=5, discount=0.95)  # The total is 22.62.
+    goal = [CVaR(confidence=0.8, bound=6.24), Chance(threshold=22.64, bound=0)]
+    assert solve(model, goal, route="rounded", max_size=10**6).status == "infeasible"
 
 
 def test_a_first_grid_that_decides_nothing_is_refined():
-    # The total is uniform on [0, 2], so the chance is 0.85.
-    assert solve(coin(discount=0.5), Chance(threshold=0.3, bound=0.84999)).status == "infeasible"
+    # The least total is 5/3, and it has a chance of 0.774.
+    model = draws({F(1, 3): 0.95, 7: 0.05}, horizon=5)
+    assert_closes_on(F(10, 3), model, Chance(threshold=1.67, bound=0.23))
+
+
+def test_a_slack_cvar_does_not_stall_the_lower_end():
+    goal = [BestCVaR(confidence=0.5), CVaR(confidence=0.9, bound=2.5)]
+    assert_closes_on(1.5, coin(discount=0.5), goal, max_size=10**7)  # The total is uniform on [0, 2].
 
 
 @pytest.mark.parametrize("confidence", ["0.55", "0.7", "0.9"])

@@ -96,10 +96,12 @@ class Stage:
                 (max(self._gap, so_far / 20), self._share) if so_far < math.inf else (self._gap, 0.02)
             )
         self.best = self.searched(self.allowance).best
-        # The search skips a level that is past its CVaR's bound, though the stretch below it may not be.
+        # The search skips a level that is past its CVaR's bound, though the stretch below it may not be. And where it
+        # finds no mixture, it may have stopped at a constraint that only seems out of reach.
         for row in self._penalty_rows:
             weakest, prices = int(self.proved.argmin()), tuple(np.eye(len(self.allowance))[row].tolist())
-            if self.allowance[row, weakest] < 0 and self.proved[weakest] < math.inf and not self.method.grid.is_spent:
+            is_skipped = self.allowance[row, weakest] < 0 or not self.best
+            if is_skipped and self.proved[weakest] < math.inf and not self.method.grid.is_spent:
                 self.method.sweep(weakest, self.rows.weights(prices))
                 self.asked.append((prices, weakest))
 
