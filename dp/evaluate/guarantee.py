@@ -16,6 +16,7 @@ import numpy as np
 
 from dp.evaluate.counting import Arrived, Carried, Counting
 from dp.law import EPSILON
+from dp.methods.remainder import still_to_spend
 from dp.model import Model
 from dp.numerics.arrays import Floats
 from dp.numerics.jit import in_threads
@@ -23,7 +24,7 @@ from dp.terms import PenaltyTerm, QuantileTerm, TailTerm
 
 # Over the error's standard deviation, the tilts that suit an overrun, a chance, and a rare chance.
 _TILTS, _RARE = (1.5, 3.5, 7.0), 1e-4
-_LEVELS, _LARGEST_EXPONENT = 24, 500
+_LEVELS, _LARGEST_EXPONENT, _FARTHEST = 24, 500, Fraction(10**200)
 _MASS = Carried(1)
 
 
@@ -36,7 +37,7 @@ def error_size(model: Model, unit: float, steps: int) -> float:
 
 
 class Guarantee:
-    """For `terms` on the model's constraint total, whose figures are costs. `side` is 1 for upper bounds, -1 for lower."""
+    """For `terms` on the model's constraint total, in costs. `side` is 1 for upper bounds, -1 for lower."""
 
     def __init__(self, counting: Counting, terms: Sequence[TailTerm], side: int = 1) -> None:
         rounding, self.side = counting.rounding, side
@@ -52,18 +53,19 @@ class Guarantee:
         self._arrived = dict(zip(wanted, in_threads(counting.carry, [(one,) for one in wanted]), strict=True))
         self.played = self._arrived[self._overrun[0] if any(overruns) else _MASS].played
         # Sums of positive numbers lose this share at most.
-        self._rounding = (
+        self.rounding = (
             EPSILON * rounding.steps * (len(counting.model.cost.floats) + int(counting.plays.width.max()) + 20)
         )
 
     def figure(self, term: TailTerm) -> tuple[float, Fraction]:
         """The bound, and the level at which it was found."""
         if isinstance(term, QuantileTerm):
-            level = self._quantile(float(1 - term.confidence))
+            level = self._quantile(1 - term.confidence)
             return level, Fraction(level)
         assert isinstance(term, PenaltyTerm)
         if not term.slope:
-            return self._chance_from(float(term.fixed_level) / self.unit), term.fixed_level
+            level = float(min(max(term.fixed_level / Fraction(self.unit), -_FARTHEST), _FARTHEST))
+            return self._chance_from(level), term.fixed_level
         value, level = (self._greatest_cvar if self.side > 0 else self._least_cvar)(float(term.tail))
         return (value + self.side * 1e-15 * (abs(value) + abs(level))) * self.unit, Fraction(level * self.unit)
 
@@ -72,23 +74,24 @@ class Guarantee:
         arrived = self._arrived[carried] = self._arrived.get(carried) or self._counting.carry(carried)
         worst = past + (arrived.most if carried.tilt > 0 else arrived.least)
         with np.errstate(divide="ignore"):
-            exponent = np.log(arrived.ended[0]) + carried.tilt * past
-        return np.where(carried.tilt * worst < 0, 0.0, np.exp(np.clip(exponent, -_LARGEST_EXPONENT, _LARGEST_EXPONENT)))
+            # A moment that overflowed may have met a mass of 0. `fmin` reads the NaN as no bound.
+            exponent = np.fmin(np.log(arrived.ended[0]) + carried.tilt * past, _LARGEST_EXPONENT)
+        return np.where(carried.tilt * worst < 0, 0.0, np.exp(np.maximum(exponent, -_LARGEST_EXPONENT)))
 
     def _chance_from(self, level: float) -> float:
         kept, past = self._arrived[self._chance[0]], self._counts - level + self.side * 1e-15 * abs(level)
-        crossing = np.minimum(kept.ended[0], self._tilted(self._chance[1], past) * (1 + self._rounding))
+        crossing = np.minimum(kept.ended[0], self._tilted(self._chance[1], past) * (1 + self.rounding))
         if self.side > 0:
             if 0 < crossing.sum() < _RARE:
-                crossing = np.minimum(crossing, self._tilted(self._steeper, past) * (1 + self._rounding))
-            return min(float(crossing.sum() + kept.past) * (1 + self._rounding), 1.0)
-        return max(float((kept.ended[0] * (1 - self._rounding) - crossing).clip(min=0).sum()) - 1e-100, 0.0)
+                crossing = np.minimum(crossing, self._tilted(self._steeper, past) * (1 + self.rounding))
+            return min(float(crossing.sum() + kept.past) * (1 + self.rounding), 1.0)
+        return max(float((kept.ended[0] * (1 - self.rounding) - crossing).clip(min=0).sum()) - 1e-100, 0.0)
 
-    def _quantile(self, tail: float) -> float:
+    def _quantile(self, tail: Fraction) -> float:
         """The least level that is surely passed that rarely, or the greatest that surely is not."""
         low, high = self._counts[0] - 1, self._counts[-1] + 40 * self._size
-        if self._chance_from(high) > tail or self._chance_from(low) <= tail:
-            return self.side * math.inf
+        if self._chance_from(high) > tail if self.side > 0 else self._chance_from(low) <= tail:
+            return still_to_spend(self._counting.model, 0)[self.side > 0]  # Too much left the window.
         for _ in range(50):
             middle = (low + high) / 2
             low, high = (middle, high) if self._chance_from(middle) > tail else (low, middle)
@@ -98,26 +101,26 @@ class Guarantee:
         plain, up, down = self._overrun
         arrived = self._arrived[plain]
         mass, moment = arrived.ended
-        moment = moment + self._rounding * mass * (arrived.most - arrived.least)
+        moment = moment + self.rounding * mass * (arrived.most - arrived.least)
         at_risk = self._counts[min(int(np.searchsorted(mass.cumsum(), 1 - tail)), len(mass) - 1)]
         levels = at_risk + np.r_[self._size * np.linspace(-3, 9, _LEVELS + 1), arrived.most]
         past, scale = self._counts - levels[:, None], math.e * up.tilt
         bounds = [
             self._tilted(up, past) / scale,
-            mass * past + moment + self._tilted(down, past) / scale + self._rounding * mass * np.abs(past),
+            mass * past + moment + self._tilted(down, past) / scale + self.rounding * mass * np.abs(past),
             mass * np.maximum(past + arrived.most, 0),
         ]
-        values = levels + (np.min(bounds, axis=0).sum(axis=1) + arrived.past) * (1 + self._rounding) / tail
+        values = levels + (np.min(bounds, axis=0).sum(axis=1) + arrived.past) * (1 + self.rounding) / tail
         return float(values.min()), float(levels[values.argmin()])
 
     def _least_cvar(self, tail: float) -> tuple[float, float]:
-        """The mean total over the highest counts, which together have the tail's probability. No such event has more."""
+        """The mean total over the highest counts, which have the tail's probability. No such event has more."""
         arrived: Arrived = self._arrived[self._overrun[0]]
         mass, moment, counts = *arrived.ended[:, ::-1], self._counts[::-1]
-        taken = np.clip(tail - (mass.cumsum() - mass), 0, mass)
+        taken = np.clip(tail - np.r_[0, mass[:-1].cumsum()], 0, mass)
         totals = counts + np.divide(moment, mass, out=np.zeros(len(mass)), where=mass > 0)
         level = float(counts[np.flatnonzero(taken)[-1]])
-        doubt = self._rounding * (
+        doubt = self.rounding * (
             taken @ np.abs(totals - level) + tail * (np.ptp(counts) + arrived.most - arrived.least)
         )
         return level + float(taken @ (totals - level) - doubt) / tail, level

@@ -28,7 +28,8 @@ def neutral_optimum(model: Model, limits: Limits, cost: Floats | None = None) ->
     t = model.transitions if cost is None else model.transitions._replace(mean_cost=cost)
     gamma, order = float(model.discount), model.successors_first[0]
     steps = model.horizon if model.clocked and model.horizon else 1
-    rounds = int(np.log(_ROUNDING) / np.log1p(float(model.discount - 1) or -1e-300)) + 1 if model.endless else steps
+    rounds = int(np.log(_ROUNDING) / np.log1p(max(float(model.discount - 1), -0.99) or -1e-300)) + 1
+    rounds = rounds if model.endless else steps
     work = rounds * (len(t.cost) * TRANSITION_SIZE + 10)
     limits.check(max(2 * steps * len(model.states), work), f"dynamic programming over {rounds:,} steps")
     values, action, change = np.zeros(len(model.states)), np.zeros((steps, len(model.states)), np.int32), 0.0

@@ -34,8 +34,9 @@ class Backward:
         self._slopes = np.r_[self._prices @ layout.slopes, np.zeros(means), layout.slopes]
         self._jump = float(self._prices @ (1 - layout.slopes))
         self._room, self._nothing = [np.zeros(0)] * 2, np.zeros((1, means))
+        most_runs = layout.most_rows * (2 * layout.cells + 1)
         reads, pairs = (int(np.diff(first).max()) + LANES for first in (model.state_first_outcome, t.first_pair))
-        shapes = (reads, 2), pairs, 2 * LANES, (layout.most_rows * (2 * layout.cells + 1), 3)
+        shapes: list[tuple[int, ...]] = [(reads, 2), (pairs,), (2 * LANES,), (most_runs, 3)]
         self._scratch = [Scratch(np.empty((reads, 3), np.int64), *map(np.empty, shapes)) for _ in range(thread_count())]
 
     def __iter__(self) -> Iterator[tuple[Layer, Floats]]:
@@ -68,12 +69,8 @@ class Backward:
 
     def _last_layer(self) -> Layer:
         layout, step, cells = self.layout, self.layout.steps, self.layout.cells_at[-1]
-        states, rest, (least, most, *_) = (
-            layout.states(step),
-            still_to_spend(layout.model, step)[0],
-            layout.spending[-1],
-        )
-        width = max(most - least, np.ptp(self.offsets) - rest) or abs(most) or 1.0
+        states, rest = layout.states(step), still_to_spend(layout.model, step)[0]
+        width = max(layout.last_width, np.ptp(self.offsets) - rest)
         self._use_spacing(spacing := 2.0 ** math.ceil(math.log2(max(width / cells, _FINEST))))
         # A gentle ramp keeps the doubt of a chance small. It costs little where the steps count for so little.
         kinks, ramp = self._kinks_after(rest, spacing), cells // 8 if layout.model.endless else 1

@@ -14,7 +14,13 @@ from dp.model import Model
 from dp.numerics.arrays import Bracket, Floats, Ints
 from dp.terms import MeanTerm, PenaltyTerm
 
+_NARROWEST = 1e-100  # As a share of the largest amount, so that any budget is a finite number of cells.
 _REMAINDER = 40  # Over the square of the cells: the share of a typical total that may lie past the last step.
+
+
+def mean_sizes(model: Model, amounts: Floats) -> Floats:
+    """Each pair's mean of the outcomes' `amounts`, without their signs."""
+    return np.add.reduceat(model.transitions.probability * np.abs(amounts), model.transitions.first_outcome[:-1])
 
 
 class Layout:
@@ -31,7 +37,8 @@ class Layout:
         self.model, self.span, self.cells, self.remainder, self.limits = model, span, cells, remainder, limits
         self.slopes, self.scales = np.array([term.slope for term in scales], float), np.array([*scales.values()])
         self.costs, t = np.array([model.mean_costs(term.total, term.sign) for term in means]), model.transitions
-        self._sizes = np.add.reduceat(t.probability * np.abs(model.constraint_cost.floats), t.first_outcome[:-1])
+        self.cost_sizes = np.array([mean_sizes(model, model.costs(term.total, term.sign).floats) for term in means])
+        self._sizes = mean_sizes(model, model.constraint_cost.floats)
         self.step_rounding = 4 * EPSILON * (16 + int(np.diff(t.first_outcome).max()))
         self.steps = model.clock.steps(max(min(cut, self._typical_share() * _REMAINDER / cells**2), 1e-100))
         self.discounts = float(model.discount) ** np.arange(self.steps + 1.0)
@@ -71,15 +78,28 @@ class Layout:
         return found
 
     @cached_property
+    def _likely(self) -> list[Floats]:
+        return self._extremes(1 / (self.cells * self.model.clock.remainder()))
+
+    @cached_property
+    def last_width(self) -> float:
+        """What the last step's window must hold. Earlier steps can only coarsen it, so it errs on the narrow side."""
+        (least, most), (_, _, lowest, highest) = self._likely, self.spending[-1]
+        largest = np.abs([least, most]).max(axis=0)
+        widths = np.r_[most[-1] - least[-1], highest - lowest, largest[largest > 0][-1:], self._sizes.max()]
+        narrowest = _NARROWEST * np.abs(self.model.constraint_cost.floats).max()
+        return float(max(widths[widths > 0].min(), narrowest)) if widths.any() else 1.0
+
+    @cached_property
     def spending(self) -> list[tuple[float, ...]]:
         """For each step, the least and the most that it spends, and the lowest and the highest likely budget."""
-        least, most = self._extremes(1 / (self.cells * self.model.clock.remainder()))
+        least, most = self._likely
         budgets = self.span[0] - (most.cumsum() - most), self.span[1] - (least.cumsum() - least)
         return list(zip(*(column.tolist() for column in (*self._extremes(0.0), *budgets)), strict=True))
 
     def rounding(self, weights: Floats, largest_budgets: Floats) -> float:
         """What floats may lose in a sweep where costs cancel. The doubts have the part that goes with the values."""
         on_means, on_overrun = weights[: len(self.costs)], weights[len(self.costs) :] @ self.slopes
-        largest = (on_means @ np.abs(self.costs) + on_overrun * self._sizes).max()
+        largest = (on_means @ self.cost_sizes + on_overrun * self._sizes).max()
         to_come = self.discounts.sum() * self.model.clock.remainder() * largest
         return float(self.step_rounding * (to_come + on_overrun * largest_budgets.sum()))

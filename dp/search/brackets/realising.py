@@ -59,10 +59,13 @@ class Realiser:
         for attempt in range(_ATTEMPTS):
             answer, excess = self._guaranteed(blend)
             trials.append(Line(None, tuple(blend.items()), (), [min(answer.optimum[1], 1e300), *excess[1:].tolist()]))
-            if (excess <= 0).all() and (best is None or answer.optimum[1] < best.optimum[1]):
+            # A quantile's own row only steers the search. Its guarantee holds either way.
+            if (excess[: 1 + len(stage.statement.given.constraints)] <= 0).all() and (
+                best is None or answer.optimum[1] < best.optimum[1]
+            ):
                 best = answer
             attainable = min(float(prices @ trial.rows) for trial in trials)
-            if best and best.optimum[1] <= attainable + _ENOUGH * width:
+            if best and (excess <= 0).all() and best.optimum[1] <= attainable + _ENOUGH * width:
                 break
             misses += (excess > 0) * (attempt > 0)
             with np.errstate(divide="ignore"):
@@ -125,19 +128,30 @@ class Realiser:
         )
         counting = Counting(method.model, policy, self.layout.limits)
         guarantee, self.size = Guarantee(counting, given.tails), counting.size
-        figures = {tail: guarantee.figure(tail)[0] for tail in given.tails}
-        means = zip(method.means, method.step_costs, strict=True)
-        found = {**figures, **{term: counting.mean(cost, guarantee.played) for term, cost in means}}
+        found: dict[Term, float] = {tail: guarantee.figure(tail)[0] for tail in given.tails}
+        for term, cost in zip(method.means, method.step_costs, strict=True):
+            found[term] = counting.mean(cost, guarantee.played)
         excess = [float((Fraction(found[term]) - bound) * term.tail) for term, bound in given.constraints]
         if quantile:
             level = aimed[quantile] + self._under * self.unit
             chance = guarantee.figure(dataclasses.replace(quantile, threshold=Fraction(level)))[0]
             excess.append(chance - float(searched.constraints[-1].bound))
-        parts = [float(weight) * found[term] for weight, term in given.objective]
-        optimum = -math.inf, sum(parts) + 0.1 * TIE * sum(map(abs, parts))
+        optimum = -math.inf, self._at_most(found, counting, guarantee)
         assert self.stage.best
         levels: dict[Term, Fraction] = {term: Fraction(level) for term, level in aimed.items() if term != quantile}
         priced = zip(self.stage.best.prices[1:], given.constraints, strict=False)
         multipliers = None if quantile else tuple(float(price * constraint.term.tail) for price, constraint in priced)
         playable = without_memory(policy, method.model.legal)
         return Answer(method.name, playable, optimum, found, levels, multipliers, exact=False), np.r_[0, excess]
+
+    def _at_most(self, found: dict[Term, float], counting: Counting, guarantee: Guarantee) -> float:
+        """The objective, with room for rounding. That of a mean goes with what cancels in it."""
+        upper, objective = 0.0, self.stage.statement.given.objective
+        sizes: dict[Term, Floats] = dict(zip(self.method.means, self.layout.cost_sizes, strict=True))
+        for weight, term in objective:
+            size, amounts = abs(found[term]), self.method.model.costs(term.total, term.sign).floats
+            if term in sizes and amounts.min() < 0 < amounts.max():
+                size = counting.mean(sizes[term], guarantee.played)
+            most = found[term] + size * (0.1 * TIE + guarantee.rounding * (term in sizes))
+            upper += float(weight) * (most if term.has_unit or len(objective) > 1 else min(most, 1.0))
+        return upper

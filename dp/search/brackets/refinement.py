@@ -7,6 +7,7 @@ guaranteed objective of a policy made from them, once that policy is guaranteed 
 import contextlib
 import math
 from dataclasses import dataclass, field
+from fractions import Fraction
 from functools import cached_property
 
 import numpy as np
@@ -46,6 +47,7 @@ class Resolution:
     asked: Asked = field(default_factory=list)
     tie_break: TieBreak = field(default_factory=TieBreak)
     unit: float = math.inf
+    coarsest: tuple[Grid, Asked, TieBreak] | None = None
 
 
 class Refinement:
@@ -66,14 +68,19 @@ class Refinement:
         self.model, self.resolution, self._is_shared = programme.model, shared or Resolution(), shared is not None
         self.means, self.penalties = terms_of(self.statement.searched)
         self.spans = {term: self._first_span(term) for term in self.penalties}
-        self.lower, self.upper, self.estimate = -math.inf if programme.objective else 0.0, math.inf, math.nan
+        has_unit = any(term.has_unit for _, term in programme.objective)  # Chances are never negative.
+        self.lower, self.upper, self.estimate = -math.inf if has_unit else 0.0, math.inf, math.nan
         self._before: Mixture | None = None
         self._cut, self._last_error = 0.5, (0, math.nan)
 
     def answer(self) -> Answer | Unmet:
         best, now = None, self.resolution
+        if now.coarsest and now.coarsest[0] is not now.grid:  # Prices are cheaper to find there.
+            grid, asked, tie_break = now.coarsest
+            (stage := Stage(self.statement, grid, self.spans, asked, tie_break)).search(self.width, math.inf)
+            self._before = stage.best
         for _ in range(_MOST_STAGES):
-            stage = Stage(self.statement, now.grid or self.first_grid(), self.spans, now.asked, now.tie_break)
+            stage = Stage(self.statement, now.grid or self._first_grid(), self.spans, now.asked, now.tie_break)
             if self._before:
                 stage.try_first(self._before)
             if not self._closes(stage):
@@ -93,6 +100,8 @@ class Refinement:
             if self._closes(stage) or not (self._zoom(stage) or self._refine(stage, realiser, above)):
                 break
         if best is None:
+            if not self.statement.given.constraints:  # Any policy would do, so only the limit is in the way.
+                raise TooLargeError("following a policy on the grid of budgets is past the limit; raise `max_size=`")
             return "undecided"
         return best._replace(optimum=(min(self.lower, self.upper), self.upper), stopped_short=not self._closes(stage))
 
@@ -108,26 +117,33 @@ class Refinement:
         least, most = still_to_spend(self.model, 0)
         least, most = least - (room := (most - least) / 64 or 1.0), most + room
         if not (term.has_free_level or term == self.statement.quantile):
-            return (float(min(max(term.fixed_level, least), most)),) * 2
-        highest = float(min([most, *(bound for own, bound in self.statement.given.constraints if own == term)]))
+            return (float(min(max(term.fixed_level, Fraction(least)), Fraction(most))),) * 2
+        highest = float(
+            min([Fraction(most), *(bound for own, bound in self.statement.given.constraints if own == term)])
+        )
         return least, max(highest + 1e-15 * abs(highest), least + room)
 
-    def first_grid(self, most_size: float = math.inf) -> Grid:
+    def _first_grid(self) -> Grid:
         """As fine as comes nearly free."""
         cells = int(np.clip(_FIRST_WORK // len(self.model.cost.floats), *_FIRST_CELLS))
-        while (layout := self.layout(cells)).size > min(self.limits.max_size, most_size) and cells > _FEWEST_CELLS:
+        while (layout := self.layout(cells)).size > self.limits.max_size and cells > _FEWEST_CELLS:
             cells = max(cells // 2, _FEWEST_CELLS)
         self.limits.check(layout.size, "the grid of budgets")
-        return self._use(layout)
+        self.resolution.coarsest = self._use(layout), self.resolution.asked, self.resolution.tie_break
+        return self.resolution.coarsest[0]
+
+    @property
+    def _span(self) -> Bracket:
+        """Of the first budgets that the next grid must serve."""
+        if self._is_shared and self.resolution.grid:
+            return self.resolution.grid.layout.span
+        (low, high), *others = self.spans.values()
+        return low, high + sum(high - low for low, high in others)
 
     def layout(self, cells: int) -> Layout:
-        (low, high), *others = self.spans.values()
-        span, grid = (low, high + sum(high - low for low, high in others)), self.resolution.grid
-        remainder = grid.layout.remainder if grid else self._remainder
-        if self._is_shared and grid:
-            span = grid.layout.span
+        remainder = grid.layout.remainder if (grid := self.resolution.grid) else self._remainder
         scales = {term: self._scale(term) for term in self.penalties}
-        return Layout(self.model, self.means, scales, span, cells, self._cut, remainder, self.limits)
+        return Layout(self.model, self.means, scales, self._span, cells, self._cut, remainder, self.limits)
 
     @cached_property
     def _remainder(self) -> Remainder:
@@ -137,7 +153,7 @@ class Refinement:
         if term.has_free_level:
             return float(term.tail)
         bounds = [bound for own, bound in self.statement.searched.constraints if own == term]
-        return float(min([1, *bounds])) if bounds else max(min(1.0, self.upper, self.estimate), FLOOR)
+        return float(min(bounds)) if bounds else max(min(1.0, self.upper, self.estimate), FLOOR)
 
     def _use(self, layout: Layout) -> Grid:
         now = self.resolution
@@ -178,7 +194,8 @@ class Refinement:
         layout, now, most = stage.method.grid.layout, self.resolution, 0.9 * self.limits.max_size
         below, both = self.estimate - self.lower if stage.best else math.inf, 2 * _TARGET_SHARE * self._allowed
         targets = [max(both / 2, both - max(other, 0)) for other in (above, below)]
-        finer = self._growth(below / targets[0], layout.cells) if below > targets[0] or above == math.inf else 1.0
+        is_loose = not stage.best or below > targets[0]  # With no estimate yet, the targets are NaN.
+        finer = self._growth(below / targets[0], layout.cells) if is_loose or above == math.inf else 1.0
         finer, is_cut_short = min(finer, max(most / layout.size, 1)), self._cuts_later(stage)
         shorter = 1.0
         if realiser.size:
@@ -191,7 +208,9 @@ class Refinement:
         # Where a finer unit has not brought the policy near the estimate, the fault is in the grid.
         if finer < _LEAST_GROWTH and above > targets[1] and realiser.unit < stage.spacing / 30:
             finer = min(2.0, most / layout.size)
-        if finer >= _LEAST_GROWTH or is_cut_short:
+        # The same cells are finer on a narrower span, as after a rare catastrophe has set the first.
+        is_too_wide = is_loose and 4 * np.ptp(self._span) < np.ptp(layout.span)
+        if finer >= _LEAST_GROWTH or is_cut_short or is_too_wide:
             with contextlib.suppress(TooLargeError):
                 self.limits.check((layout := self.layout(int(layout.cells * finer))).size, "the grid of budgets")
                 return bool(self._use(layout))

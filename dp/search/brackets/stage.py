@@ -73,11 +73,15 @@ class Stage:
         self.best: Mixture | None = None
         self._guess: Prices | None = None
         self._proved, self._proofs, self._stride = np.full(self.allowance.shape[1], -math.inf), 0, FIRST_STRIDE
+        # Penalties are never negative. The search makes no sweep for that, so it is proved here.
+        self._penalty_rows = [at for at, row in enumerate(self.rows.matrix) if at and not any(row[: len(method.means)])]
+        for row in self._penalty_rows:
+            self._proved[self.allowance[row] + 1.001 * (self._rises[row] @ method.stretches) < 0] = math.inf
 
     def try_first(self, before: Mixture) -> None:
         """One sweep at the prices of a coarser grid's mixture. The spread of its own prices is a good first stride."""
         self._guess, prices = before.prices, np.array([line.prices for line in before.lines], float)
-        if self.method.sweeps_every_level and not self.asked:
+        if self.method.sweeps_every_level and all(before.prices != own for own, _ in self.asked):
             self.asked.append((before.prices, 0))
         spread = (prices.max(axis=0) / np.maximum(prices.min(axis=0), 1e-150)).max()
         self._stride = float(np.clip(spread, self._stride, _LONGEST_STRIDE))
@@ -92,6 +96,14 @@ class Stage:
                 (max(self._gap, so_far / 20), self._share) if so_far < math.inf else (self._gap, 0.02)
             )
         self.best = self.searched(self.allowance).best
+        # The search skips a level that is past its CVaR's bound, though the stretch below it may not be. And where it
+        # finds no mixture, it may have stopped at a constraint that only seems out of reach.
+        for row in self._penalty_rows:
+            weakest, prices = int(self.proved.argmin()), tuple(np.eye(len(self.allowance))[row].tolist())
+            is_skipped = self.allowance[row, weakest] < 0 or not self.best
+            if is_skipped and self.proved[weakest] < math.inf and not self.method.grid.is_spent:
+                self.method.sweep(weakest, self.rows.weights(prices))
+                self.asked.append((prices, weakest))
 
     def searched(self, allowance: Floats, only: int | None = None) -> Search:
         """Over all the candidates, or `only` one."""
