@@ -58,11 +58,11 @@ class Rounding:
     @cached_property
     def scale(self) -> Floats:
         """A running product, which every machine rounds alike."""
-        return np.cumprod(np.r_[1 / self.unit, np.full(self.steps - 1, self.discount)])
+        return np.cumprod(np.r_[1 / self.unit, np.full(self.steps - 1, self.discount)], dtype=np.float64)
 
     @cached_property
     def dither(self) -> Floats:
-        return (0.5 + np.arange(self.steps) * _GOLDEN) % 1
+        return (0.5 + np.arange(self.steps, dtype=float) * _GOLDEN) % 1
 
     def after(self, step: int, units: Floats, amount: Floats) -> Floats:
         if step >= self.steps:

@@ -149,7 +149,8 @@ class Solution:
             term = self.programme.constraints[self.conflict[-1]].term
             bound = (low, high)[term.side > 0] + term.side * max(2 * (high - low), _CLEAR * max(abs(low), abs(high)))
             bound = bound if term.has_unit else min(max(bound, 0.0), 1.0)
-            return f"loosen the bound on {term} to {outward_text(bound, term.side, 4)}, which is clear of the best; or {larger}"
+            written = outward_text(bound, term.side, 4)
+            return f"loosen the bound on {term} to {written}, which is clear of the best; or {larger}"
         if not self.stopped_short:
             return None
         wider = 2 * (high - low) / (max(abs(low), abs(high)) or 1)

@@ -13,7 +13,7 @@ from typing import ClassVar, NamedTuple, TypeVar
 import numpy as np
 
 from dp.law import Law
-from dp.numerics.arrays import Floats, smallest
+from dp.numerics.arrays import Bracket, Floats, smallest
 from dp.numerics.exact import Multiples, as_text
 
 Real = TypeVar("Real", float, Fraction)
@@ -44,6 +44,10 @@ class Term(ABC):
     def shown(self, cost: Real) -> Real:
         """The figure in the user's units."""
         return cost if self.side > 0 else 0 - cost
+
+    def shown_bracket(self, costs: Bracket) -> Bracket:
+        low, high = sorted(map(self.shown, costs))
+        return low, high
 
     def as_cost(self, shown: Real) -> Real:
         return self.shown(shown)  # A reflection undoes itself.

@@ -27,7 +27,8 @@ def samples(model: Model, policy: Policy, steps: int, particles: int) -> Iterato
     state, mass, spent = model.start_states, model.start_probabilities, np.zeros(len(model.start))
     memory = spent + (policy.first_memory if isinstance(policy, MemoryPolicy) else 0)
     for step in range(steps):
-        state, mass, spent, memory = (column[~model.ends[state]] for column in (state, mass, spent, memory))
+        going = ~model.ends[state]
+        state, mass, spent, memory = state[going], mass[going], spent[going], memory[going]
         if not len(state):
             return
         probabilities = checked(model, step, state, memory, policy.recall(step, state, memory))

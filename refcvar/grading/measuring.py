@@ -212,15 +212,15 @@ def _counted(wanted: Wanted, policy: Policy, counting: Counting, effort: Effort)
     tails = [term for term in wanted.tails if term.sign == model.constraint_sign]
     sides = [Guarantee(counting, tails, side) for side in (-1, 1)[not tails :]]
     for term in tails:
-        low, high = bracket = sides[0].figure(term)[0], sides[1].figure(term)[0]
+        bracket = sides[0].figure(term)[0], sides[1].figure(term)[0]
         closed = Width.of(Programme.on(model, ((Fraction(1), term),), (), 1), effort.tolerance).closes(bracket)
-        figures[term] = _bounded(term, (term.shown(low), term.shown(high))[:: term.side], closed)
+        figures[term] = _bounded(term, term.shown_bracket(bracket), closed)
     wide = [term for term in tails if not np.ptp(figures[term].bounds) <= _WIDE * min(map(abs, figures[term].bounds))]
-    for term, sampled in _sampled(wanted, [*wide, *(set(wanted.tails) - set(tails))], policy, effort).items():
-        if term not in figures or not np.ptp(figures[term].bounds) <= 3 * np.ptp(sampled.bounds):
-            figures[term] = sampled
-    for term in (wanted.mean, *wanted.means):
-        figures[term] = Figure.exactly(counting.mean(model.mean_costs(term.total, 1), sides[-1].played))
+    for own, sampled in _sampled(wanted, [*wide, *(set(wanted.tails) - set(tails))], policy, effort).items():
+        if own not in figures or not np.ptp(figures[own].bounds) <= 3 * np.ptp(sampled.bounds):
+            figures[own] = sampled
+    for own in (wanted.mean, *wanted.means):
+        figures[own] = Figure.exactly(counting.mean(model.mean_costs(own.total, 1), sides[-1].played))
     return wanted.measured(figures, _ending(end_probability(model, policy, limit=counting.limits.max_size // 3)))
 
 

@@ -12,7 +12,7 @@ from pytest import approx
 from dp.evaluate import evaluate
 from dp.evaluate.counting import Counting
 from dp.evaluate.guarantee import Guarantee
-from dp.goals import BestChance, BestCVaR, BestVaR, Chance, CVaR, Mean, MeanCVaR
+from dp.goals import BestChance, BestCVaR, BestVaR, Chance, CVaR, Mean, MeanCVaR, Neutral
 from dp.law import TIE
 from dp.limits import Limits
 from dp.methods.grid.layer import VALUE
@@ -208,3 +208,12 @@ def test_the_mean_breaks_a_tie(unit):
 )
 def test_the_width_allowed_is_relative_except_around_zero(bracket, allowed):
     assert Width(0.01, 5).allowed(bracket) == approx(allowed, rel=1e-9, abs=0)
+
+
+def test_each_of_three_means_keeps_its_own_costs():
+    """The goal's mean, the constraint's and the model's own, which breaks ties. `lean` must have a share of 1/2."""
+    rows = [("s", "quick", "end", 1, 5, {"fuel": 3, "delay": 1}), ("s", "lean", "end", 1, 7, {"fuel": 1, "delay": 2})]
+    model = from_outcomes(rows)
+    goal = [Neutral(of="delay"), Chance(threshold=9, bound=0.5, of="delay"), Mean(bound=2, of="fuel")]
+    found = solve(model, goal, route="rounded")
+    assert found.lower <= 1.5 <= found.upper <= 1.502

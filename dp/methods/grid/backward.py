@@ -73,7 +73,10 @@ class Backward:
         width = max(layout.last_width, np.ptp(self.offsets) - rest)
         self._use_spacing(spacing := 2.0 ** math.ceil(math.log2(max(width / cells, _FINEST))))
         # A gentle ramp keeps the doubt of a chance small. It costs little where the steps count for so little.
-        kinks, ramp = self._kinks_after(rest, spacing), cells // 8 if layout.model.endless else 1
+        kinks, ramp = (
+            self._kinks_after(rest, spacing),
+            max(int(layout.last_width / spacing / 8), 1) if layout.model.endless else 1,
+        )
         layer = self._empty(step, len(states) + 1, int(kinks.min()) - ramp - 1, self._window_of_ends[1], spacing)
         fill_ends(layer, 0, layout.discounts[-1] * layout.remainder.least[states], kinks, ramp, self.weights)
         fill_ends(layer, len(states), self._nothing, self._kinks, 1, self.weights)

@@ -53,7 +53,7 @@ class Chain:
         else:
             margin = float(self.margin)
             low, high = np.add(self._least(own, self.tolerance * (0.98 if margin else 1)), [-margin, margin]).tolist()
-        return (term.shown(low), term.shown(high))[:: term.side], width.closes((low, high))
+        return term.shown_bracket((low, high)), width.closes((low, high))
 
     def _programme(self, term: TailTerm) -> Programme:
         return Programme.on(self._chain, ((Fraction(1), term),), (), 1)

@@ -77,14 +77,13 @@ class Realiser:
                 if best and mixed.value >= best.optimum[1] - _SAFETY * width:
                     break
                 blend, expected = _blend_of_trials(mixed), -safety
-            elif mixture := self._moved(mixture, np.r_[0, off[1:]] + safety):
-                blend, expected, prices = (
-                    _blend(mixture),
-                    self._expected(mixture),
-                    prices if prices[1:].any() else np.array(mixture.prices, float),
-                )
-            else:
-                break
+            elif moved := self._moved(mixture, np.r_[0, off[1:]] + safety):
+                mixture, blend, expected = moved, _blend(moved), self._expected(moved)
+                prices = prices if prices[1:].any() else np.array(moved.prices, float)
+            else:  # The estimates are no guide, as at an atom. The safest policy may still meet the bounds.
+                blend = {(mixture.candidate, stage.rows.weights((0, *map(float, excess[1:] > 0)))): 1.0}
+                if best or any(trial.weights == tuple(blend.items()) for trial in trials):
+                    break
         return best
 
     def _expected(self, mixture: Mixture) -> Floats:

@@ -57,10 +57,10 @@ class Stage:
         self, statement: Statement, grid: Grid, spans: Mapping[PenaltyTerm, Bracket], asked: Asked, tie_break: TieBreak
     ) -> None:
         self.statement, self.asked, self._tie_break, programme = statement, asked, tie_break, statement.searched
+        self.method = method = GridMethod(programme, grid, spans)  # Its terms are in the order of the grid's.
         if tie_break.term:
             objective = *programme.objective, (Fraction(tie_break.weight), tie_break.term)
             programme = dataclasses.replace(programme, objective=objective)
-        self.method = method = GridMethod(programme, grid, spans)
         self.rows = Rows.of(method, programme)
         self.allowance = self.rows.hopeful
         # What each row gains as each penalty's level rises.
