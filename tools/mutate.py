@@ -88,6 +88,7 @@ def _test_in_child(path: str, recorder: Recorder, cpu_seconds: int) -> None:
 
 def _run_kernels_as_python() -> None:
     """So that no mutant waits for the compiler."""
+    importlib.import_module("dp.methods.grid.kernels")  # It needs the real lanes.
     njit = numba.njit
     numba.njit = lambda **options: lambda f: njit(**options)(f) if f.__module__.startswith(ALWAYS_COMPILED) else f
     sys.modules["dp.numerics.lanes"] = plain_lanes

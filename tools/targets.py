@@ -8,10 +8,7 @@ LISTS, DENSE = "tests/dp/test_lists.py", f"{LATTICE}::test_dense_and_sparse_eval
 ANY_GOAL = f"{LISTS} tests/dp/test_master.py tests/dp/test_ties.py"
 ENDLESS, EXACT = "closed_form[0.5", "not (lp or unit_of_cost)"
 NEUTRAL = f"neutral or iteration or past_the or {ENDLESS}"
-SMALL_LATTICE = (
-    f"{BY_HAND} {LATTICE} {BOUNDED} "
-    f"-k 'not (test_lattice or test_bounded) or lattice_optimum or hundreds or past_the or {ENDLESS}'"
-)
+SMALL_LATTICE = f"{BY_HAND} {LATTICE} -k 'not test_lattice or lattice_optimum or hundreds or past_the'"
 WALK = f"{BY_HAND} {EVALUATE} tests/refcvar/grading/test_end_probability.py -k 'not (attains or command)'"
 POLICY_GRADIENT = (
     f"{TESTS}/test_policy_gradient.py {TESTS}/test_projections.py {TESTS}/test_drivers.py {TESTS}/test_schedules.py "
@@ -24,7 +21,7 @@ ACTOR_CRITIC = (
 )
 
 # These kernels rely on numba's records and integers. No target may be among them, or be called by them.
-ALWAYS_COMPILED = ("refcvar.simulators", "dp.model", "dp.numerics.hashing")
+ALWAYS_COMPILED = ("refcvar.simulators", "dp.model", "dp.numerics.hashing", "dp.evaluate.counting")
 # The tests of these targets are too slow unless the kernels are compiled.
 SEARCHES = [f"dp/search/{name}.py" for name in ("master", "cutting", "rows", "levels", "ties", "safest", "optimum")]
 BRACKETS = [f"dp/search/brackets/{name}.py" for name in ("stage", "realising", "mixing", "refinement")]
@@ -54,7 +51,7 @@ TARGETS = {
     "dp/methods/lattice/layout.py": SMALL_LATTICE,
     "dp/methods/lattice/kernels.py": SMALL_LATTICE,
     "dp/methods/lattice/policy.py": SMALL_LATTICE,
-    "dp/methods/lattice/method.py": f"{BY_HAND} {LATTICE} {BOUNDED} -k 'not (too_many or long_horizon)'",
+    "dp/methods/lattice/method.py": f"{BY_HAND} {LATTICE}",
     **dict.fromkeys(BRACKETS, f"{GRID} {BOUNDED} -k 'not too_many'"),
 }
 

@@ -123,7 +123,7 @@ def test_no_step_is_dense_once_floats_cannot_count_its_totals():
 def test_a_lattice_with_too_many_rows_or_transitions_is_refused_while_it_is_listed(states, outcomes):
     rows = [(x, "go", x, Fraction(1, outcomes), cost) for x in range(states) for cost in range(1, outcomes + 1)]
     model = from_outcomes(rows, start=dict.fromkeys(range(states), Fraction(1, states)), horizon=10)
-    with pytest.raises(TooLargeError, match="a lattice of 10 steps"):
+    with pytest.raises(TooLargeError, match="a table of 10 steps"):
         _ = Lattice.of(model, Limits(2000)).total_range
 
 

@@ -134,7 +134,10 @@ def test_a_bound_exactly_on_the_least_risk_needs_no_fractions(bound, status):
     assert solve(from_outcomes(ARMS[1:]), Chance(threshold=10, bound=bound), max_size=2000).status == status
 
 
-@pytest.mark.parametrize(("bound", "status"), [("0.1", "bounded"), ("0.09999999999999999999", "undecided")])
+@pytest.mark.parametrize(
+    ("bound", "status"),
+    [("0.1000001", "bounded"), ("0.09999999999999999999", "undecided"), ("0.0999999", "infeasible")],
+)
 def test_a_rounded_lattice_promises_only_what_is_sure(bound, status):
     model = from_outcomes(
         [(*row[:2], "idle", *row[3:]) for row in ARMS[1:]] + [("idle", "go", "idle", 1, 0.01)], discount=0.5

@@ -1,11 +1,13 @@
 """From the mixture that a stage favours to a policy that is guaranteed to meet the constraints."""
 
+import contextlib
 import dataclasses
 import math
 from fractions import Fraction
 
 import numpy as np
 
+from dp.errors import TooLargeError
 from dp.evaluate.counting import Counting
 from dp.evaluate.guarantee import Guarantee, error_size
 from dp.law import TIE
@@ -20,7 +22,7 @@ from dp.search.cutting import Line, Mixture, best_mixture
 from dp.terms import Term
 
 _MARGIN = 18  # Around a window, in standard deviations of the count's error.
-_ATTEMPTS = 8
+_ATTEMPTS, _COARSENINGS = 8, 12
 _SAFETY, _ENOUGH = 0.03, 0.12  # What the room left in the constraints is worth, as shares of a bracket's width.
 Blend = dict[tuple[int, Weights], float]  # The policies of sweeps, each by its candidate and weights, with its share.
 
@@ -38,7 +40,7 @@ def _blend_of_trials(mixed: Mixture) -> Blend:
 
 
 class Realiser:
-    """Its policies count in `unit`, which is no coarser than the grid. `size` is that of following the last of them."""
+    """Its policies count in `unit`, or in the grid's spacing if that is finer. `size` is that of following the last of them."""
 
     def __init__(self, stage: Stage, unit: float) -> None:
         self.stage, self.method, self.layout, self.size = stage, stage.method, stage.method.grid.layout, 0.0
@@ -47,6 +49,16 @@ class Realiser:
         self._mixers: dict[object, Mixer] = {}
 
     def answer(self, width: float) -> Answer | None:
+        """In a coarser unit, if this one is past the limit."""
+        for _ in range(_COARSENINGS):
+            with contextlib.suppress(TooLargeError):
+                return self._tried(width)
+            if self.size:
+                break
+            self.unit, self._mixers = 4 * self.unit, {}
+        return None
+
+    def _tried(self, width: float) -> Answer | None:
         """Guarantees differ from estimates, so blends are tried until one meets the bounds with little to spare.
 
         Once the trials lie on both sides of the bounds, the next is a mixture of them. Until then it comes from the

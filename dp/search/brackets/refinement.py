@@ -92,8 +92,7 @@ class Refinement:
             realiser, found = Realiser(stage, now.unit), None
             if stage.best:
                 self.estimate, self._before = stage.estimate, stage.best
-                with contextlib.suppress(TooLargeError):
-                    found = realiser.answer(max(self._allowed, (self.estimate - self.lower) / 2))
+                found = realiser.answer(max(self._allowed, (self.estimate - self.lower) / 2))
             if found and found.optimum[1] < self.upper:
                 best, self.upper = found, found.optimum[1]
             above = (found.optimum[1] if found else math.inf) - self.estimate

@@ -124,7 +124,7 @@ def test_losses_name_the_state_and_the_better_action():
     marks = grade(from_outcomes(LOOP, discount=0.5), Neutral(), {"a": "go", "b": "stay"})
     assert marks.losses.places == (("a", "go", approx(1), 1, 0, None, "stay"),)
     assert "'go' in state 'a'" in str(marks)
-    assert "only bounded" in str(grade(from_outcomes(LOOP, discount=0.5), GOAL, {"a": "stay"}))
+    assert grade(from_outcomes(LOOP, discount=0.5), GOAL, {"a": "go", "b": "stay"}).losses.total == approx(1)
 
 
 class Alternating:
