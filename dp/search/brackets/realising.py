@@ -40,7 +40,7 @@ def _blend_of_trials(mixed: Mixture) -> Blend:
 
 
 class Realiser:
-    """Its policies count in `unit`, or in the grid's spacing if that is finer. `size` is that of following the last of them."""
+    """Its policies count in `unit`, or in the grid's spacing if finer. `size` is that of following the last."""
 
     def __init__(self, stage: Stage, unit: float) -> None:
         self.stage, self.method, self.layout, self.size = stage, stage.method, stage.method.grid.layout, 0.0
