@@ -9,14 +9,17 @@ from typing import Literal
 
 from dp.errors import limited_by
 from dp.evaluate import Evaluation, evaluate, mean_and_std
+from dp.evaluate.counting import Counting
 from dp.evaluate.ending import end_probability
+from dp.evaluate.guarantee import Guarantee
 from dp.goals import Goal
-from dp.limits import MAX_SIZE
+from dp.limits import MAX_SIZE, Limits
 from dp.model import Model
 from dp.numerics.arrays import smallest
 from dp.policy import Policy
 from dp.programme import Programme, describe, is_plain
-from dp.terms import MeanTerm, Term
+from dp.search.brackets.chain import Chain
+from dp.terms import MeanTerm, TailTerm, Term
 
 Status = Literal["optimal", "bounded", "infeasible", "undecided"]
 _COARSE, _CLEAR = 1e-6, 1e-3
@@ -86,8 +89,16 @@ class Solution:
         return self._evaluated(term)
 
     def _evaluated(self, term: Term) -> float:
+        model, limits = self.programme.model, Limits(self.max_size)
+        if counting := Counting.of(model, self.policy, limits):
+            guarantee = Guarantee(counting, [term] if isinstance(term, TailTerm) else [])
+            if isinstance(term, TailTerm):
+                return term.shown(guarantee.figure(term)[0])
+            return counting.mean(model.mean_costs(term.total, 1), guarantee.played)
         if isinstance(term, MeanTerm):
-            return mean_and_std(self.programme.model.viewed((term.total, term.sign)), self.policy)[0]
+            return mean_and_std(model.viewed((term.total, term.sign)), self.policy)[0]
+        if isinstance(term, TailTerm) and not (self.exact or self.policy.reads_spent):
+            return Chain(model, self.policy, _CLEAR, limits).risk(term)[0][term.side > 0]
         return term.of_law(self.evaluation.law)
 
     @property

@@ -48,9 +48,9 @@ class Layout:
         self.most_rows = int(np.diff(self._first).max()) + 1
         self.has_ends = (np.diff(self._first) < np.diff(first)).tolist()
         self.outcomes = self._by_step(np.add, np.diff(model.state_first_outcome))
-        # An overrun's error is in proportion to the discount, and a chance's is not. With too few cells, the blur of
-        # interpolation would widen the window faster than the discount does.
-        fewest = min(cells, 32 + 3 * math.isqrt(int(model.clock.remainder()))) if self.slopes.all() else cells
+        # An overrun's error is in proportion to the discount, and a chance's is not. Several levels keep the window
+        # wide. With too few cells, the blur of interpolation would widen it faster than the discount does.
+        fewest = min(cells, 32 + 3 * math.isqrt(int(model.clock.remainder()))) if self.slopes.tolist() == [1] else cells
         self.cells_at = np.maximum(cells * np.cbrt(self.discounts[:-1]), fewest).astype(int).tolist()
         self.work = 1.5 * float(self.outcomes @ np.array(self.cells_at, float))
         self.size = max(TRANSITION_SIZE * self.work, 32 * cells * self.most_rows * (len(means) + len(scales) + 3))

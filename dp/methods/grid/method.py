@@ -55,14 +55,14 @@ class GridMethod(Method):
         budgets = self.budgets(candidate)
         return self.grid.swept(tuple(map(float, weights)), tuple(budgets - budgets[0]))
 
-    def _start(self, candidate: int, weights: Weights) -> Start:
+    def start(self, candidate: int, weights: Weights) -> Start:
         budgets = self.budgets(candidate)
         start = self.grid.start(tuple(map(float, weights)), tuple(budgets - budgets[0]))
         self.spacing = start.spacing
         return start
 
     def sweep(self, candidate: int, weights: Weights) -> Sweep:
-        start, first = self._start(candidate, weights), 0 if self.sweeps_every_level else candidate
+        start, first = self.start(candidate, weights), 0 if self.sweeps_every_level else candidate
         budgets = self.edges[self.penalties[0]][1:] if self.sweeps_every_level else self.budgets(candidate)[:1]
         return Sweep(weights, first, np.array([start.at(1 + plane, budgets) for plane in range(len(self.terms))]))
 
@@ -78,14 +78,14 @@ class GridMethod(Method):
     def bounds(self, sweep: Sweep) -> Floats:
         if self.sweeps_every_level:
             return super().bounds(sweep)
-        return self._start(sweep.first, sweep.weights).at(VALUE, self._covering(sweep.first, sweep.weights))
+        return self.start(sweep.first, sweep.weights).at(VALUE, self._covering(sweep.first, sweep.weights))
 
     def proved(self, candidate: int, weights: Weights, rises: Floats) -> Floats:
         """For every candidate, a lower bound on the swept minimum all along its stretch.
 
         The rest of the Lagrangian falls by `rises[i]` for each unit that level `i` is below the candidate's.
         """
-        start = self._start(candidate, weights)
+        start = self.start(candidate, weights)
         if self.sweeps_every_level and self.free:
             return start.least(self.edges[self.free[0]], float(rises[0]))
         return start.bound(self._covering(candidate, weights)) - float(rises @ self.stretches)

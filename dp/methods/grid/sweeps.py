@@ -12,7 +12,7 @@ from dp.methods.grid.start import Start
 from dp.numerics.arrays import Floats, Ints
 
 _STEP_WORK = 100_000  # The time that a step takes in Python, in transitions.
-_FEWEST_SWEEPS, _LARGEST_SWEEPS, _RECENT_RUNS = 30, 5, 1_500_000
+_FEWEST_SWEEPS, _LARGEST_SWEEPS, _RECENT_RUNS = 30, 6, 1_500_000
 Numbers = tuple[float, ...]
 
 
@@ -41,12 +41,16 @@ class Grid:
         self.layout = layout
         self._starts: dict[tuple[Numbers, Numbers], Start] = {}
         self._recent: dict[tuple[Numbers, Numbers], Swept] = {}
+        self.begin()
+
+    def begin(self, spent: float = 0.0) -> None:
+        """The sweeps for a new answer, which has already `spent` this size on other grids."""
+        self._made, self.spent = 0, spent
 
     @property
     def is_spent(self) -> bool:
-        """Whether its sweeps together have had all the time that the limit allows."""
-        work = len(self._starts) * TRANSITION_SIZE * (self.layout.work + _STEP_WORK * self.layout.steps)
-        return len(self._starts) >= _FEWEST_SWEEPS and work > _LARGEST_SWEEPS * self.layout.limits.max_size
+        """Whether the answer's sweeps together have had all the time that the limit allows."""
+        return self._made >= _FEWEST_SWEEPS and self.spent > _LARGEST_SWEEPS * self.layout.limits.max_size
 
     def start(self, weights: Numbers, offsets: Numbers) -> Start:
         if (weights, offsets) not in self._starts:
@@ -64,6 +68,10 @@ class Grid:
 
     def _sweep(self, weights: Numbers, offsets: Numbers) -> Swept:
         layout, model, runs, frames = self.layout, self.layout.model, [], []
+        self._made, self.spent = (
+            self._made + 1,
+            self.spent + TRANSITION_SIZE * (layout.work + _STEP_WORK * layout.steps),
+        )
         layout.limits.tell(f"sweep {len(self._starts) + 1} on a grid of {layout.cells:,} budgets")
         for layer, found in (backward := Backward(layout, np.array(weights), np.array(offsets))):
             runs.append(found)

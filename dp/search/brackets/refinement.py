@@ -71,12 +71,15 @@ class Refinement:
         has_unit = any(term.has_unit for _, term in programme.objective)  # Chances are never negative.
         self.lower, self.upper, self.estimate = -math.inf if has_unit else 0.0, math.inf, math.nan
         self._before: Mixture | None = None
-        self._cut, self._last_error = 0.5, (0, math.nan)
+        self._cut, self._last_error, self._last_width = 0.5, (0, math.nan), math.inf
 
     def answer(self) -> Answer | Unmet:
         best, now = None, self.resolution
+        if now.grid:
+            now.grid.begin()
         if now.coarsest and now.coarsest[0] is not now.grid:  # Prices are cheaper to find there.
             grid, asked, tie_break = now.coarsest
+            grid.begin()
             (stage := Stage(self.statement, grid, self.spans, asked, tie_break)).search(self.width, math.inf)
             self._before = stage.best
         for _ in range(_MOST_STAGES):
@@ -156,7 +159,8 @@ class Refinement:
 
     def _use(self, layout: Layout) -> Grid:
         now = self.resolution
-        now.grid, now.asked = Grid(layout), []
+        spent, now.grid, now.asked = now.grid.spent if now.grid else 0.0, Grid(layout), []
+        now.grid.begin(spent)
         if term := self.statement.given.tie_break:
             allowed = self._allowed if math.isfinite(self.estimate) else self.width.floor
             least, most = self._tie_break_range
@@ -191,7 +195,8 @@ class Refinement:
     def _refine(self, stage: Stage, realiser: Realiser, above: float) -> bool:
         """A finer grid if the lower end is far below the estimate, and a finer unit if the upper end is far `above`."""
         layout, now, most = stage.method.grid.layout, self.resolution, 0.9 * self.limits.max_size
-        below, both = self.estimate - self.lower if stage.best else math.inf, 2 * _TARGET_SHARE * self._allowed
+        several = not stage.method.sweeps_every_level  # Their search takes a larger share of the width.
+        below, both = min(stage.doubt, self.estimate - self.lower), (2 - several / 2) * _TARGET_SHARE * self._allowed
         targets = [max(both / 2, both - max(other, 0)) for other in (above, below)]
         is_loose = not stage.best or below > targets[0]  # With no estimate yet, the targets are NaN.
         finer = self._growth(below / targets[0], layout.cells) if is_loose or above == math.inf else 1.0
@@ -213,7 +218,8 @@ class Refinement:
             with contextlib.suppress(TooLargeError):
                 self.limits.check((layout := self.layout(int(layout.cells * finer))).size, "the grid of budgets")
                 return bool(self._use(layout))
-        return shorter >= _LEAST_GROWTH
+        was, self._last_width = self._last_width, self.upper - self.lower
+        return shorter >= _LEAST_GROWTH or (several and self._last_width < 0.8 * was)
 
     def _cuts_later(self, stage: Stage) -> bool:
         """Moves the cut of an endless model, if what lies past it matters."""

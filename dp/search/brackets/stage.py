@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dp.errors import TooLargeError
+from dp.methods.grid.layer import VALUE
 from dp.methods.grid.method import GridMethod
 from dp.methods.grid.sweeps import Grid
 from dp.numerics.arrays import Bracket, Floats
@@ -20,7 +21,7 @@ from dp.search.levels import Asked, Search
 from dp.search.rows import Rows
 from dp.terms import ChanceTerm, MeanTerm, PenaltyTerm, QuantileTerm
 
-_SEARCH_SHARE, _SEVERAL_LEVELS_SHARE = 0.1, 0.3  # Of the width allowed, what a search may leave open.
+_SEARCH_SHARE, _SEVERAL_LEVELS_SHARE = 0.1, 0.35  # Of the width allowed, what a search may leave open.
 _LONGEST_STRIDE = 1.5
 
 
@@ -92,9 +93,8 @@ class Stage:
         self._gap = max(_SEARCH_SHARE * width.floor, so_far / 200 if so_far < math.inf else 0, 1e-300)
         self._share = share * width.tolerance * (not width.zero)
         if not self.method.sweeps_every_level:  # Each level costs a sweep.
-            self._gap, self._share = (
-                (max(self._gap, so_far / 20), self._share) if so_far < math.inf else (self._gap, 0.02)
-            )
+            self._gap = max(self._gap, so_far / 10 if so_far < math.inf else 0)
+            self._share = self._share if so_far < math.inf else 0.02
         self.best = self.searched(self.allowance).best
         # The search skips a level that is past its CVaR's bound, though the stretch below it may not be. And where it
         # finds no mixture, it may have stopped at a constraint that only seems out of reach.
@@ -133,6 +133,17 @@ class Stage:
         assert self.best
         weight, term, _ = self._tie_break
         return float(self.best.value - (weight * self.best.figures[self.method.terms.index(term)] if term else 0))
+
+    @property
+    def doubt(self) -> float:
+        """How far the bound is under the estimate, for want of a finer grid. A search of several levels leaves more."""
+        if not self.best:
+            return math.inf
+        if self.method.sweeps_every_level:
+            return self.estimate - float(self.proved.min())
+        start = self.method.start(self.best.candidate, self.best.policies[0][0])
+        budget = self.method.budgets(self.best.candidate)[:1]
+        return float((start.at(VALUE, budget) - start.bound(budget))[0])
 
     @property
     def spacing(self) -> float:

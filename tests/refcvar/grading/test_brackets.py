@@ -78,3 +78,12 @@ def test_an_answer_that_stopped_short_names_a_tolerance_that_works():
     again = refcvar.solve(MODEL, GOAL, tolerance=tolerance, max_size=1e6)
     assert (again.stopped_short, again.next_step) == (False, None)
     assert refcvar.solve(MODEL, GOAL, tolerance=1e-8, max_size=4e6).lower > stuck.lower
+
+
+@pytest.mark.parametrize("broken", [0, 1], ids=["cvar", "mean"])
+def test_an_endless_answer_has_every_figure_when_one_constraint_cannot_be_met(broken):
+    """The nearest policy is `sure` for the CVaR, and `toss` for the mean."""
+    goal = [CVaR(confidence=0.9, bound=[1.2, 3][broken]), refcvar.Mean(bound=[3, 0.9][broken])]
+    nearest = refcvar.solve(MODEL, goal)
+    assert (nearest.status, nearest.conflict, nearest.exact) == ("infeasible", (broken,), False)
+    assert nearest.risks == approx([(1.3, 1.3), (1.9, 1)][broken], rel=1e-3) and "guaranteed" in str(nearest)
