@@ -14,6 +14,7 @@ from dp.evaluate.ending import end_probability
 from dp.evaluate.guarantee import Guarantee
 from dp.goals import Goal
 from dp.limits import MAX_SIZE, Limits
+from dp.methods.grid.method import GridMethod
 from dp.model import Model
 from dp.numerics.arrays import smallest
 from dp.policy import Policy
@@ -22,7 +23,7 @@ from dp.search.brackets.chain import Chain
 from dp.terms import MeanTerm, TailTerm, Term
 
 Status = Literal["optimal", "bounded", "infeasible", "undecided"]
-_COARSE, _CLEAR = 1e-6, 1e-3
+_COARSE, _CLOSE = 1e-6, 1e-3
 
 
 def quotation(model: Model, version: str, totals: str | None = None) -> tuple[str, str]:
@@ -93,12 +94,12 @@ class Solution:
         if counting := Counting.of(model, self.policy, limits):
             guarantee = Guarantee(counting, [term] if isinstance(term, TailTerm) else [])
             if isinstance(term, TailTerm):
-                return term.shown(guarantee.figure(term)[0])
+                return term.shown(guarantee.figure(term))
             return counting.mean(model.mean_costs(term.total, 1), guarantee.played)
         if isinstance(term, MeanTerm):
             return mean_and_std(model.viewed((term.total, term.sign)), self.policy)[0]
-        if isinstance(term, TailTerm) and not (self.exact or self.policy.reads_spent):
-            return Chain(model, self.policy, _CLEAR, limits).risk(term)[0][term.side > 0]
+        if isinstance(term, TailTerm) and (model.endless or self.route == GridMethod.name):
+            return Chain(model, self.policy, _CLOSE, limits).risk(term)[0][term.side > 0]
         return term.of_law(self.evaluation.law)
 
     @property
@@ -158,7 +159,7 @@ class Solution:
         larger = f"raise `max_size=` from {self.max_size:.3g}"
         if self.status == "undecided":
             term = self.programme.constraints[self.conflict[-1]].term
-            bound = (low, high)[term.side > 0] + term.side * max(2 * (high - low), _CLEAR * max(abs(low), abs(high)))
+            bound = (low, high)[term.side > 0] + term.side * max(2 * (high - low), _CLOSE * max(abs(low), abs(high)))
             bound = bound if term.has_unit else min(max(bound, 0.0), 1.0)
             written = outward_text(bound, term.side, 4)
             return f"loosen the bound on {term} to {written}, which is clear of the best; or {larger}"

@@ -14,7 +14,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from dp.evaluate.counting import Arrived, Carried, Counting
+from dp.evaluate.counting import Carried, Counting
 from dp.law import EPSILON
 from dp.methods.remainder import still_to_spend
 from dp.model import Model
@@ -57,17 +57,15 @@ class Guarantee:
             EPSILON * rounding.steps * (len(counting.model.cost.floats) + int(counting.plays.width.max()) + 20)
         )
 
-    def figure(self, term: TailTerm) -> tuple[float, Fraction]:
-        """The bound, and the level at which it was found."""
+    def figure(self, term: TailTerm) -> float:
         if isinstance(term, QuantileTerm):
-            level = self._quantile(1 - term.confidence)
-            return level, Fraction(level)
+            return self._quantile(1 - term.confidence)
         assert isinstance(term, PenaltyTerm)
         if not term.slope:
             level = float(min(max(term.fixed_level / Fraction(self.unit), -_FARTHEST), _FARTHEST))
-            return self._chance_from(level), term.fixed_level
+            return self._chance_from(level)
         value, level = (self._greatest_cvar if self.side > 0 else self._least_cvar)(float(term.tail))
-        return (value + self.side * 1e-15 * (abs(value) + abs(level))) * self.unit, Fraction(level * self.unit)
+        return (value + self.side * 1e-15 * (abs(value) + abs(level))) * self.unit
 
     def _tilted(self, carried: Carried, past: Floats) -> Floats:
         """A bound on `E[exp(tilt (past + error))]` at each count. It is 0 where the error cannot make up `past`."""
@@ -115,7 +113,7 @@ class Guarantee:
 
     def _least_cvar(self, tail: float) -> tuple[float, float]:
         """The mean total over the highest counts, which have the tail's probability. No such event has more."""
-        arrived: Arrived = self._arrived[self._overrun[0]]
+        arrived = self._arrived[self._overrun[0]]
         mass, moment, counts = *arrived.ended[:, ::-1], self._counts[::-1]
         taken = np.clip(tail - np.r_[0, mass[:-1].cumsum()], 0, mass)
         totals = counts + np.divide(moment, mass, out=np.zeros(len(mass)), where=mass > 0)

@@ -212,7 +212,7 @@ def _counted(wanted: Wanted, policy: Policy, counting: Counting, effort: Effort)
     tails = [term for term in wanted.tails if term.sign == model.constraint_sign]
     sides = [Guarantee(counting, tails, side) for side in (-1, 1)[not tails :]]
     for term in tails:
-        bracket = sides[0].figure(term)[0], sides[1].figure(term)[0]
+        bracket = sides[0].figure(term), sides[1].figure(term)
         closed = Width.of(Programme.on(model, ((Fraction(1), term),), (), 1), effort.tolerance).closes(bracket)
         figures[term] = _bounded(term, term.shown_bracket(bracket), closed)
     wide = [term for term in tails if not np.ptp(figures[term].bounds) <= _WIDE * min(map(abs, figures[term].bounds))]

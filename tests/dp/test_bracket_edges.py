@@ -118,7 +118,7 @@ def test_a_mean_that_cancels():
 def test_a_quantile_outside_the_window_of_counts(side, confidence):
     counting, law = one_step_counting(draws({-500: F(1, 2), 500: F(1, 2)}, horizon=1), 1.0, -3, 3)
     term = QuantileTerm("cost", 1, F(confidence))
-    assert side * (Guarantee(counting, [term], side).figure(term)[0] - term.of_law(law)) >= 0
+    assert side * (Guarantee(counting, [term], side).figure(term) - term.of_law(law)) >= 0
 
 
 @pytest.mark.parametrize("share", range(3, 12))
@@ -126,4 +126,4 @@ def test_a_lower_bound_on_a_rare_tail(share):
     rare = F(1, share * 10**12)
     counting, law = one_step_counting(draws({2.5: 1 - rare, 10**4: rare}, horizon=1), 32.0, -6, 6)
     term = CVaRTerm("cost", 1, F("0.999999"))
-    assert term.of_law(law) - 1e-9 <= Guarantee(counting, [term], -1).figure(term)[0] <= term.of_law(law)
+    assert term.of_law(law) - 1e-9 <= Guarantee(counting, [term], -1).figure(term) <= term.of_law(law)

@@ -104,7 +104,7 @@ def test_the_errors_of_a_count_bring_its_figure_around_the_true_one(kind, goal):
             evaluate(model, policy),
         )
         below, above = (Guarantee(counting, [term], side) for side in (-1, 1))
-        assert below.figure(term)[0] <= term.as_cost(term.of_law(truth.law)) <= above.figure(term)[0] + 1e-15
+        assert below.figure(term) <= term.as_cost(term.of_law(truth.law)) <= above.figure(term) + 1e-15
         assert model.objective_sign * counting.mean(model.transitions.mean_cost, above.played) == approx(truth.mean)
 
 

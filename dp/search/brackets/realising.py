@@ -139,13 +139,13 @@ class Realiser:
         )
         counting = Counting(method.model, policy, self.layout.limits)
         guarantee, self.size = Guarantee(counting, given.tails), counting.size
-        found: dict[Term, float] = {tail: guarantee.figure(tail)[0] for tail in given.tails}
+        found: dict[Term, float] = {tail: guarantee.figure(tail) for tail in given.tails}
         for term, cost in zip(method.means, method.step_costs, strict=True):
             found[term] = counting.mean(cost, guarantee.played)
         excess = [float((Fraction(found[term]) - bound) * term.tail) for term, bound in given.constraints]
         if quantile:
             level = aimed[quantile] + self._under * self.unit
-            chance = guarantee.figure(dataclasses.replace(quantile, threshold=Fraction(level)))[0]
+            chance = guarantee.figure(dataclasses.replace(quantile, threshold=Fraction(level)))
             excess.append(chance - float(searched.constraints[-1].bound))
         optimum = -math.inf, self._at_most(found, counting, guarantee)
         assert self.stage.best
