@@ -3,6 +3,8 @@
 import math
 from typing import NamedTuple
 
+from dp.errors import TooLargeError
+
 ROUNDING = 1e-16
 
 
@@ -14,6 +16,8 @@ class Clock(NamedTuple):
 
     def steps(self, negligible: float = ROUNDING) -> int:
         """All the steps, or where there is no last one, those whose discount is above `negligible`."""
+        if self.longest is None and self.discount == 1:
+            raise TooLargeError("this needs a last step, and episodes have none; give a `horizon=` or a `discount=`")
         return self.longest or math.ceil(math.log(negligible) / math.log(self.discount))
 
     def remainder(self, step: int = 0) -> float:

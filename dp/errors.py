@@ -15,6 +15,18 @@ class TooLargeError(InputError):
     """The job is past a size limit."""
 
 
+class CycleError(InputError):
+    """A cycle of a model with no horizon and no discount leaves the goal without an answer."""
+
+
+class NeverEndsError(InputError):
+    """The chance that a policy's episode ends lies in `ending`. `surely` it is under 1, and otherwise it seems so."""
+
+    def __init__(self, message: str, ending: tuple[float, float] = (0.0, 1.0), surely: bool = False) -> None:
+        super().__init__(message)
+        self.ending, self.surely = ending, surely
+
+
 class NoObjectiveError(InputError):
     """A table or a file does not say which of its totals to optimise."""
 

@@ -10,10 +10,14 @@ from typing import NamedTuple
 import numpy as np
 
 from dp.evaluate import checked
+from dp.limits import Limits
+from dp.methods.paths.method import PathMethod
+from dp.methods.paths.space import Paths
 from dp.model import Model
 from dp.numerics.arrays import Floats, Ints, expand
 from dp.numerics.exact import Multiples
 from dp.policy import Policy
+from dp.programme import Programme
 from dp.terms import MeanTerm, PenaltyTerm, Term
 from dp.unroll import Unrolled
 
@@ -108,3 +112,31 @@ def _layer(graph: Unrolled, step: int) -> tuple[slice, Ints]:
     """A step's nodes, and where their edges lead."""
     first, last = graph.first_node[step : step + 2]
     return slice(first, last), graph.target[graph.first_edge[first] : graph.first_edge[last]].astype(np.int64)
+
+
+class PathValues:
+    """The least Q-values on a shortest-path problem, where the step plays no part. An unsafe action has infinity."""
+
+    def __init__(self, model: Model, terms: list[PricedTerm]) -> None:
+        self.model, priced = model, [one for one in terms if one.price]
+        programme = Programme(model.safe, tuple((Fraction(one.price), one.term) for one in priced))
+        self._paths = paths = Paths(model.safe, Limits())
+        free = [one for one in priced if one.term.has_free_level]
+        rises = {one.term: int(paths.facing(one.term) * one.level / paths.ledger.unit) - paths.lowest for one in free}
+        method = PathMethod(programme, paths, rises)
+        places = [0 if paths.facing(term) < 0 else len(method.levels[term].floats) - 1 for term in method.penalties]
+        candidate = int(np.ravel_multi_index(places, method.shape)) if places else 0
+        self._costs, self._top = pair_costs(model.safe, terms), method.top(candidate)
+        weights = [sum(one.price / float(term.tail) for one in priced if one.term == term) for term in method.terms]
+        self._values, self._slope = method.values(candidate, weights)
+
+    def at(self, state: Ints, spent: Floats) -> Floats:
+        """`[i, action]`."""
+        model, later = self.model.safe, expand(self.model.safe.state_first_outcome, state)
+        after, budget = model.transitions.next_state[later[1]], np.zeros(len(later[1]), np.int64)
+        if self._top is not None:
+            ledger = self._paths.ledger
+            count = np.rint(spent * (model.constraint_sign * ledger.way / float(ledger.unit))) + ledger.least[state]
+            budget = (self._top - count[later[0]] - ledger.spending[later[1]]).astype(np.int64)
+        values = self._values[budget.clip(0, len(self._values) - 1), after] - self._slope * budget.clip(max=0)
+        return np.where(model.legal[state], one_step(model, state, self._costs, 1.0, values), np.inf)

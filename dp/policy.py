@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dp.errors import InputError
-from dp.numerics.arrays import Floats, Ints
+from dp.numerics.arrays import Bracket, Floats, Ints
 from dp.numerics.exact import Multiples, joined
 
 
@@ -55,6 +55,7 @@ class Policy(ABC):
     reads_step: bool = True
     reads_spent: bool = True
     labels: Labels | None = None
+    changes_within: Bracket | None = None  # If it is known: on each side of these, `spent` makes no difference.
 
     @abstractmethod
     def __call__(self, step: int, state: Ints, spent: Floats) -> Floats:

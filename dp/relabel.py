@@ -91,6 +91,8 @@ class _Relabelled(Policy):
     def __init__(self, policy: Policy, own: Labels, model: Model, sign: int) -> None:
         self.policy, self.own, self.labels, self.sign = policy, own, labels_of(model), sign
         self.reads_step, self.reads_spent = policy.reads_step, policy.reads_spent
+        if within := policy.changes_within:
+            self.changes_within = within if sign > 0 else (-within[1], -within[0])
         self.states, self.actions = model.states, len(model.actions)
         self.own_state, self.action = np.full(len(model.states), -1), places(model.action_index, own.actions)
         found = places(model.state_index, own.states)

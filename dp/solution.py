@@ -8,10 +8,11 @@ from functools import cached_property
 from typing import Literal
 
 from dp.errors import limited_by
-from dp.evaluate import Evaluation, evaluate, mean_and_std
+from dp.evaluate import Evaluation, evaluate, mean_of
 from dp.evaluate.counting import Counting
 from dp.evaluate.ending import end_probability
 from dp.evaluate.guarantee import Guarantee
+from dp.evaluate.layers import followed
 from dp.goals import Goal
 from dp.limits import MAX_SIZE, Limits
 from dp.methods.grid.method import GridMethod
@@ -43,7 +44,11 @@ def aligned(facts: list[tuple[str, str]]) -> str:
 
 
 def ending_text(model: Model, chance: str) -> str:
-    return chance + ("; other episodes go on for ever" if model.endless else "; the horizon cuts the other episodes")
+    if model.is_shortest_path and chance == "1":
+        return chance
+    return chance + (
+        "; other episodes go on for ever" if model.horizon is None else "; the horizon cuts the other episodes"
+    )
 
 
 def _installed_version() -> str:
@@ -85,21 +90,26 @@ class Solution:
 
     def figure(self, term: Term) -> float:
         """What the policy attains in one of the programme's terms."""
-        if term in self.known and not (self.exact and term.has_free_level):
+        is_least = any(own == term for _, own in self.programme.objective) and self.model.is_shortest_path
+        if term in self.known and (is_least or not (self.exact and term.has_free_level)):
             return self.known[term]
         return self._evaluated(term)
 
     def _evaluated(self, term: Term) -> float:
         model, limits = self.programme.model, Limits(self.max_size)
-        if counting := Counting.of(model, self.policy, limits):
+        if model.safe.is_shortest_path and isinstance(term, TailTerm):
+            with limited_by("max_size"):
+                found = followed(model, self.policy, [term], self.max_size, briefly=True)
+            return term.of_law((found and found.law) or self.evaluation.law)
+        if counting := Counting.of(model.safe, self.policy, limits):
             guarantee = Guarantee(counting, [term] if isinstance(term, TailTerm) else [])
             if isinstance(term, TailTerm):
                 return term.shown(guarantee.figure(term))
-            return counting.mean(model.mean_costs(term.total, 1), guarantee.played)
+            return counting.mean(counting.model.mean_costs(term.total, 1), guarantee.played)
         if isinstance(term, MeanTerm):
-            return mean_and_std(model.viewed((term.total, term.sign)), self.policy)[0]
-        if isinstance(term, TailTerm) and (model.endless or self.route == GridMethod.name):
-            return Chain(model, self.policy, _CLOSE, limits).risk(term)[0][term.side > 0]
+            return mean_of(model.viewed((term.total, term.sign)), self.policy)
+        if isinstance(term, TailTerm) and (model.safe.endless or self.route == GridMethod.name):
+            return Chain(model.safe, self.policy, _CLOSE, limits).risk(term)[0][term.side > 0]
         return term.of_law(self.evaluation.law)
 
     @property
@@ -142,11 +152,13 @@ class Solution:
     @cached_property
     def evaluation(self) -> Evaluation:
         with limited_by("max_size"):
-            return evaluate(self.programme.model, self.policy, limit=self.max_size // 3)
+            return evaluate(self.programme.model, self.policy, limit=self.max_size // 3, tails=self.programme.tails)
 
     @cached_property
     def end_probability(self) -> float | None:
         """The chance that `policy` reaches an end state, if there is one, and is not cut by the horizon."""
+        if self.model.is_shortest_path:
+            return 1.0
         if self.exact and self.programme.tails and not self.model.always_ends:
             return self.evaluation.end_probability
         bracket = end_probability(self.programme.model, self.policy, limit=self.max_size // 3)

@@ -110,7 +110,7 @@ def _nearest(
         found,
         programme=programme,
         status=status,
-        exact=answer.exact and status == "infeasible" and not (model.endless and programme.tails),
+        exact=answer.exact and status == "infeasible" and not (model.is_discounted_for_ever and programme.tails),
         lower=None,
         upper=None,
         multipliers=None,

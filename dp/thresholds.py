@@ -8,6 +8,7 @@ from functools import cache
 import numpy as np
 
 from dp.methods.lattice.policy import Choices, LatticePolicy
+from dp.methods.paths.policy import PathPolicy
 from dp.numerics.arrays import Floats, Ints
 from dp.numerics.exact import Multiples, joined
 from dp.policy import ChoicePolicy, Policy, Situations, StatePolicy, Table, TablePolicy
@@ -23,6 +24,7 @@ class ThresholdPolicy(Policy):
     def __init__(self, runs: Runs, cuts: Multiples, last: int) -> None:
         self.runs, self.cuts, self.last = runs, cuts, last
         self.reads_step, self.reads_spent = last > 0, len(cuts) > 0
+        self.changes_within = (float(cuts.floats[0]), float(cuts.floats[-1])) if len(cuts) else None
 
     def __call__(self, step: int, state: Ints, spent: Floats) -> Floats:
         passed = np.where(np.isnan(spent), np.nan, np.searchsorted(self.cuts.floats, spent, "right"))
@@ -50,8 +52,8 @@ def in_runs(policy: Policy, states: int) -> RunsPolicy | None:
     tables: Iterable[Table | None]
     if isinstance(policy, RunsPolicy):
         return policy
-    if isinstance(policy, LatticePolicy):
-        return from_lattice(policy)
+    if isinstance(policy, LatticePolicy | PathPolicy):
+        return from_cells(policy)
     if isinstance(policy, TablePolicy):
         tables = [*policy.tables, None] if policy.reads_step else policy.tables[:1]
     elif type(policy) is StatePolicy or type(policy) is ChoicePolicy:  # A user's subclass may play otherwise.
@@ -63,7 +65,9 @@ def in_runs(policy: Policy, states: int) -> RunsPolicy | None:
     return _from_tables(tables, states).labelled(policy.labels)
 
 
-def from_lattice(policy: LatticePolicy) -> ThresholdPolicy:
+def from_cells(policy: LatticePolicy | PathPolicy) -> ThresholdPolicy:
+    if isinstance(policy, PathPolicy):
+        return _from_tables([_path_edges(policy)], len(policy.node)).labelled(policy.labels)
     return _from_tables(_edges(policy.choices), len(policy.choices.lattice.model.states)).labelled(policy.labels)
 
 
@@ -116,3 +120,15 @@ def _edges(choices: Choices) -> Iterator[Table | None]:
         levels, level = Multiples(sign * units[order], 1).times(lattice.unit).distinct()
         yield Table(Situations(state[order], level, levels), choices.probabilities(step, state, units)[order])
     yield None
+
+
+def _path_edges(policy: PathPolicy) -> Table:
+    """The same for a policy with no step."""
+    (budgets, nodes), states = policy.choice.shape, np.flatnonzero(policy.node)
+    changed, mixed = np.flatnonzero(policy.choice[1:] != policy.choice[:-1]), policy.mixed
+    cell = np.unique(np.concatenate([np.arange(nodes), changed, changed + nodes, mixed - nodes, mixed, mixed + nodes]))
+    budget, node = np.divmod(cell[(cell >= 0) & (cell < budgets * nodes) & (cell % nodes > 0)], nodes)
+    state = states[np.argsort(policy.node[states])][node - 1]
+    levels, level = Multiples(policy.room[state] - budget, 1).times(policy.unit).distinct()
+    order = np.lexsort((level, state))
+    return Table(Situations(state[order], level[order], levels), policy.at_budgets(state[order], budget[order]))

@@ -1,21 +1,36 @@
 """Exact evaluation of a policy, with no sampling."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
+from dp.evaluate.layers import followed
 from dp.evaluate.moments import Moments
-from dp.evaluate.stationary import discounted_moments
+from dp.evaluate.occupation import occupation
+from dp.evaluate.stationary import stationary_moments
 from dp.evaluate.stepping import checked, reached_states
 from dp.evaluate.walk import Visit, Walk, cut_short
 from dp.law import Law
 from dp.model import Model
 from dp.policy import Policy, is_stationary
 from dp.relabel import fitted, labels_of
+from dp.terms import TailTerm
 from dp.unroll import MAX_TRANSITIONS
 
-__all__ = ["Evaluation", "Visit", "Walk", "checked", "cut_short", "evaluate", "mean_and_std", "reached_states"]
+__all__ = [
+    "Evaluation",
+    "Visit",
+    "Walk",
+    "checked",
+    "cut_short",
+    "evaluate",
+    "mean_and_std",
+    "mean_of",
+    "reached_states",
+]
 
 
 @dataclass(frozen=True)
@@ -26,13 +41,19 @@ class Evaluation:
     """
 
     mean: float
-    std: float
     law: Law
     end_probability: float | None
     _model: Model = field(repr=False, compare=False)
     _policy: Policy = field(repr=False, compare=False)
     _limit: int = field(repr=False, compare=False)
     _laws: dict[str, Law] = field(repr=False, compare=False)
+    known_std: float | None = field(repr=False, compare=False)
+
+    @cached_property
+    def std(self) -> float:
+        return (
+            mean_and_std(self._model, self._policy, limit=self._limit)[1] if self.known_std is None else self.known_std
+        )
 
     def law_of(self, total: str) -> Law:
         """The law of any of `model.totals`. The first call for a total plays the policy again."""
@@ -47,18 +68,28 @@ class Evaluation:
             return self.mean
         if name in self._laws:
             return self._laws[name].mean
-        return mean_and_std(self._model.viewed((name, 1)), self._policy, limit=self._limit)[0]
+        return mean_of(self._model.viewed((name, 1)), self._policy, limit=self._limit)
 
 
-def evaluate(model: Model, policy: Policy, *, limit: int = MAX_TRANSITIONS) -> Evaluation:
-    """The policy is called once a step, on the situations that it reaches."""
-    walk = Walk(model, policy, limit=limit)
-    totals, moments = walk.to_the_end()
-    law = Law(totals, moments.mass, model.constraint_sign)
+def evaluate(
+    model: Model, policy: Policy, *, limit: int = MAX_TRANSITIONS, tails: Sequence[TailTerm] = ()
+) -> Evaluation:
+    """The policy is called once a step, on the situations that it reaches.
+
+    A shortest path's law has no last atom. It is followed past the `tails`, and until the rest is below rounding.
+    """
     # With labels it goes on reading this model's constraint total, in a view of any other.
-    policy = policy if policy.labels else policy.labelled(labels_of(model))
-    laws = {model.constraint_name: law}
-    return Evaluation(*_overall(model, moments), law, walk.end_probability, model, policy, limit, laws)
+    kept = policy if policy.labels else policy.labelled(labels_of(model))
+    ending: float | None = 1.0
+    if model.is_shortest_path and (found := followed(model, policy, tails, limit)) and (law := found.law):
+        mean = model.objective_sign * float(found.plays @ model.transitions.mean_cost) + 0.0
+        std = law.std if model.objective_name == model.constraint_name else None
+        std = mean_and_std(model, policy)[1] if is_stationary(policy) else std
+    else:
+        totals, moments = (walk := Walk(model, policy, limit=limit)).to_the_end()
+        (mean, std), ending = _overall(model, moments), walk.end_probability
+        law = Law(totals, moments.mass, model.constraint_sign)
+    return Evaluation(mean, law, ending, model, kept, limit, {model.constraint_name: law}, std)
 
 
 def mean_and_std(model: Model, policy: Policy, *, limit: int = MAX_TRANSITIONS) -> tuple[float, float]:
@@ -67,8 +98,17 @@ def mean_and_std(model: Model, policy: Policy, *, limit: int = MAX_TRANSITIONS) 
     An endless model is followed until the rest is below rounding.
     """
     if model.endless and is_stationary(policy):
-        return _overall(model, discounted_moments(model, fitted(policy, model)))
+        if model.is_shortest_path:
+            occupation(model, policy)  # It refuses a policy that may never end.
+        return _overall(model, stationary_moments(model, fitted(policy, model)))
     return _overall(model, Walk.sparing(model, policy, limit=limit).to_the_end()[1])
+
+
+def mean_of(model: Model, policy: Policy, *, limit: int = MAX_TRANSITIONS) -> float:
+    """The mean alone, which on a shortest path is cheaper still."""
+    if not model.is_shortest_path:
+        return mean_and_std(model, policy, limit=limit)[0]
+    return model.objective_sign * float(occupation(model, policy, limit=limit) @ model.transitions.mean_cost) + 0.0
 
 
 def _overall(model: Model, moments: Moments) -> tuple[float, float]:

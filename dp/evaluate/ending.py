@@ -2,10 +2,10 @@
 
 from collections import deque
 
-import numpy as np
-
+from dp.errors import NeverEndsError
 from dp.evaluate.counting import Carried, Counting
-from dp.evaluate.stationary import can_reach, chance_of_ending
+from dp.evaluate.occupation import occupation
+from dp.evaluate.stationary import StateChain
 from dp.evaluate.walk import Walk
 from dp.limits import Limits
 from dp.model import Model
@@ -21,22 +21,25 @@ def end_probability(model: Model, policy: Policy, *, limit: int = MAX_TRANSITION
         return None
     if model.always_ends:
         return 1.0, 1.0
+    if model.is_shortest_path:
+        try:
+            occupation(model, policy, limit=limit)
+        except NeverEndsError as error:
+            return error.ending
+        return 1.0, 1.0
     model, policy = tracked(policy, model)
     if counting := Counting.of(model, policy, Limits(3 * limit)):
         ending = model.true_ends.astype(float)
         if model.endless:
-            ending = chance_of_ending(
-                model, ChoicePolicy(counting.afterwards[None], len(model.actions)), model.successors_first[0]
-            )
+            afterwards = ChoicePolicy(counting.afterwards[None], len(model.actions))
+            ending = StateChain(model, afterwards, model.successors_first[0]).chance_of_ending()
         return (min(float(counting.last_states(counting.carry(Carried(1)).played) @ ending), 1.0),) * 2
     if model.endless and is_stationary(policy):
-        chance = model.start_probabilities @ chance_of_ending(model, policy, model.start_states)[model.start_states]
-        return (min(float(chance), 1.0),) * 2
+        chance = StateChain(model, policy, model.start_states).chance_of_ending()[model.start_states]
+        return (min(float(model.start_probabilities @ chance), 1.0),) * 2
     walk = Walk.sparing(model, policy, limit=limit)
     (last_visit,) = deque(walk, maxlen=1)
     low = walk.end_probability or 0.0
     if not model.endless or last_visit.step + 1 != walk.model.horizon:
         return low, low
-    t = model.transitions
-    may_end = can_reach(np.repeat(model.pair_state, np.diff(t.first_outcome)), t.next_state, model.true_ends)
-    return low, min(low + float(last_visit.mass @ may_end[last_visit.situations.state]), 1.0)
+    return low, min(low + float(last_visit.mass @ model.may_end[last_visit.situations.state]), 1.0)

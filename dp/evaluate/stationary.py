@@ -1,77 +1,62 @@
 """A policy that reads only the state, on an endless model: its figures solve linear systems."""
 
+from fractions import Fraction
+
 import numpy as np
 
-from dp.clock import Clock
 from dp.evaluate.moments import Moments
-from dp.evaluate.stepping import reached_moves
-from dp.model import Model
+from dp.evaluate.stepping import Moves, reached_moves
+from dp.methods.paths.network import Network
+from dp.model import Model, Transitions
 from dp.numerics.arrays import Bools, Floats, Ints
+from dp.numerics.graphs import distances, grouped
 from dp.policy import Policy
 
 _ROUNDING = 1e-13
 
 
-def discounted_moments(model: Model, policy: Policy) -> Moments:
-    """Of the objective, from each start. The variance is a discounted total too: of each step's own, at discount^2."""
-    t, gamma, size = model.transitions, float(model.discount), len(model.states)
-    source, outcome, p = reached_moves(model, policy, model.start_states, model.clock.steps())
-    target = t.next_state[outcome]
+class StateChain:
+    """The policy's moves from the states that it can reach from `starts`."""
 
-    def expected(amounts: Floats) -> Floats:
-        return np.bincount(source, p * amounts, size).astype(float)
+    def __init__(self, model: Model, policy: Policy, starts: Ints, steps: int | None = None) -> None:
+        moves, self.model = reached_moves(model, policy, starts, steps), model
+        self._first, order = grouped(moves.source, len(model.states))
+        self.moves = Moves(moves.source[order], moves.outcome[order], moves.probability[order])
+        self.target = model.transitions.next_state[self.moves.outcome]
 
-    mean = _discounted_total(p, source, target, expected(t.cost[outcome]), gamma)
-    returns = t.cost[outcome] + gamma * mean[target]
-    deviation = returns - expected(returns)[source]
+    def can_reach(self, goal: Bools) -> Bools:
+        return distances(self._first, self.target, np.ones(len(self.target), np.bool_), goal) >= 0
+
+    def expected(self, amounts: Floats) -> Floats:
+        """Each state's mean of its moves' `amounts`."""
+        return np.bincount(self.moves.source, self.moves.probability * amounts, len(self._first) - 1).astype(float)
+
+    def total(self, amounts: Floats, discount: Fraction, among: Bools | None = None) -> Floats:
+        """From each state, until the chain ends or is no longer `among` these states."""
+        going = np.diff(self._first) > 0
+        if not len(states := np.flatnonzero(going if among is None else going & among)):
+            return np.zeros(len(going))
+        one_each, unused = np.arange(len(self._first)), np.zeros(0)
+        chain = Transitions(one_each, one_each, unused, self._first, self.target, self.moves.probability, unused)
+        network = Network(chain, states, discount=discount)
+        return np.asarray(network.least(self.expected(amounts)[None])[0][0, network.node])
+
+    def chance_of_ending(self) -> Floats:
+        stuck = ~self.can_reach(self.model.true_ends)
+        sure = ~self.can_reach(stuck)
+        return sure + self.total(sure[self.target].astype(float), Fraction(1), ~sure & ~stuck)
+
+
+def stationary_moments(model: Model, policy: Policy) -> Moments:
+    """Of the objective, from each start. With no discount, the policy must end.
+
+    The variance is a total too: of each step's own, at the square of the discount.
+    """
+    chain = StateChain(model, policy, model.start_states, model.clock.steps() if model.discount < 1 else None)
+    costs = model.transitions.cost[chain.moves.outcome]
+    mean = chain.total(costs, model.discount)
+    returns = costs + float(model.discount) * mean[chain.target]
+    deviation = returns - chain.expected(returns)[chain.moves.source]
     deviation[np.abs(deviation) <= _ROUNDING * np.abs(returns)] = 0
-    variance = _discounted_total(p, source, target, expected(deviation**2), gamma**2)
+    variance = chain.total(deviation**2, model.discount**2)
     return Moments(model.start_probabilities, mean[model.start_states], variance[model.start_states].clip(min=0))
-
-
-def _discounted_total(p: Floats, source: Ints, target: Ints, costs: Floats, discount: float) -> Floats:
-    from scipy import sparse  # It is slow to import.
-
-    from dp.numerics.chains import DiscountedChains
-
-    size = len(costs)
-    moves = sparse.csr_array((discount * p, (source, target)), shape=(size, size))
-    every = np.arange(size)
-    values = DiscountedChains((p, source, target, size), every, discount).values(every, costs, np.zeros(size))
-    # A solve is accurate beside the largest value. Where that swamps a small one, the series is summed instead.
-    if (np.abs(costs + moves @ values - values) <= _ROUNDING * (np.abs(costs) + moves @ np.abs(values))).all():
-        return values
-    values = costs
-    for _ in range(Clock(discount, None).steps() if discount else 0):
-        values, before = costs + moves @ values, values
-        if np.array_equal(values, before):
-            break
-    return values
-
-
-def chance_of_ending(model: Model, policy: Policy, starts: Ints) -> Floats:
-    """From each state that the policy can reach from `starts`."""
-    from scipy import sparse
-    from scipy.sparse.linalg import spsolve
-
-    source, outcome, p = reached_moves(model, policy, starts)
-    target = model.transitions.next_state[outcome]
-    stuck = ~can_reach(source, target, model.true_ends)
-    sure = ~can_reach(source, target, stuck)
-    chance, between = sure.astype(float), np.flatnonzero(~sure & ~stuck)
-    if len(between):
-        moves = sparse.csr_array((p * (source != target), (source, target)), shape=(len(sure),) * 2)[between]
-        # Leaving is summed, not taken as 1 less staying, which would lose a small chance.
-        leaving = sparse.diags_array(moves.sum(axis=1)) - moves[:, between]
-        chance[between] = spsolve(leaving.tocsc(), moves @ chance)
-    return chance
-
-
-def can_reach(source: Ints, target: Ints, goal: Bools) -> Bools:
-    from scipy import sparse
-    from scipy.sparse.csgraph import breadth_first_order
-
-    size, goals = len(goal), np.flatnonzero(goal)
-    edges = np.r_[target, np.full(len(goals), size)], np.r_[source, goals]
-    backwards = sparse.csr_array((np.ones(len(edges[0])), edges), shape=(size + 1, size + 1))
-    return np.isin(np.arange(size), breadth_first_order(backwards, size, return_predecessors=False))

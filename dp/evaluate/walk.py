@@ -10,14 +10,17 @@ import numpy as np
 from dp.errors import InputError
 from dp.evaluate.dense_step import dense_step
 from dp.evaluate.moments import Moments
+from dp.evaluate.remaining import Remaining
 from dp.evaluate.stepping import Decisions, Memory, Player
 from dp.model import Model
-from dp.numerics.arrays import Floats, Ints
+from dp.numerics.arrays import Bools, Floats, Ints
 from dp.numerics.exact import Multiples, joined
 from dp.numerics.jit import vector_kernel
 from dp.policy import Policy, Situations
 from dp.relabel import tracked
 from dp.unroll import MAX_TRANSITIONS, Arrivals, advance, check_size, first_arrivals
+
+_STEP_WORK = 3000  # What a step takes apart from its transitions, counted in those.
 
 
 class Visit(NamedTuple):
@@ -33,11 +36,11 @@ class Walk:
     """Iterates over a policy's visits, step by step, and collects the episodes that end.
 
     With `spend`, situations hold the model's constraint total, whichever total the policy reads. A situation comes once
-    for each memory that the policy can have there.
+    for each memory that the policy can have there. A shortest path is followed until what is left is below rounding.
     """
 
     def __init__(self, model: Model, policy: Policy, *, spend: bool = True, limit: int = MAX_TRANSITIONS) -> None:
-        if model.endless:
+        if model.is_discounted_for_ever:
             raise InputError("an endless model has no exact law; give it a `horizon=`")
         self.model, self.spend, self.limit, self._player = model, spend, limit, Player(model, policy)
         self._arrived = float(model.start_probabilities @ model.true_ends[model.start_states])
@@ -55,16 +58,41 @@ class Walk:
         """Once the walk is over."""
         if not self.model.true_ends.any():
             return None
-        return 1.0 if self.model.always_ends else min(self._arrived, 1.0)
+        return 1.0 if self.model.always_ends or self.model.is_shortest_path else min(self._arrived, 1.0)
 
     @cached_property
     def _ending(self) -> Floats:
         """`[state, action]`: the chance that the episode ends next."""
+        return self._entering(self.model.true_ends)
+
+    @cached_property
+    def _trapping(self) -> Floats:
+        """The same that it can no longer end."""
+        return self._entering(~self.model.may_end) * self.model.may_end[:, None]
+
+    def _entering(self, states: Bools) -> Floats:
         model, t = self.model, self.model.transitions
         table = np.zeros(model.legal.shape)
-        ending = t.probability * model.true_ends[t.next_state]
-        table[model.pair_state, t.action] = np.add.reduceat(ending, t.first_outcome[:-1])
+        table[model.pair_state, t.action] = np.add.reduceat(t.probability * states[t.next_state], t.first_outcome[:-1])
         return table
+
+    def _goes_on(self, remaining: Remaining, here: Situations, moments: Moments) -> bool:
+        """If not, the episodes that are left count as they stand."""
+        model, remaining.ended = self.model, self._arrived
+        left = float(moments.mass @ model.may_end[here.state])
+        if left > remaining.negligible:
+            remaining.go_on(left, _STEP_WORK + len(here) * len(model.cost.floats) / len(model.states))
+            return True
+        remaining.check()
+        self._totals.append(here.levels.take(here.level))
+        self._ended.append(moments)
+        return False
+
+    def _note_traps(self, remaining: Remaining, state: Ints, mass: Floats, probabilities: Floats) -> None:
+        if lost := _mass_that_ends(mass, probabilities, self._trapping, state):
+            t, risky = self.model.transitions, (probabilities * self._trapping[state]).any(axis=1)
+            after = t.next_state[Decisions.of(self.model, state[risky], probabilities[risky]).moves(self.model).outcome]
+            remaining.note(0.0, lost, np.unique(after[~self.model.may_end[after]]))
 
     def to_the_end(self) -> tuple[Multiples, Moments]:
         for _ in self:
@@ -78,13 +106,16 @@ class Walk:
         here, moments, memory = self._arrive(
             first_arrivals(model), Moments(model.start_probabilities, zeros, zeros), memory
         )
+        remaining = Remaining(model, self.limit) if model.is_shortest_path else None
         for step in itertools.count():
-            if not len(here):
+            if not (self._goes_on(remaining, here, moments) if remaining else len(here)):
                 return
             probabilities = player.ask(step, here.state, memory or Memory(here.level, here.levels))
             yield Visit(step, here, moments.mass, probabilities)
             if may_be_cut:
                 self._arrived += _mass_that_ends(moments.mass, probabilities, self._ending, here.state)
+            if remaining:
+                self._note_traps(remaining, here.state, moments.mass, probabilities)
 
             if memory is None and (
                 dense := dense_step(model, step, here, moments, probabilities, spend=self.spend, limit=self.limit // 4)
@@ -122,8 +153,8 @@ class Walk:
 
 
 def cut_short(model: Model) -> Model:
-    """An endless model gets a horizon, after which the rest is below rounding."""
-    return model.with_options(horizon=model.clock.steps()) if model.endless else model
+    """An endless model with a discount gets a horizon, after which the rest is below rounding."""
+    return model.with_options(horizon=model.clock.steps()) if model.is_discounted_for_ever else model
 
 
 @vector_kernel

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dp.errors import InputError, TooLargeError
-from dp.evaluate import evaluate, mean_and_std
+from dp.evaluate import evaluate, mean_of
 from dp.frontier.curve import ExactCurve, Landmark
 from dp.goals import BestChance, BestCVaR, Chance, CVaR, Goal, Goals, Mean, Requirement
 from dp.law import TIE
@@ -103,7 +103,7 @@ def frontier(
 
     A `confidence` or a `threshold` can stand for the goal. Of several constraints, `vary` numbers the one that moves,
     from 0. There are 50 points by default, or 8 where each is solved for: the goal is not one mean under one
-    tail term, or the model is endless or too large. The limits are those of `solve`.
+    tail term, or the model is discounted for ever or too large. The limits are those of `solve`.
     """
     goals, marked = _family(model, goal, confidence, threshold)
     requirements = [one for one in goals if isinstance(one, Requirement)]
@@ -144,11 +144,12 @@ def _traced(request: _Request, tolerance: float, limits: Limits) -> Frontier:
         return solve(model, goal, tolerance=tolerance, max_size=limits.max_size, progress=limits.progress)
 
     is_curve = programme.objective == ((1, programme.mean),) and len(programme.constraints) == 1
-    if is_curve and programme.tails and not model.endless:
+    if is_curve and programme.tails and not model.is_discounted_for_ever:
+        safe = dataclasses.replace(programme, model=programme.model.safe)
         with contextlib.suppress(TooLargeError):
-            for space in Spaces(programme.model, limits).suiting(programme):
+            for space in Spaces(safe.model, limits).suiting(safe):
                 with contextlib.suppress(TooLargeError):
-                    return _exact_frontier(request, ExactCurve(space, programme, limits), solved)
+                    return _exact_frontier(request, ExactCurve(space, safe, limits), solved)
     return _solved_frontier(request, solved, tolerance, limits)
 
 
@@ -249,7 +250,7 @@ def _solved_frontier(request: _Request, solver: Solver, tolerance: float, limits
     assert safest.lower is not None and safest.upper is not None
     least_bounds = (safest.value,) * 2 if safest.exact else (safest.lower, safest.upper)
     if bounds is None:
-        in_reach = safest.exact and not request.model.endless
+        in_reach = safest.exact and not request.model.is_discounted_for_ever
         slack_bounds = _risk_of(request, solver(request.others, tolerance), in_reach, of_the_ends or TOLERANCE, limits)
         bounds = _solved_grid(request, least_bounds, slack_bounds)
     marked = [request.goal.bound] * request.marked
@@ -297,12 +298,12 @@ def _risk_of(request: _Request, best: Solution, in_reach: bool, tolerance: float
     """The moving term under a policy that was found without it."""
     model, term = request.programme.model, request.term
     if not isinstance(term, PenaltyTerm):
-        return (mean_and_std(model.viewed((term.total, term.sign)), best.policy)[0],) * 2
+        return (mean_of(model.viewed((term.total, term.sign)), best.policy),) * 2
     if in_reach:
-        return (term.of_law(evaluate(model, best.policy, limit=limits.max_size // 3).law),) * 2
+        return (term.of_law(evaluate(model, best.policy, limit=limits.max_size // 3, tails=[term]).law),) * 2
     if best.policy.reads_spent:
         raise InputError("the bound at which this frontier ends is out of reach; give `bounds=`")
-    return Chain(model, best.policy, tolerance, limits).risk(term)[0]
+    return Chain(model.safe, best.policy, tolerance, limits).risk(term)[0]
 
 
 def _solved_grid(request: _Request, least_bounds: Bracket, neutral_bounds: Bracket) -> list[Number]:

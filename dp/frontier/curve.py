@@ -21,9 +21,12 @@ from dp.methods.base import Method
 from dp.methods.choice import Space, method_on
 from dp.methods.lattice.layout import Lattice
 from dp.methods.lattice.method import LatticeMethod
+from dp.methods.paths.method import PathMethod
+from dp.methods.paths.space import Paths
 from dp.methods.unrolled import UnrolledMethod
 from dp.numerics.arrays import Floats, Ints, smallest
 from dp.programme import Programme
+from dp.search.paths import first_rises
 from dp.unroll import Unrolled
 
 _FIRST_CANDIDATES, _SHORT_DIGITS = 64, 10
@@ -94,6 +97,17 @@ def _lattice_method(lattice: Lattice, programme: Programme) -> tuple[Method, int
     return method, method.shape[0]
 
 
+def _path_method(paths: Paths, programme: Programme) -> tuple[Method, int]:
+    """The same where totals have no greatest value."""
+    term, unit = programme.tails[0], paths.ledger.unit
+    rise, around = first_rises(paths, programme)[term], paths.facing(term) * paths.lowest * unit
+    while True:
+        risk, _ = _neutral_risk(method := PathMethod(programme, paths, {term: rise}, around))
+        if paths.facing(term) < 0 or risk <= rise * unit:
+            return method, method.shape[0]
+        rise = min(3 * rise, math.ceil(risk / unit))
+
+
 class ExactCurve:
     """Of a mean under one penalty term. `least` is the least feasible bound. From `slack` on, the mean is the best."""
 
@@ -103,6 +117,8 @@ class ExactCurve:
         unbounded = Programme(self.model, (*programme.objective, (Fraction(1), self.term)))
         if self.chance or space is None:
             method, count = method_on(space, unbounded, limits), 1
+        elif isinstance(space, Paths):
+            method, count = _path_method(space, unbounded)
         elif isinstance(space, Lattice):
             method, count = _lattice_method(space, unbounded)
         else:

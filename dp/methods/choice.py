@@ -11,13 +11,15 @@ from dp.limits import Limits
 from dp.methods.base import Method
 from dp.methods.lattice.layout import Lattice
 from dp.methods.lattice.method import LatticeMethod
-from dp.methods.states import StateMethod, StationaryMethod
+from dp.methods.paths.method import PathMethod
+from dp.methods.paths.space import Paths
+from dp.methods.states import StateMethod
 from dp.methods.unrolled import UnrolledMethod
 from dp.model import Model
 from dp.programme import Programme
 from dp.unroll import Unrolled, unroll
 
-Space = Lattice | Unrolled | None
+Space = Lattice | Unrolled | Paths | None
 # With costs of a few units, most lattice points are reached. Past that, a sparse problem may be smaller unrolled.
 _DENSE_UNITS, _SPARSE_TRIAL = 200, 200_000
 
@@ -33,6 +35,10 @@ class Spaces:
     @cached_property
     def lattice(self) -> Lattice | None:
         return None if self.route == "bellman" else Lattice.of(self.model, self.limits)
+
+    @cached_property
+    def paths(self) -> Paths:
+        return Paths(self.model, self.limits)
 
     @property
     def is_coarse(self) -> bool:
@@ -54,6 +60,9 @@ class Spaces:
 
     def suiting(self, programme: Programme) -> Iterator[Space]:
         """The most promising first. Each may still prove too large. Means alone need none."""
+        if self.model.endless and (self.model.discount == 1 or not programme.tails):
+            yield self.paths
+            return
         if not (tails := set(programme.tails)):
             yield None
             return
@@ -76,4 +85,4 @@ def method_on(space: Space, programme: Programme, limits: Limits) -> Method:
         return LatticeMethod(programme, space)
     if isinstance(space, Unrolled):
         return UnrolledMethod(programme, space, limits)
-    return (StationaryMethod if programme.model.endless else StateMethod)(programme, limits)
+    return StateMethod(programme, limits) if space is None else PathMethod(programme, space)

@@ -1,19 +1,18 @@
 """Sweeps in exact arithmetic, for what floats cannot settle and for certificates."""
 
-import math
 from collections import defaultdict
 from collections.abc import Iterator
 from fractions import Fraction
-from typing import Any
 
 import numpy as np
 
 from dp.limits import Limits
 from dp.methods.base import Method, Shares, Sweep, Weights
+from dp.methods.paths.method import PathMethod
 from dp.methods.stages import DIGIT_SIZE, EDGE_SIZE, STEP_SIZE, Layer, Stages, Whole, distinct_pairs, row_sums
 from dp.numerics.arrays import Floats, Ints, expand
 from dp.numerics.exact import Multiples
-from dp.policy import Policy, Situations, StatePolicy, Table, TablePolicy
+from dp.policy import Policy, Situations, Table, TablePolicy
 
 Play = dict[int, Fraction]  # The probability of each action.
 
@@ -32,7 +31,7 @@ class ExactMethod(Method):
 
 
 def in_fractions(method: Method, limits: Limits | None) -> ExactMethod:
-    return (RationalStationary if method.model.endless else RationalMethod)(method, limits)
+    return RationalPaths(method, limits) if isinstance(method, PathMethod) else RationalMethod(method, limits)
 
 
 class RationalMethod(ExactMethod):
@@ -168,53 +167,18 @@ def _least_of_each(layer: Layer, key: Whole, tie_break: Whole) -> Ints:
     return best
 
 
-class RationalStationary(ExactMethod):
-    """Policy iteration in fractions, for the means of a small endless model."""
+class RationalPaths(ExactMethod):
+    """For an endless model."""
 
-    def __init__(self, floats: Method, limits: Limits | None) -> None:
+    def __init__(self, floats: PathMethod, limits: Limits | None) -> None:
         super().__init__(floats, limits)
-        model, t = self.model, self.model.transitions
-        self._states = np.flatnonzero(model.reachable & ~model.ends)
-        self._charge(STEP_SIZE * len(self._states) ** 3 / 10)
-        p = np.array([outcome.probability for outcome in model.outcomes()])
-        self._moves = np.zeros((len(t.action), len(self._states)), object)
-        pair, _ = expand(t.first_outcome, np.arange(len(t.action)))
-        going = np.isin(t.next_state, self._states)
-        np.add.at(
-            self._moves, (pair[going], np.searchsorted(self._states, t.next_state[going])), model.discount * p[going]
-        )
-        costs = (np.array(model.costs(term.total, term.sign).fractions()) for term in self.means)
-        self._costs = np.array([row_sums(p * cost, t.first_outcome) for cost in costs])
-        self._start = np.array([model.start.get(state, Fraction(0)) for state in self._states.tolist()])
-        self._played, self._found = t.first_pair[self._states], dict[Weights, tuple[Ints, Whole]]()
+        self.floats, self._found = floats, dict[tuple[int, Weights], np.ndarray]()
 
     def sweep(self, candidate: int, weights: Weights) -> Sweep:
-        cost, first, improved = np.array(weights, object) @ self._costs, self.model.transitions.first_pair, None
-        while improved is None or not np.array_equal(improved, self._played):
-            self._played = self._played if improved is None else improved
-            system = np.identity(len(self._states), object) - self._moves[self._played]
-            q = cost + self._moves @ self._solved(system, cost[self._played])
-            rivals = ([own, *range(first[x], first[x + 1])] for x, own in zip(self._states, self._played, strict=True))
-            improved = np.array([min(pairs, key=q.__getitem__) for pairs in rivals])
-        self._found[weights] = self._played, (visits := self._solved(system.T, self._start))
-        return Sweep(weights, 0, (self._costs[:, self._played] @ visits)[:, None])
-
-    def _solved(self, system: Whole, right: Whole) -> Whole:
-        """By Gauss and Jordan. The diagonal dominates, so no pivot is 0."""
-        table: Any = np.column_stack([system, right]) * Fraction(1)
-        for row in range(len(table)):
-            table[row] /= table[row, row]
-            others = np.flatnonzero((table[:, row] != 0) & (np.arange(len(table)) != row))
-            self._charge(table[others].size * (20 * EDGE_SIZE + math.log2(table[row, -1].denominator)))
-            table[others] -= table[others, row, None] * table[row]
-        return table[:, -1]
+        sweep, self._found[candidate, weights] = self.floats.exact_sweep(candidate, weights, self._charge)
+        return sweep
 
     def policy(self, candidate: int, shares: Shares) -> Policy:
-        flow, action = np.zeros(self.model.legal.shape, object), self.model.transitions.action
-        for weights, share in shares:
-            played, visits = self._found[weights]
-            flow[self._states, action[played]] += share * visits
-        unreached = ~(flow[self._states] != 0).any(axis=1)
-        flow[self._states[unreached], action[played[unreached]]] = 1
-        flow[self._states] /= flow[self._states].sum(axis=1, keepdims=True)
-        return StatePolicy(flow.astype(float))
+        """With its probabilities in floats."""
+        tables = [self._found[candidate, weights] for weights, _ in shares]
+        return self.floats.mixture(candidate, tables, [share for _, share in shares])

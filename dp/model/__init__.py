@@ -17,7 +17,7 @@ from dp.model.fingerprint import in_any_order, in_given_order
 from dp.model.labels import heading_key
 from dp.model.process import Process, Start, Transitions
 from dp.model.totals import Total
-from dp.numerics.arrays import Floats
+from dp.numerics.arrays import Bools, Floats, expand, offsets
 from dp.numerics.exact import Column
 
 __all__ = ["Model", "Outcome", "Start", "Total", "Transitions"]
@@ -68,7 +68,7 @@ class Model(Process):
         return totals if "steps" in map(heading_key, totals) else totals | {"steps": self._steps()}
 
     def _steps(self) -> Total:
-        if self.dead_ends:
+        if self.dead_ends and not self.is_shortest_path:
             return Total(
                 f"steps cannot be counted, since {str(self.states[self.dead_ends[0]])!r} stays put and never reaches "
                 "the target; add a reward structure that pays 1 a step, and choose it as `constraint_cost=`"
@@ -141,6 +141,30 @@ class Model(Process):
             default_goal=Neutral(),
             viewing=self.viewing or self,
         )
+
+    def keeping(self, pairs: Bools) -> "Model":
+        """With only these pairs, and the same numbering. A state that loses all of its own is a dead end."""
+        if pairs.all():
+            return self
+        t, kept = self.transitions, np.flatnonzero(pairs)
+        rows, left = expand(t.first_outcome, kept)[1], np.bincount(self.pair_state[kept], minlength=len(self.states))
+        outcomes = offsets(np.diff(t.first_outcome)[kept]), t.next_state[rows], t.probability[rows], t.cost[rows]
+        cost = self.cost.take(rows)
+        return dataclasses.replace(
+            self,
+            transitions=Transitions(offsets(left), t.action[kept], t.mean_cost[kept], *outcomes),
+            written_probability=self.written_probability.take(rows),
+            cost=cost,
+            constraint_cost=cost if self.constraint_cost is self.cost else self.constraint_cost.take(rows),
+            other_totals={name: Total(partial(total.on, rows), total.sign) for name, total in self._totals.items()},
+            dead_ends=tuple(np.flatnonzero((left == 0) & ~self.true_ends).tolist()),
+            viewing=None,
+        )
+
+    @cached_property
+    def safe(self) -> "Model":
+        """What an optimum is taken over: for a shortest path, the actions that leave an episode sure to end."""
+        return self.keeping(self.safety[0]) if self.is_shortest_path else self
 
     def outcomes(self) -> Iterator[Outcome]:
         """Every outcome exactly, with the probabilities of each pair normalised."""

@@ -12,9 +12,11 @@ import numpy as np
 from dp.clock import Clock
 from dp.errors import InputError
 from dp.law import SUM_TOLERANCE
+from dp.model.ending import safe_pairs
 from dp.model.labels import LabelIndex
 from dp.numerics.arrays import Bools, Floats, Ints
 from dp.numerics.exact import Column, Number, exact, whole
+from dp.numerics.graphs import distances
 from dp.numerics.jit import kernel
 
 Start = Hashable | Mapping[Any, Number]
@@ -77,14 +79,13 @@ class Process:
         if self.ends[self.start_states].all():
             first = str(self.states[self.start_states[0]])
             raise InputError(f"the start {first!r} ends the episode at once; give a `start=` that has actions")
-        if self.discount < 1 or self.horizon is not None:
-            return
-        remedy = "give a `horizon=` or a `discount=` below 1"
-        if self.endless:
-            raise InputError(f"the model has a cycle, so episodes need not end; {remedy}")
-        if traps := [state for state in self.dead_ends if self.reachable[state]]:
-            trap = str(self.states[traps[0]])
-            raise InputError(f"state {trap!r} never reaches the target, so episodes need not end; {remedy}")
+        if self.is_shortest_path and (stuck := [x for x in self.start if self.safety[1][x] < 0]):
+            start, traps = str(self.states[stuck[0]]), np.flatnonzero(self.reachable & ~self.may_end)
+            cause = f"every policy can come from {start!r} to a trap, such as {str(self.states[traps[0]])!r}"
+            cause = cause if self.may_end[stuck[0]] else f"no end state can be reached from {start!r}"
+            raise InputError(
+                f"{cause}, so episodes may go round a cycle for ever; give a `horizon=` or a `discount=` below 1"
+            )
 
     def _start_law(self, start: Start) -> dict[int, Fraction]:
         law: dict[int, Fraction] = {}
@@ -186,6 +187,29 @@ class Process:
     @property
     def endless(self) -> bool:
         return self.horizon is None and self.longest_episode is None
+
+    @property
+    def is_shortest_path(self) -> bool:
+        """Whether nothing but the policy makes an episode end, or keeps its totals finite."""
+        if self.horizon is not None or self.discount < 1:
+            return False
+        return self.endless or bool(self.reachable[list(self.dead_ends)].any())
+
+    @property
+    def is_discounted_for_ever(self) -> bool:
+        return self.endless and self.discount < 1
+
+    @cached_property
+    def safety(self) -> tuple[Bools, Ints]:
+        """The pairs that leave an episode sure to end under some policy, and how few take each state to an end."""
+        t = self.transitions
+        return safe_pairs(t.first_pair, t.first_outcome, t.next_state, self.true_ends)
+
+    @cached_property
+    def may_end(self) -> Bools:
+        """The states from which an end can be reached at all."""
+        every = np.ones(len(self.transitions.next_state), np.bool_)
+        return distances(self.state_first_outcome, self.transitions.next_state, every, self.true_ends) >= 0
 
     @property
     def clocked(self) -> bool:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from dp.errors import InputError
+from dp.numerics.arrays import Ints
 from dp.numerics.exact import Column
 
 # The numbers, or the reason why they cannot be used, or a function that reads them and can be pickled.
@@ -34,6 +35,9 @@ class Total:
         if isinstance(self._read, str):
             raise InputError(self._read)
         return self._read
+
+    def on(self, rows: Ints) -> Column:
+        return self.column.take(rows)
 
 
 def attempt(read: Callable[[], Column]) -> Column | str:

@@ -1,119 +1,243 @@
-"""Discounted sums along Markov chains, by solving their linear systems to rounding."""
+"""Totals and visits of a Markov chain until it leaves, by methods that never subtract probabilities.
+
+So a chain that takes 1e30 steps to leave, or a total of 1e-100 beside one of 1, keeps all its digits. A chain that
+mixes well has dense factors, but its series soon settles. One that mixes slowly tends to have sparse factors.
+"""
+
+import heapq
+from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse.csgraph import breadth_first_order, reverse_cuthill_mckee
-from scipy.sparse.linalg import SuperLU, splu
 
-from dp.numerics.arrays import Floats, Ints
+from dp.numerics.arrays import Bools, Floats, Ints
+from dp.numerics.graphs import distances
 from dp.numerics.jit import kernel
 
-_NARROW_BAND, _MOST_ITERATIONS, _REFINEMENTS = 120, 400, 4
-_RESIDUAL = 1e-15
+SOLVED, UNORDERED, TOO_LARGE = range(3)
+_SMALL, UNORDERED_SIZE = 24, 150
+_FIRST_PASSES, _MOST_WORK, _MOST_ENTRIES = 200, 10**11, 10**8
+_SETTLED = 1e-16
+_u = np.uint64
 
 
-class DiscountedChains:
-    """`moves` are (probability, row, next state, rows). A chain takes for each state one row whose `owner` it is.
+class Chain(NamedTuple):
+    """State `i` moves to each `target[first[i]:first[i + 1]]`, none of which is itself, or leaves."""
 
-    A chain that mixes well has dense LU factors, but Krylov iterations soon settle on it. One that mixes slowly tends
-    to have sparse factors. So iterations are tried first, unless the states can be put in an order in which every move
-    is short. Factors serve from the first time that iterations fail.
+    first: Ints
+    target: Ints
+    probability: Floats
+    leaving: Floats
+
+
+class Factors(NamedTuple):
+    """`I - P = (pivots - lower) (I - upper)`. Row `i` has the two from `first[2 i]` and `first[2 i + 1]` on."""
+
+    first: Ints
+    column: Ints
+    entry: Floats
+    pivots: Floats
+
+
+@kernel
+def stuck_states(chain: Chain) -> Bools:
+    """Those from which the chain never leaves."""
+    return distances(chain.first, chain.target, chain.probability > 0, chain.leaving > 0) < 0
+
+
+@kernel
+def solve(chain: Chain, right: Floats, transposed: bool, order: Ints, passes: Ints) -> int:
+    """Replace costs `right[state, column]` by their totals, or if `transposed`, start masses by visits.
+
+    `order` is one of elimination, or begins with -1 while there is none. `passes[0]` remembers the work that sufficed
+    for the last such chain, in passes over it: it is negative for elimination, and 0 at first.
     """
-
-    def __init__(self, moves: tuple[Floats, Ints, Ints, int], owner: Ints, discount: float) -> None:
-        probability, row, state, rows = moves
-        self._moves = sparse.csr_array((discount * probability, (row, state)), shape=(rows, state.max(initial=0) + 1))
-        self._iterate = _bandwidth(owner[row], state) > _NARROW_BAND
-        self._rows: Ints | None = None
-        self._factors: SuperLU | None = None
-
-    def _system(self, rows: Ints) -> sparse.csr_array:
-        if self._rows is None or not np.array_equal(rows, self._rows):
-            chain = self._moves[rows]
-            chain.resize(len(rows), len(rows))
-            self._rows, self._matrix, self._factors = rows, sparse.eye_array(len(rows), format="csr") - chain, None
-        return self._matrix
-
-    def values(self, rows: Ints, costs: Floats, guess: Floats) -> Floats:
-        """The discounted total of `costs` from each state."""
-        return self._solved(self._system(rows), costs, guess, "N")
-
-    def visits(self, rows: Ints, start: Floats) -> Floats:
-        """The discounted number of visits to each state, which is exactly 0 where the chain never goes."""
-        system = self._system(rows)
-        visits = self._solved(system.T.tocsr(), start, np.zeros(len(rows)), "T")
-        from_start = sparse.vstack([system, sparse.csr_array(start[None])], format="csr")
-        from_start.resize(len(rows) + 1, len(rows) + 1)
-        reached = np.bincount(breadth_first_order(from_start, len(rows), return_predecessors=False))[:-1] > 0
-        return np.maximum(visits, 0) * reached
-
-    def _solved(self, system: sparse.csr_array, right: Floats, found: Floats, transposed: str) -> Floats:
-        for _ in range(_REFINEMENTS if self._iterate else 0):
-            residual = right - system @ found
-            enough = _RESIDUAL * float(np.linalg.norm(found))
-            if not (size := float(np.linalg.norm(residual))) > enough:
-                return found
-            matrix = system.indptr, system.indices, system.data, 1 / system.diagonal()
-            step = _bicgstab(matrix, residual / size, max(0.1 * enough / size, 1e-9))
-            if not np.isfinite(step).all():
-                break
-            found = found + size * step
-        else:
-            if self._iterate:  # Each round gained digits, so what is left is the rounding of the residual itself.
-                return found
-        self._iterate = False
-        self._factors = self._factors or splu(self._matrix.tocsc(), diag_pivot_thresh=0, relax=1, panel_size=1)
-        found = self._factors.solve(right, transposed)
-        return found + self._factors.solve(right - system @ found, transposed)
-
-
-def _bandwidth(source: Ints, target: Ints) -> int:
-    """The longest move, in the order of Cuthill and McKee."""
-    if (size := max(source.max(initial=0), target.max(initial=0)) + 1) <= _NARROW_BAND:
-        return 0
-    graph = sparse.csr_array((np.ones(len(source)), (source, target)), shape=(size, size))
-    place = np.argsort(reverse_cuthill_mckee(graph))
-    return int(np.abs(place[source] - place[target]).max())
+    size, edges = len(right), len(chain.target) + len(right)
+    if order[0] < 0 and size <= UNORDERED_SIZE:
+        order[:] = np.arange(size)
+    directly, allowed = passes[0] < 0 or size <= _SMALL, max(abs(passes[0]), _FIRST_PASSES)
+    while allowed * edges <= _MOST_WORK or allowed == _FIRST_PASSES:
+        for _ in range(2):
+            if directly and order[0] < 0:
+                return UNORDERED
+            if directly:
+                factors = _factorised(chain, order, allowed * edges)
+                done = len(factors.pivots) > 0
+                if done:
+                    _substitute(factors, order, right, transposed)
+            else:
+                done = _summed_visits(chain, right, allowed) if transposed else _summed_totals(chain, right, allowed)
+            if done:
+                passes[0] = -allowed if directly else allowed
+                return SOLVED
+            directly = not directly
+        allowed *= 4
+    return TOO_LARGE
 
 
 @kernel
-def _gauss_seidel(matrix: tuple, right: Floats, start: Floats) -> Floats:
-    """One pass. `matrix` is compressed by row, and ends with the inverse of its diagonal."""
-    (first, column, entry, inverse), found = matrix, start.copy()
-    for row in range(len(right)):
-        residual = right[row]
-        for index in range(np.uint64(first[row]), np.uint64(first[row + 1])):
-            residual -= entry[index] * found[np.uint64(column[index])]
-        found[row] += residual * inverse[row]
-    return found
+def _factorised(chain: Chain, order: Ints, work: int) -> Factors:
+    """Grassmann, Taksar and Heyman's elimination: a pivot is the sum of the ways on. It has no pivots past `work`."""
+    size, count = len(order), 0
+    place, seen_in = np.empty(size, np.int64), np.full(size, -1)
+    for row in range(size):
+        place[order[row]] = row
+    first, column, entry = np.zeros(2 * size + 1, np.int64), np.empty(4 * size, np.int64), np.empty(4 * size)
+    pivots, leaving, own, later = np.empty(size), np.empty(size), np.zeros(size), np.empty(size, np.int64)
+    earlier = [np.int64(0)]
+    for row in range(size):
+        if count + size > len(entry):
+            column, entry = np.concatenate((column, column)), np.concatenate((entry, entry))
+        state, ways, seen_in[row] = order[row], 0, row
+        leaves = chain.leaving[state]
+        earlier.clear()
+        for edge in range(chain.first[state], chain.first[state + 1]):
+            after = place[chain.target[edge]]
+            own[after] += chain.probability[edge]
+            if seen_in[after] != row:
+                seen_in[after], later[ways], ways = row, after, ways + (after > row)
+                if after < row:
+                    heapq.heappush(earlier, after)
+        while earlier:
+            gone = heapq.heappop(earlier)
+            share, own[gone] = own[gone], 0.0
+            column[count], entry[count], count = gone, share, count + 1
+            leaves, work = leaves + share * leaving[gone], work - 8 - first[2 * gone + 2] + first[2 * gone + 1]
+            for index in range(_u(first[2 * gone + 1]), _u(first[2 * gone + 2])):
+                after = column[index]
+                own[_u(after)] += share * entry[index]
+                if seen_in[_u(after)] != row:
+                    seen_in[after], later[ways], ways = row, after, ways + (after > row)
+                    if after < row:
+                        heapq.heappush(earlier, after)
+        if work < 0 or count > _MOST_ENTRIES:
+            return Factors(first, column, entry, pivots[:0])
+        first[2 * row + 1], pivots[row], own[row] = count, leaves, 0.0
+        for after in later[:ways]:
+            pivots[row] += own[after]
+        for after in later[:ways]:
+            column[count], entry[count], own[after], count = after, own[after] / pivots[row], 0.0, count + 1
+        first[2 * row + 2], leaving[row] = count, leaves / pivots[row]
+    return Factors(first, column, entry, pivots)
 
 
 @kernel
-def _bicgstab(matrix: tuple, right: Floats, tolerance: float) -> Floats:
-    """Preconditioned by Gauss-Seidel, which scipy's cannot be at this speed. It gives NaN if it does not settle."""
-    zeros = np.zeros(len(right))
-    found, residual = zeros.copy(), _gauss_seidel(matrix, right, zeros)
-    # The start's own residual may be so sparse that later ones are orthogonal to it.
-    shadow, direction = np.cos(np.arange(len(right)) ** 2.0) + 0.5, residual.copy()
-    enough, rho = tolerance**2 * (residual @ residual), shadow @ residual
-    for _ in range(_MOST_ITERATIONS):
-        moved = direction - _gauss_seidel(matrix, zeros, direction)
-        scale = shadow @ moved
-        if rho == 0 or scale == 0:
-            break
-        found += rho / scale * direction
-        residual -= rho / scale * moved
-        if residual @ residual <= enough:
-            return found
-        turned = residual - _gauss_seidel(matrix, zeros, residual)
-        agreement = turned @ residual
-        if agreement == 0:
-            break
-        omega = agreement / (turned @ turned)
-        found += omega * residual
-        residual -= omega * turned
-        if residual @ residual <= enough:
-            return found
-        rho = shadow @ residual
-        direction = residual + rho / scale / omega * (direction - omega * moved)
-    return zeros + np.nan
+def _substitute(factors: Factors, order: Ints, right: Floats, transposed: bool) -> None:
+    (first, column, entry, pivots), size, x = factors, len(order), np.empty(len(order))
+    for own in range(right.shape[1]):
+        for row in range(size):
+            x[row] = right[order[row], own]
+        for row in range(size):
+            if transposed:
+                for index in range(first[2 * row + 1], first[2 * row + 2]):
+                    x[column[index]] += entry[index] * x[row]
+            else:
+                for index in range(first[2 * row], first[2 * row + 1]):
+                    x[row] += entry[index] * x[column[index]]
+                x[row] /= pivots[row]
+        for row in range(size - 1, -1, -1):
+            if transposed:
+                x[row] /= pivots[row]
+                for index in range(first[2 * row], first[2 * row + 1]):
+                    x[column[index]] += entry[index] * x[row]
+            else:
+                for index in range(first[2 * row + 1], first[2 * row + 2]):
+                    x[row] += entry[index] * x[column[index]]
+            right[order[row], own] = x[row]
+
+
+@kernel
+def _summed_totals(chain: Chain, right: Floats, passes: int) -> bool:
+    """The series of Gauss and Seidel, until its rest is bounded to within rounding. False if `passes` do not suffice.
+
+    Two more columns follow the chance of leaving in each pass, and that of not having left.
+    """
+    size, columns = right.shape
+    term, total = np.zeros((size, columns + 2)), np.zeros((size, columns + 1))
+    for state in range(size):
+        term[state, columns + 1] = 1
+    for done in range(passes):
+        for state in range(size):
+            for own in range(columns + 2):
+                added = 0.0 if done or own > columns else right[state, own] if own < columns else chain.leaving[state]
+                for edge in range(_u(chain.first[state]), _u(chain.first[state + 1])):
+                    added += chain.probability[edge] * term[_u(chain.target[edge]), own]
+                term[state, own] = added
+                if own <= columns:
+                    total[state, own] += added
+        if done % 8 == 7:
+            rests = np.full(columns, np.nan)
+            for own in range(columns):
+                rests[own] = _rest(term, total, own, chain, right)
+                if np.isnan(rests[own]):
+                    break
+            if not np.isnan(rests[-1]):
+                for state in range(size):
+                    for own in range(columns):
+                        right[state, own] = total[state, own] + rests[own] * term[state, -1] * (total[state, own] != 0)
+                return True
+    return False
+
+
+@kernel
+def _rest(term: Floats, total: Floats, own: int, chain: Chain, right: Floats) -> float:
+    """What is still to come for each unit of mass that has not left, or NaN if that is not yet known well enough.
+
+    It lies among the states' ratios of cost to leaving: those so far, and those of the last pass (Porteus). The last
+    draw together as the chain mixes, however seldom it leaves.
+    """
+    low, high, last_low, last_high, most, least = np.inf, -np.inf, np.inf, -np.inf, 0.0, 0.0
+    for state in range(len(term)):
+        if total[state, -1] == 0:
+            return np.nan
+        ratio = total[state, own] / total[state, -1]
+        low, high = min(low, ratio), max(high, ratio)
+        if term[state, own] or term[state, -2]:
+            ratio = term[state, own] / term[state, -2]
+            last_low, last_high = min(last_low, ratio), max(last_high, ratio)
+        most, least = max(most, right[state, own]), min(least, right[state, own])
+    if last_low <= last_high:
+        low, high = max(low, last_low), min(high, last_high)
+    rest = (low + high) / 2
+    doubt = max(high - low - 16 * _SETTLED * abs(rest), 0)  # The ratios have rounding of their own.
+    cancelling = min(most, -least)
+    for state in range(len(term)):
+        if total[state, own]:
+            if doubt * term[state, -1] > _SETTLED * (abs(total[state, own] + rest * term[state, -1]) + cancelling):
+                return np.nan
+        elif cancelling:
+            if term[state, -1] * max(high, -low) > _SETTLED * cancelling:
+                return np.nan
+        else:  # No cost is in reach, if that holds for every successor.
+            for edge in range(chain.first[state], chain.first[state + 1]):
+                if total[chain.target[edge], own]:
+                    return np.nan
+    return rest
+
+
+@kernel
+def _summed_visits(chain: Chain, right: Floats, passes: int) -> bool:
+    """The mass is pushed on, until what is left adds nothing to any state's visits."""
+    mass, visits = right[:, 0].copy(), np.zeros(len(right))
+    for _ in range(passes):
+        settled = True
+        for state in range(len(mass) - 1, -1, -1):
+            here, mass[state] = mass[state], 0.0
+            visits[state] += here
+            settled &= here <= 0.01 * _SETTLED * visits[state]
+            for edge in range(_u(chain.first[state]), _u(chain.first[state + 1])):
+                mass[_u(chain.target[edge])] += here * chain.probability[edge]
+        if settled:
+            for state in range(len(mass)):
+                right[state, 0] = visits[state]
+            return True
+    return False
+
+
+def elimination_order(source: Ints, target: Ints, size: int) -> Ints:
+    """One that keeps the factors sparse, for any chain on these edges. SuperLU gives it only with factors."""
+    from scipy import sparse  # It is slow to import.
+    from scipy.sparse.linalg import spilu
+
+    pattern = sparse.csc_array((np.ones(len(source)), (source, target)), shape=(size, size))
+    dominant = (pattern + len(source) * 2.0 * sparse.eye_array(size)).tocsc()
+    return np.argsort(spilu(dominant, drop_tol=1, fill_factor=1, permc_spec="MMD_AT_PLUS_A").perm_c).astype(np.int64)

@@ -7,16 +7,18 @@ from fractions import Fraction
 
 import numpy as np
 
-from dp.errors import TooLargeError
+from dp.errors import InputError, TooLargeError
 from dp.limits import Limits
 from dp.methods.choice import Space, Spaces, method_on
 from dp.methods.lattice.layout import Lattice
 from dp.methods.neutral import neutral_optimum
+from dp.methods.paths.space import Paths
 from dp.model import Model
 from dp.numerics.exact import Multiples
 from dp.programme import Programme
 from dp.search.answer import Answer, Unmet
 from dp.search.brackets.refinement import Refinement, can_be_bounded
+from dp.search.paths import most_rise, path_optimum
 from dp.search.safest import safest_optimum
 from dp.search.ties import exact_optimum
 from dp.terms import Constraint, PenaltyTerm, QuantileTerm
@@ -26,9 +28,14 @@ class Optimiser:
     """For the programmes of one model. Short of an exact answer it gives a bracket, unless `tolerance` is 0."""
 
     def __init__(self, model: Model, route: str, tolerance: float, limits: Limits) -> None:
-        self.route, self.tolerance, self.limits, self.spaces = route, tolerance, limits, Spaces(model, limits, route)
+        self.route, self.tolerance, self.limits = route, tolerance, limits
+        self.spaces = Spaces(model.safe, limits, route)
+        if route == "rounded" and self.spaces.model.is_shortest_path:
+            raise InputError("the rounded route needs a `horizon=` or a `discount=` below 1; leave out `route=`")
 
     def optimum(self, programme: Programme) -> Answer | Unmet:
+        if programme.model.is_shortest_path:
+            programme = dataclasses.replace(programme, model=self.spaces.model)
         if programme.tails and (self.route == "rounded" or (programme.model.endless and self._may_round)):
             return Refinement(programme, self.tolerance, self.limits).answer()
         try:
@@ -50,10 +57,10 @@ class Optimiser:
 
     @property
     def _may_round(self) -> bool:
-        return self.route == "auto" and self.tolerance > 0
+        return self.route == "auto" and self.tolerance > 0 and not self.spaces.model.is_shortest_path
 
     def _exact(self, programme: Programme) -> Answer | Unmet:
-        if not (programme.constraints or programme.tie_break):
+        if not (programme.constraints or programme.tie_break or programme.model.is_shortest_path):
             best, weight = neutral_optimum(programme.model, self.limits), float(programme.objective[0][0])
             optimum = weight * (best.mean - best.error), weight * (best.mean + best.error)
             return Answer("bellman", best.policy, optimum, {programme.mean: best.mean}, {}, multipliers=())
@@ -65,6 +72,8 @@ class Optimiser:
         raise refusal
 
     def _on(self, space: Space, programme: Programme) -> Answer | Unmet:
+        if isinstance(space, Paths):
+            return path_optimum(space, programme)
         if len(programme.terms) > 1 or programme.constraints or not isinstance(programme.terms[0], PenaltyTerm):
             return exact_optimum(method_on(space, programme, self.limits), self.limits)
         answer, weight = safest_optimum(space, programme, self.limits), float(programme.objective[0][0])
@@ -88,14 +97,14 @@ class Optimiser:
 
     def _least_quantile(self, programme: Programme, term: QuantileTerm) -> Answer | Unmet:
         """The least total that some policy passes rarely enough, by bisection."""
+        if unmet := self.status(programme, programme.constraints):
+            return unmet
         levels = self._possible_totals(programme, term)
 
         def constraints(index: int) -> tuple[Constraint, ...]:
             return *programme.constraints, term.at_most(levels.fraction(index))
 
         status = functools.cache(lambda index: self.status(programme, constraints(index)))
-        if unmet := self.status(programme, programme.constraints):
-            return unmet
         low, high = (bisect_left(range(len(levels) - 1), True, key=key) for key in (
             lambda index: status(index) != "infeasible", lambda index: status(index) is None
         ))  # fmt: skip
@@ -113,8 +122,20 @@ class Optimiser:
         """As costs, increasing. Some may be out of every policy's reach."""
         space = next(self.spaces.suiting(programme))
         assert space is not None
+        if isinstance(space, Paths):
+            return self._path_totals(space, programme, term)
         if not isinstance(space, Lattice):
             return space.totals
         least, most = space.total_range
         self.limits.check(8 * (most - least), "the list of possible totals")
         return Multiples(np.arange(least, most + 1), 1).times(space.unit)
+
+    def _path_totals(self, paths: Paths, programme: Programme, term: QuantileTerm) -> Multiples:
+        """They have no end, so they stop at one that some policy keeps to."""
+        facing, unit = paths.facing(term), paths.ledger.unit
+        rise = int(most_rise(paths, programme, term, term.confidence) if facing < 0 else 1 + paths.mean_rise(1))
+        while facing > 0 and self.status(
+            programme, (*programme.constraints, term.at_most((paths.lowest + rise) * unit))
+        ):
+            rise *= 2
+        return Multiples((paths.lowest + np.arange(rise + 1))[::facing], 1).times(facing * unit)

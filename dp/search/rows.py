@@ -79,7 +79,7 @@ class Rows:
     def _ceiling(self, term: Term) -> Fraction | float:
         """A value that no policy passes, where one is easy to see."""
         model = self.method.model
-        if isinstance(term, MeanTerm) and model.discount == 1:
+        if isinstance(term, MeanTerm) and model.discount == 1 and not model.endless:
             costs = model.costs(term.total, term.sign)
             return max(*costs.take([costs.floats.argmax()]).fractions(), Fraction(0)) * model.clock.steps()
         return 1 if isinstance(term, PenaltyTerm) and not term.slope else math.inf

@@ -82,7 +82,7 @@ def exactly_on_the_bound(method: Method) -> Answer | None:
     """Under one constraint whose bound is exactly the least risk, the optimum is the safest policy."""
     if len(method.terms) != 2 or [constraint.term for constraint in method.programme.constraints] != method.penalties:
         return None
-    if method.programme.objective != ((1, method.means[0]),):
+    if method.programme.objective != ((1, method.means[0]),) or method.model.endless:
         return None
     lines = safest_lines(method)
     if {_residue(method, line) for line in lines} != {residue(method.programme.constraints[0].bound)}:

@@ -23,7 +23,7 @@ from dp.search.levels import Search
 from dp.search.rows import Rows
 from dp.search.safest import exactly_on_the_bound
 
-_WORTH_BREAKING = 1e-7  # The relative gain in a tie-break that rounding in the objective cannot explain.
+WORTH_BREAKING = 1e-7  # The relative gain in a tie-break that rounding in the objective cannot explain.
 
 
 def exact_optimum(method: Method, limits: Limits) -> Answer | Unmet:
@@ -93,7 +93,7 @@ def _tie_broken(first: Search, mixture: Mixture, lower: float) -> Answer:
     )
     rows = first.rows.then(tie_break, Fraction((clear or mixture).value))
     figure, allowance = method.terms.index(tie_break), np.vstack([rows.careful[:-1], rows.hopeful[-1]])
-    worth = _WORTH_BREAKING * abs(mixture.figures[figure])
+    worth = WORTH_BREAKING * abs(mixture.figures[figure])
     search = Search(rows, allowance, gap=0.1 * worth)
     search.lower[first.lower > mixture.value + SAME * abs(mixture.value) + rows.doubt[-1]] = math.inf
     search.seed(mixture.candidate, first.lines(mixture.candidate))

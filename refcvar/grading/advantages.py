@@ -15,13 +15,14 @@ from dp.methods.neutral import backup, neutral_optimum
 from dp.methods.remainder import Remainder
 from dp.model import Model
 from dp.numerics.arrays import Floats, Ints, expand
-from dp.passes import PricedTerm, least, one_step, pair_costs, q_values
-from dp.policy import Policy, Table
+from dp.passes import PathValues, PricedTerm, least, one_step, pair_costs, q_values
+from dp.policy import Policy, Situations, Table
 from dp.terms import MeanTerm, PenaltyTerm, TailTerm
 from dp.unroll import check_size, unroll
 
 MOST_TRANSITIONS = 10_000_000
 _PARTICLES, _SAMPLED_WORK = (2000, 50_000), 30_000_000
+_PATH_STEPS = 20_000
 _NEGLIGIBLE, _CELLS, _MOST_CELLS = 1e-4, (2048, 1024, 512, 256, 128, 64), 30_000_000
 # A step's situations, and for each action how much worse than the best it is, discounted to step 0.
 Plays = tuple[Sample, Floats]
@@ -29,10 +30,9 @@ Plays = tuple[Sample, Floats]
 
 def exact_plays(model: Model, policy: Policy, terms: list[PricedTerm], *, by_budget: bool) -> Iterator[Plays]:
     by_budget &= any(isinstance(one.term, TailTerm) for one in terms)
-    tables, by_state = (_by_budget(model, terms), None) if by_budget else ([], _by_state(model, terms))
-    spend = by_budget or policy.reads_spent
+    advantages, spend = _advantages(model, terms, by_budget=by_budget), by_budget or policy.reads_spent
     for step, here, mass, probabilities in Walk(cut_short(model), policy, spend=spend, limit=MOST_TRANSITIONS):
-        advantage = by_state(step, here.state) if by_state else tables[step].exactly(here)
+        advantage = advantages(step, here)
         yield (
             Sample(
                 step, here.state, here.spent if spend else np.full(len(here), np.nan), mass[:, None] * probabilities
@@ -41,7 +41,25 @@ def exact_plays(model: Model, policy: Policy, terms: list[PricedTerm], *, by_bud
         )
 
 
+def _advantages(model: Model, terms: list[PricedTerm], *, by_budget: bool) -> Callable[[int, Situations], Floats]:
+    if model.is_shortest_path:
+        q = PathValues(model, terms)
+        return lambda step, here: _excess(model, here.state, q.at(here.state, here.spent))
+    if by_budget:
+        tables = _by_budget(model, terms)
+        return lambda step, here: tables[step].exactly(here)
+    by_state = _by_state(model, terms)
+    return lambda step, here: by_state(step, here.state)
+
+
 def sampled_plays(model: Model, policy: Policy, terms: list[PricedTerm]) -> Iterator[Plays]:
+    if model.is_shortest_path:
+        values = PathValues(model, terms)
+        for one in samples(model, policy, _PATH_STEPS, _PARTICLES[0]):
+            if one.flow.sum() < _NEGLIGIBLE**2:
+                return
+            yield one, _excess(model, one.state, values.at(one.state, one.spent))
+        return
     steps, priced = model.clock.steps(_NEGLIGIBLE), [one for one in terms if one.price]
     particles = int(np.clip(_SAMPLED_WORK * len(model.states) / len(model.cost.floats) / steps, *_PARTICLES))
     if not any(isinstance(one.term, TailTerm) for one in priced):

@@ -68,7 +68,9 @@ def judged(
     if (broken or lucky) and False not in (met[index] for index in suspects):
         for index in suspects:  # One of these is broken, or may be, though the figures do not show which.
             met[index] = False if broken and len(suspects) == 1 else None
-    feasible = False if broken or False in met else None if None in met else True
+    feasible = (
+        False if broken or measured.is_improper or False in met else None if None in met or measured.unending else True
+    )
     return measured, tuple(map(Attained, programme.constraints, figures, met)), feasible
 
 

@@ -158,6 +158,8 @@ class Grade(Assessment):
         """The states and actions where the policy loses most. They are worked out on first use."""
         if self.policy is None:
             return Losses("that needs the policy's probabilities")
+        if self.measured.unending:
+            return Losses("the policy may never end")
         return losses(self.solution, self.policy, self.gap)
 
     def report(self) -> list[tuple[str, str]]:
@@ -169,7 +171,9 @@ class Grade(Assessment):
         mean, *others = [(name, figure.labelled() + remark) for name, figure, remark in self.named_figures()]
         spread = [(name, f"{x + 0.0:.7g}") for name, x in (("std", self.std), ("VaR", self.var)) if x is not None]
         facts = [("graded", _HOW[self.method]), mean, *spread, *others]
-        if self.constraints:
+        if self.measured.unending:
+            facts.append(("feasible", f"{'no' if self.feasible is False else 'undecided'}: {self.measured.unending}"))
+        elif self.constraints:
             verdict = _FEASIBLE[self.feasible].replace("the bound", "a bound" if self.constraints[1:] else "the bound")
             facts.append(("feasible", verdict + " (estimated)" * (self.method == "estimated")))
         model, ending = self.solution.model, self.measured.end_probability

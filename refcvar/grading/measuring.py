@@ -8,18 +8,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dp.errors import InputError, TooLargeError, limited_by
-from dp.evaluate import Walk, evaluate, mean_and_std
+from dp.errors import InputError, NeverEndsError, TooLargeError, limited_by
+from dp.evaluate import evaluate, mean_and_std, mean_of
 from dp.evaluate.counting import Counting
 from dp.evaluate.ending import end_probability
 from dp.evaluate.guarantee import Guarantee
+from dp.evaluate.occupation import occupation
 from dp.goals import Goals, Neutral, SimpleGoal
 from dp.law import Law
 from dp.limits import MAX_SIZE, Limits
 from dp.model import Model
 from dp.numerics.arrays import Bracket
 from dp.numerics.exact import Multiples, Number, exact, whole
-from dp.policy import Policy
+from dp.policy import Policy, is_stationary
 from dp.programme import Programme
 from dp.relabel import tracked
 from dp.runs import RoundedPolicy
@@ -27,7 +28,7 @@ from dp.search.brackets.chain import Chain
 from dp.search.brackets.width import Width
 from dp.solution import Solution
 from dp.solve import TOLERANCE
-from dp.terms import FEASIBILITY_TOLERANCE, MeanTerm, PenaltyTerm, TailTerm, Term
+from dp.terms import FEASIBILITY_TOLERANCE, MeanTerm, PenaltyTerm, QuantileTerm, TailTerm, Term
 from refcvar.grading.figure import Figure, Method, weakest
 from refcvar.grading.sampling import Rollouts
 from refcvar.simulators.agents import Agent
@@ -48,6 +49,8 @@ class Measurement(NamedTuple):
     end_probability: Figure | None
     std: float | None = None
     law: Law | None = None
+    unending: str | None = None  # Why the policy may never end a shortest path.
+    is_improper: bool = False  # Whether that is certain.
 
     def figure(self, term: Term) -> Figure:
         if self.law and isinstance(term, TailTerm) and term.total == self.tracked[0]:
@@ -89,7 +92,8 @@ class Measurement(NamedTuple):
         figures = {key: _figure_to_json(figure) for key, figure in self.figures.items()}
         ending = self.end_probability and _figure_to_json(self.end_probability)
         totals = {"objective": list(self.objective), "tracked": list(self.tracked)}
-        return totals | {"figures": figures, "end_probability": ending, "std": self.std, "law": law}
+        unending = {"unending": self.unending, "is_improper": self.is_improper} if self.unending else {}
+        return totals | {"figures": figures, "end_probability": ending, "std": self.std, "law": law} | unending
 
     @classmethod
     def from_json(cls, record: Mapping[str, Any]) -> "Measurement":
@@ -101,7 +105,16 @@ class Measurement(NamedTuple):
             law.probabilities = np.array(stored["probabilities"])  # Normalising again would move the last digit.
         figures = {key: _figure_from_json(figure) for key, figure in record["figures"].items()}
         ending = record["end_probability"] and _figure_from_json(record["end_probability"])
-        return cls(tuple(record["objective"]), tuple(record["tracked"]), figures, ending, record["std"], law)
+        totals = tuple(record["objective"]), tuple(record["tracked"])
+        return cls(
+            *totals,
+            figures,
+            ending,
+            record["std"],
+            law,
+            record.get("unending"),
+            "is_improper" in record and record["is_improper"],
+        )
 
 
 def _key(term: Term) -> str:
@@ -109,11 +122,13 @@ def _key(term: Term) -> str:
 
 
 def _figure_to_json(figure: Figure) -> dict[str, Any]:
-    return figure._asdict() | {end: repr(float(getattr(figure, end))) for end in ("low", "high")}  # JSON has no inf.
+    return figure._asdict() | {
+        end: repr(float(getattr(figure, end))) for end in ("value", "low", "high")
+    }  # JSON has no inf.
 
 
 def _figure_from_json(record: dict[str, Any]) -> Figure:
-    return Figure(**record)._replace(low=float(record["low"]), high=float(record["high"]))
+    return Figure(**record)._replace(value=float(record["value"]), low=float(record["low"]), high=float(record["high"]))
 
 
 class Effort(NamedTuple):
@@ -127,7 +142,10 @@ class Effort(NamedTuple):
     @classmethod
     def beside(cls, optima: Iterable[Solution], tolerance: Number = TOLERANCE, max_size: Number = MAX_SIZE) -> "Effort":
         """Where the solver has found too many totals, exact evaluation gets only a brief try."""
-        size, hopeful = whole(max_size, "max_size"), all(best.exact and not best.model.endless for best in optima)
+        size, hopeful = (
+            whole(max_size, "max_size"),
+            all(best.exact and not best.model.is_discounted_for_ever for best in optima),
+        )
         return cls(size // (3 if hopeful else 300), size, float(exact(tolerance, "tolerance")))
 
     def rough(self) -> "Effort":
@@ -181,6 +199,8 @@ def _measure(wanted: Wanted, policy: Policy | Agent, effort: Effort) -> Measurem
     model, tails = wanted.model, wanted.tails
     if isinstance(policy, Agent):
         return wanted.estimated(Rollouts(model, policy, effort.episodes))
+    if model.is_shortest_path:
+        return _on_paths(wanted, policy, effort)
     view, own = tracked(policy, model)
     counted = isinstance(own, RoundedPolicy) and (view is model or not tails)
     try:
@@ -200,6 +220,34 @@ def _measure(wanted: Wanted, policy: Policy | Agent, effort: Effort) -> Measurem
         figures = {term: _bounded(term, *chain.risk(term)) for term in tails}
     figures |= _sampled(wanted, [term for term in tails if term not in figures], policy, effort)
     return _measure(wanted._replace(tails=[]), policy, effort).with_figures(figures)
+
+
+def _on_paths(wanted: Wanted, policy: Policy, effort: Effort) -> Measurement:
+    try:
+        return _exactly(wanted, policy, effort.transitions)
+    except NeverEndsError as error:
+        return _unending(wanted, error)
+    except TooLargeError:
+        if not effort.tolerance:
+            raise
+    found = wanted.estimated(Rollouts(wanted.model, policy, effort.episodes))
+    if not wanted.tails or not is_stationary(policy):
+        return found
+    means = _on_paths(wanted._replace(tails=[]), policy, effort)
+    return means._replace(figures={**found.figures, **means.figures})
+
+
+def _unending(wanted: Wanted, error: NeverEndsError) -> Measurement:
+    """An episode that never ends counts as infinitely bad, as it does in PRISM."""
+    figures, never = dict[Term, Figure](), 1 - error.ending[1]
+    for term in wanted.mean, *wanted.means, *wanted.tails:
+        if not term.has_unit:
+            figures[term] = _bounded(term, term.shown_bracket((never, 1.0)), True)
+        elif error.surely and not isinstance(term, QuantileTerm):
+            figures[term] = Figure.exactly(term.shown(math.inf))
+        else:
+            figures[term] = _bounded(term, (-math.inf, math.inf), True)
+    return wanted.measured(figures, _ending(error.ending))._replace(unending=str(error), is_improper=error.surely)
 
 
 def _bounded(term: Term, bracket: Bracket, closed: bool) -> Figure:
@@ -233,11 +281,14 @@ def _sampled(wanted: Wanted, terms: Sequence[Term], policy: Policy, effort: Effo
 
 def _exactly(wanted: Wanted, policy: Policy, limit: int) -> Measurement:
     if wanted.tails:
-        found = evaluate(wanted.model, policy, limit=limit)
-        mean, std, law, ending = found.mean, found.std, found.law, _known(found.end_probability)
+        found = evaluate(wanted.model, policy, limit=limit, tails=wanted.tails)
+        mean, std, law, ending = found.mean, found.known_std, found.law, _known(found.end_probability)
+    elif wanted.model.is_shortest_path and policy.reads_spent and not policy.reads_step:
+        mean, std, law, ending = mean_of(wanted.model, policy, limit=limit), None, None, _known(1.0)
     else:
         (mean, std), law = mean_and_std(wanted.model, policy, limit=limit), None
-        ending = _ending(end_probability(wanted.model, policy, limit=limit))
+        ends = (1.0, 1.0) if wanted.model.is_shortest_path else end_probability(wanted.model, policy, limit=limit)
+        ending = _ending(ends)
     figures = {wanted.mean: Figure.exactly(mean)} | _means(wanted.model, policy, wanted.means, limit)
     return wanted.measured(figures, ending)._replace(std=std, law=law)
 
@@ -246,11 +297,8 @@ def _means(model: Model, policy: Policy, terms: list[Term], limit: int) -> dict[
     """From the policy's occupation measure. Amounts may cancel, so rounding is relative to their sizes."""
     if not terms:
         return {}
-    t, occupation = model.transitions, np.zeros(model.legal.size)
-    for step, here, mass, probabilities in Walk.sparing(model, policy, limit=limit):
-        places = here.state[:, None] * len(model.actions) + np.arange(len(model.actions))
-        np.add.at(occupation, places.ravel(), (model.clock.discount**step * mass[:, None] * probabilities).ravel())
-    flow = occupation[model.pair_state * len(model.actions) + t.action].repeat(np.diff(t.first_outcome)) * t.probability
+    t = model.transitions
+    flow = occupation(model, policy, limit=limit).repeat(np.diff(t.first_outcome)) * t.probability
     columns = {term: model.costs(term.total, 1).floats for term in terms}
     return {
         term: Figure.exactly(float(flow @ amounts), FEASIBILITY_TOLERANCE * float(flow @ np.abs(amounts)))

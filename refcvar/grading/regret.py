@@ -74,7 +74,7 @@ def losses(best: Solution, policy: Policy, gap: float | None) -> Losses:
         basis, terms = _lagrangian(best)
         if best.exact or not any(one.price and isinstance(one.term, TailTerm) for one in terms):
             with contextlib.suppress(TooLargeError):
-                if not (model.endless and has_budget(policy)):
+                if not (model.is_discounted_for_ever and has_budget(policy)):
                     return _summed(basis, exact_plays(model, policy, terms, by_budget=best.exact), model, "exact")
         return _summed(basis, sampled_plays(model, policy, terms), model, "estimated")
     except TooLargeError:

@@ -50,7 +50,7 @@ class Controller:
             self._problem, self._policy = self._player.view, self._player.policy
         self.total = self._problem.constraint_name if isinstance(self._problem, Model) else None
         # Evaluation is exact where episodes end. Elsewhere a fraction would grow without end.
-        self._exact = isinstance(problem, Model) and not problem.endless
+        self._exact = isinstance(problem, Model) and not problem.is_discounted_for_ever
         self.reset()
 
     def reset(self) -> None:

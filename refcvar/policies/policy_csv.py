@@ -1,5 +1,6 @@
 """Formats 1 and 2: a policy as a table of `state, action, probability`, with `step` and `spent` if it reads them."""
 
+import contextlib
 import csv
 import hashlib
 import io
@@ -9,7 +10,7 @@ from itertools import repeat
 
 import numpy as np
 
-from dp.errors import InputError, TooLargeError
+from dp.errors import InputError, NeverEndsError, TooLargeError
 from dp.evaluate import Walk, reached_states
 from dp.law import SUM_TOLERANCE
 from dp.model import Model
@@ -25,6 +26,7 @@ from refcvar.readers.sheet import Sheet
 REQUIRED = ("state", "action", "probability")
 COLUMNS = ("step", "state", "spent", "action", "probability", "total", "format")
 _LONGEST_LABEL, _LONGEST_TYPED_NUMBER = 100_000, 100
+_MOST_STEPS = 1_000_000  # Of a table by step, where episodes have no last one.
 
 
 def label_cell(label: Hashable) -> str:
@@ -163,7 +165,7 @@ def check_shares(model: Model, sheet: Sheet, situation: Ints, state: Ints, actio
 
 def _tables(step: np.ndarray, situations: Situations, probabilities: Floats, model: Model) -> list[Table | None]:
     tables: list[Table | None] = []
-    for now in range(min(int(step[-1]) + 1, model.clock.steps())):
+    for now in range(min(int(step[-1]) + 1, _MOST_STEPS if model.is_shortest_path else model.clock.steps())):
         rows = slice(*np.searchsorted(step, np.array([now, now + 1], step.dtype)))
         used, level = np.unique(situations.level[rows], return_inverse=True)
         here = Situations(situations.state[rows], level, situations.levels.take(used))
@@ -175,4 +177,5 @@ def _check_reach(model: Model, policy: Policy) -> None:
     if is_stationary(policy):
         reached_states(model, policy)
     else:
-        Walk.sparing(model, policy).to_the_end()
+        with contextlib.suppress(NeverEndsError):  # Grading reports that.
+            Walk.sparing(model, policy).to_the_end()

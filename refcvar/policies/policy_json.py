@@ -14,13 +14,14 @@ import numpy as np
 
 from dp.errors import InputError, TooLargeError
 from dp.methods.lattice.policy import LatticePolicy
+from dp.methods.paths.policy import PathPolicy
 from dp.methods.rational import ClampedPolicy
 from dp.model import Model
 from dp.numerics.exact import Multiples
 from dp.policy import ChoicePolicy, Labels, Policy, Situations, StatePolicy, Table, TablePolicy
 from dp.relabel import labels_of, places
 from dp.runs import RoundedPolicy, Rounding, Runs
-from dp.thresholds import ThresholdPolicy, from_lattice
+from dp.thresholds import ThresholdPolicy, from_cells
 from refcvar.gym.wrapping import labelling_model
 from refcvar.learners.basis import Basis, Cube, FourierRows, FunctionRows, IndicatorRows, MatrixRows, RadialRows
 from refcvar.learners.boltzmann import BoltzmannPolicy, Hats
@@ -48,14 +49,14 @@ _DAMAGE = ArithmeticError, AttributeError, LookupError, RecursionError, TypeErro
 
 
 def has_parameters(policy: Policy) -> bool:
-    return type(policy) in _NAMES or isinstance(policy, LatticePolicy)
+    return type(policy) in _NAMES or isinstance(policy, LatticePolicy | PathPolicy)
 
 
 def json_text(problem: Model | Simulator, policy: Policy) -> str:
     model = labelling_model(problem)
     labels = policy.labels or (model and labels_of(model))
-    if isinstance(policy, LatticePolicy):
-        policy = from_lattice(policy)
+    if isinstance(policy, LatticePolicy | PathPolicy):
+        policy = from_cells(policy)
     states, actions = (len(labels.states), len(labels.actions)) if labels else _counts(problem)
     record = {"format": FORMAT, "refcvar": __version__, "states": states, "actions": actions, "labels": None}
     if labels:

@@ -12,6 +12,7 @@ from refcvar.averaging import pooled_table
 
 # The second is for a policy that has a better form than a table.
 MOST_ROWS, CHEAP_ROWS = 1_000_000, 20_000
+_STEPS_COMPARED = 10_000
 _ENDLESS = (
     "a function that reads its step or budget has no finite table on an endless model, and no file holds code; "
     "give a `horizon=`"
@@ -39,7 +40,8 @@ def _stationary(model: Model, policy: Policy, most_rows: int) -> Table:
     if policy.reads_step:  # It may say so and yet do the same at every step.
         spent = np.zeros(len(state))
         first = policy(0, state, spent)
-        if not all(np.array_equal(policy(step, state, spent), first) for step in range(1, model.clock.steps())):
+        steps = range(1, _STEPS_COMPARED if model.is_shortest_path else model.clock.steps())
+        if not all(np.array_equal(policy(step, state, spent), first) for step in steps):
             raise TooLargeError(_ENDLESS)
     order, zeros = np.argsort(state), np.zeros_like(state)
     return Table(Situations(state[order], zeros, Multiples(zeros[:1], 1)), probabilities[order])

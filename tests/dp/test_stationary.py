@@ -8,7 +8,6 @@ from pytest import approx
 
 from dp.evaluate import mean_and_std
 from dp.model.build import from_columns, from_outcomes
-from dp.numerics.chains import DiscountedChains
 from dp.policy import StatePolicy
 
 
@@ -39,15 +38,3 @@ def test_a_sure_total_has_no_spread():
 def test_a_rare_huge_cost_leaves_the_digits_of_the_usual_one():
     rows = [("s", "go", "end", 1e-20, 1e18, 0), ("s", "go", "end", 1, 0.3, 0)]
     assert mean_and_std(from_outcomes(rows), StatePolicy([[1], [1]])) == approx((0.31, 1e8), rel=1e-12)
-
-
-@pytest.mark.parametrize("reach", [3, 1000], ids=["factored", "iterated"])
-def test_a_large_chain_agrees_with_a_dense_solve(reach):
-    rng, size, gamma = np.random.default_rng(reach), 1000, 0.99
-    every, source = np.arange(size), np.arange(size).repeat(3)
-    target, p = (source + rng.integers(-reach, reach + 1, 3 * size)) % size, rng.dirichlet(np.ones(3), size).ravel()
-    system, costs, start = np.eye(size), rng.normal(size=size), np.eye(size)[0]
-    np.subtract.at(system, (source, target), gamma * p)
-    chains = DiscountedChains((p, source, target, size), every, gamma)
-    assert chains.values(every, costs, np.zeros(size)) == approx(np.linalg.solve(system, costs), abs=1e-11)
-    assert chains.visits(every, start) == approx(np.linalg.solve(system.T, start), abs=1e-12)

@@ -9,7 +9,7 @@ from dp.methods.lattice.policy import LatticePolicy
 from dp.numerics.arrays import Floats
 from dp.policy import GuaranteedPolicy, Policy
 from dp.runs import RoundedPolicy
-from dp.thresholds import from_lattice
+from dp.thresholds import from_cells
 from refcvar.learners.tabular.grid import Grid
 from refcvar.learners.tabular.samples import States
 
@@ -57,7 +57,7 @@ class SolvedPolicy(Policy):
 
     def __init__(self, solved: Policy, states: int, fallback: GridPolicy) -> None:
         if isinstance(solved, LatticePolicy):  # Its cells need the whole estimate, which no file holds.
-            solved = from_lattice(solved)
+            solved = from_cells(solved)
         self.solved, self.states, self.fallback = solved, states, fallback
         self.reads_spent = solved.reads_spent or fallback.reads_spent
 
