@@ -28,7 +28,7 @@ class Row(NamedTuple):
 
 
 def random_rows(rng, *, always_ends=False):
-    """Costs are never negative on a cycle. There are free loops, traps, and prizes at the end, unless it always ends."""
+    """Costs are never negative on a cycle. It may have prizes at the end, and free loops and traps."""
     states, free, prizes = int(rng.integers(2, 6)), rng.choice([0.1, 0.5, 0.9]), rng.random() < 0.3
     trap = [] if always_ends or rng.random() < 0.5 else [states]
     rows = [Row(states, "a", states, Fraction(1), 1, 0)] * len(trap)

@@ -81,11 +81,11 @@ class Process:
             raise InputError(f"the start {first!r} ends the episode at once; give a `start=` that has actions")
         if self.is_shortest_path and (stuck := [x for x in self.start if self.safety[1][x] < 0]):
             start, traps = str(self.states[stuck[0]]), np.flatnonzero(self.reachable & ~self.may_end)
-            cause = f"every policy can come from {start!r} to a trap, such as {str(self.states[traps[0]])!r}"
-            cause = cause if self.may_end[stuck[0]] else f"no end state can be reached from {start!r}"
-            raise InputError(
-                f"{cause}, so episodes may go round a cycle for ever; give a `horizon=` or a `discount=` below 1"
-            )
+            cause = f"the model has a cycle, and no end state can be reached from {start!r}"
+            if self.may_end[stuck[0]]:
+                trap = str(self.states[traps[0]])
+                cause = f"every policy can come from {start!r} to a trap, as {trap!r} never reaches the target"
+            raise InputError(f"{cause}; give a `horizon=` or a `discount=` below 1")
 
     def _start_law(self, start: Start) -> dict[int, Fraction]:
         law: dict[int, Fraction] = {}

@@ -146,7 +146,7 @@ def test_traps_are_avoided_however_cheap():
 def test_a_start_from_which_no_policy_ends_is_refused():
     with pytest.raises(InputError, match="no end state can be reached from 's'"):
         from_outcomes([("s", "go", "t", 1, 1), ("t", "go", "s", 1, 1), ("u", "go", "end", 1, 1)])
-    with pytest.raises(InputError, match="from 's' to a trap, such as 'pit'"):
+    with pytest.raises(InputError, match="from 's' to a trap, as 'pit' never"):
         from_outcomes([("s", "go", "end", 0.5, 1), ("s", "go", "pit", 0.5, 1), ("pit", "go", "pit", 1, 1)])
 
 
@@ -180,7 +180,7 @@ def test_a_total_of_either_sign_on_cycles_has_a_mean_but_no_exact_tail():
 
 @pytest.mark.parametrize("fine", [1.00000001, math.pi * 1e-7])
 def test_too_fine_a_unit_is_refused_with_its_cycle(fine):
-    with pytest.raises(TooLargeError, match="'s' by 'retry'.* is a cycle.*round it"):
+    with pytest.raises(TooLargeError, match=r"'s' by 'retry'.* is a cycle.*round it"):
         solve(from_outcomes([*RETRY[:3], ("s", "other", "end", 1, 3 + fine)]), CVaR(confidence=0.9, bound=4))
 
 
