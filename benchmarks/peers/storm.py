@@ -1,9 +1,10 @@
-"""Storm's cost-bounded multi-objective query, on `(step, state)`: it unfolds the budget itself."""
+"""Storm's cost-bounded queries, for which it unfolds the budget itself."""
 
 import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 import stormpy
 
@@ -18,14 +19,40 @@ END = (-1, -1, 0)
 
 
 def prepare(model: Model, goal: Chance) -> Callable[[], float]:
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "model.drn")
-        path.write_text(_as_drn(model))
-        mdp = stormpy.build_model_from_drn(path)
+    """The least mean under a chance constraint, on `(step, state)`."""
+    mdp = _built(_as_drn(model))
     query = f'multi(R{{"cost"}}min=? [C], P<={goal.bound} [F{{"risk"}}>={goal.threshold} true])'
     formula, environment = stormpy.parse_property(query), stormpy.Environment()
     environment.modelchecker().multi().precision = stormpy.Rational(PRECISION)
     return lambda: stormpy.model_checking(mdp, formula, only_initial_states=True, environment=environment).get_value(0)
+
+
+def prepare_reaching(model: Model, budget: int) -> Callable[[], float]:
+    """The best chance of ending with a total under `budget`, where all the outcomes of an action cost the same."""
+    t, lines = model.transitions, []
+    for state in range(len(model.states)):
+        lines.append(f"state {state} [0]" + " init" * (state in model.start) + " goal" * bool(model.ends[state]))
+        lines += ["\taction 0 [0]", f"\t\t{state} : 1"] * bool(model.ends[state])
+        for action, pair in enumerate(range(t.first_pair[state], t.first_pair[state + 1])):
+            successors: Counter[int] = Counter()
+            for outcome in range(t.first_outcome[pair], t.first_outcome[pair + 1]):
+                successors[t.next_state[outcome]] += t.probability[outcome]
+            lines.append(f"\taction {action} [{t.cost[t.first_outcome[pair]]}]")
+            lines += [f"\t\t{after} : {successors[after]}" for after in sorted(successors)]
+    mdp = _built(_with_header(lines, "cost", len(model.states), len(t.action) + int(model.ends.sum())))
+    formula = stormpy.parse_property(f'Pmax=? [F{{"cost"}}<{budget} "goal"]')
+    return lambda: stormpy.model_checking(mdp, formula, only_initial_states=True).get_value(model.start_states.item())
+
+
+def _built(text: str) -> Any:
+    with tempfile.TemporaryDirectory() as folder:
+        (path := Path(folder, "model.drn")).write_text(text)
+        return stormpy.build_model_from_drn(path)
+
+
+def _with_header(lines: list[str], rewards: str, states: int, choices: int) -> str:
+    header = f"@type: MDP\n@parameters\n\n@reward_models\n{rewards}\n@nr_states\n{states}\n@nr_choices\n{choices}"
+    return "\n".join([header, "@model", *lines, ""])
 
 
 def _choices(model: Model, node: Node) -> Iterator[tuple[float, int, Counter[Node]]]:
@@ -55,5 +82,4 @@ def _as_drn(model: Model) -> str:
             choices += 1
             lines.append(f"\taction {action} [{cost}, {spent}]")
             lines += [f"\t\t{index[after]} : {successors[after]}" for after in sorted(successors, key=index.get)]
-    header = f"@type: MDP\n@parameters\n\n@reward_models\ncost risk\n@nr_states\n{len(nodes)}\n@nr_choices\n{choices}"
-    return "\n".join([header, "@model", *lines, ""])
+    return _with_header(lines, "cost risk", len(nodes), choices)

@@ -11,7 +11,7 @@ import numpy as np
 
 from dp.numerics.arrays import Bools, Floats, Ints
 from dp.numerics.graphs import distances
-from dp.numerics.jit import kernel
+from dp.numerics.jit import kernel, lean_kernel
 
 SOLVED, UNORDERED, TOO_LARGE = range(3)
 _SMALL, UNORDERED_SIZE = 24, 150
@@ -45,7 +45,17 @@ def stuck_states(chain: Chain) -> Bools:
 
 
 @kernel
-def solve(chain: Chain, right: Floats, transposed: bool, order: Ints, passes: Ints) -> int:
+def always_leaves(chain: Chain) -> bool:
+    """One pass mostly shows it, as states nearer to an end come first."""
+    leaves = chain.leaving > 0
+    for state in range(len(leaves)):
+        for edge in range(chain.first[state], chain.first[state + 1]):
+            leaves[state] |= leaves[chain.target[edge]] and chain.probability[edge] > 0
+    return np.count_nonzero(leaves) == len(leaves) or np.count_nonzero(stuck_states(chain)) == 0
+
+
+@kernel
+def solve(chain: Chain, right: Floats, transposed: np.bool_, order: Ints, passes: Ints) -> int:
     """Replace costs `right[state, column]` by their totals, or if `transposed`, start masses by visits.
 
     `order` is one of elimination, or begins with -1 while there is none. `passes[0]` remembers the work that sufficed
@@ -53,7 +63,8 @@ def solve(chain: Chain, right: Floats, transposed: bool, order: Ints, passes: In
     """
     size, edges = len(right), len(chain.target) + len(right)
     if order[0] < 0 and size <= UNORDERED_SIZE:
-        order[:] = np.arange(size)
+        for state in range(size):
+            order[state] = state
     directly, allowed = passes[0] < 0 or size <= _SMALL, max(abs(passes[0]), _FIRST_PASSES)
     while allowed * edges <= _MOST_WORK or allowed == _FIRST_PASSES:
         for _ in range(2):
@@ -121,7 +132,7 @@ def _factorised(chain: Chain, order: Ints, work: int) -> Factors:
 
 
 @kernel
-def _substitute(factors: Factors, order: Ints, right: Floats, transposed: bool) -> None:
+def _substitute(factors: Factors, order: Ints, right: Floats, transposed: np.bool_) -> None:
     (first, column, entry, pivots), size, x = factors, len(order), np.empty(len(order))
     for own in range(right.shape[1]):
         for row in range(size):
@@ -152,30 +163,41 @@ def _summed_totals(chain: Chain, right: Floats, passes: int) -> bool:
     Two more columns follow the chance of leaving in each pass, and that of not having left.
     """
     size, columns = right.shape
-    term, total = np.zeros((size, columns + 2)), np.zeros((size, columns + 1))
+    shape = size, (columns + 5) // 4 * 4
+    term, total, rests = np.zeros(shape), np.zeros(shape), np.empty(columns)
     for state in range(size):
-        term[state, columns + 1] = 1
+        term[state, columns + 1], total[state, columns] = 1, chain.leaving[state]
+        for own in range(columns):
+            total[state, own] = right[state, own]
     for done in range(passes):
-        for state in range(size):
-            for own in range(columns + 2):
-                added = 0.0 if done or own > columns else right[state, own] if own < columns else chain.leaving[state]
-                for edge in range(_u(chain.first[state]), _u(chain.first[state + 1])):
-                    added += chain.probability[edge] * term[_u(chain.target[edge]), own]
-                term[state, own] = added
-                if own <= columns:
-                    total[state, own] += added
-        if done % 8 == 7:
-            rests = np.full(columns, np.nan)
-            for own in range(columns):
-                rests[own] = _rest(term, total, own, chain, right)
-                if np.isnan(rests[own]):
-                    break
-            if not np.isnan(rests[-1]):
-                for state in range(size):
-                    for own in range(columns):
-                        right[state, own] = total[state, own] + rests[own] * term[state, -1] * (total[state, own] != 0)
-                return True
+        _add_term(chain, term, total, done == 0)
+        is_known = done % 8 == 7
+        for own in range(columns * is_known):
+            rests[own] = _rest(term, total, own, chain, right) if is_known else np.nan
+            is_known = not np.isnan(rests[own])
+        if is_known:
+            for state in range(size):
+                for own in range(columns):
+                    right[state, own] = total[state, own] + rests[own] * term[state, columns + 1] * (
+                        total[state, own] != 0
+                    )
+            return True
     return False
+
+
+@lean_kernel
+def _add_term(chain: Chain, term: Floats, total: Floats, is_first: bool) -> None:
+    """Before the first term, `total` holds the costs. Four columns at a time stay in registers."""
+    for state in range(_u(len(term))):
+        for own in range(_u(0), _u(term.shape[1]), _u(4)):
+            a = b = c = d = 0.0
+            for edge in range(_u(chain.first[state]), _u(chain.first[state + _u(1)])):
+                p, later = chain.probability[edge], term[_u(chain.target[edge]), own:]
+                a, b, c, d = a + p * later[0], b + p * later[1], c + p * later[2], d + p * later[3]
+            here, so_far = term[state, own:], total[state, own:]
+            for index, added in enumerate((a, b, c, d)):
+                so_far[index] += added
+                here[index] = so_far[index] if is_first else added
 
 
 @kernel
@@ -185,14 +207,15 @@ def _rest(term: Floats, total: Floats, own: int, chain: Chain, right: Floats) ->
     It lies among the states' ratios of cost to leaving: those so far, and those of the last pass (Porteus). The last
     draw together as the chain mixes, however seldom it leaves.
     """
+    leaves, stays = right.shape[1], right.shape[1] + 1
     low, high, last_low, last_high, most, least = np.inf, -np.inf, np.inf, -np.inf, 0.0, 0.0
     for state in range(len(term)):
-        if total[state, -1] == 0:
+        if total[state, leaves] == 0:
             return np.nan
-        ratio = total[state, own] / total[state, -1]
+        ratio = total[state, own] / total[state, leaves]
         low, high = min(low, ratio), max(high, ratio)
-        if term[state, own] or term[state, -2]:
-            ratio = term[state, own] / term[state, -2]
+        if term[state, own] or term[state, leaves]:
+            ratio = term[state, own] / term[state, leaves]
             last_low, last_high = min(last_low, ratio), max(last_high, ratio)
         most, least = max(most, right[state, own]), min(least, right[state, own])
     if last_low <= last_high:
@@ -202,10 +225,12 @@ def _rest(term: Floats, total: Floats, own: int, chain: Chain, right: Floats) ->
     cancelling = min(most, -least)
     for state in range(len(term)):
         if total[state, own]:
-            if doubt * term[state, -1] > _SETTLED * (abs(total[state, own] + rest * term[state, -1]) + cancelling):
+            if doubt * term[state, stays] > _SETTLED * (
+                abs(total[state, own] + rest * term[state, stays]) + cancelling
+            ):
                 return np.nan
         elif cancelling:
-            if term[state, -1] * max(high, -low) > _SETTLED * cancelling:
+            if term[state, stays] * max(high, -low) > _SETTLED * cancelling:
                 return np.nan
         else:  # No cost is in reach, if that holds for every successor.
             for edge in range(chain.first[state], chain.first[state + 1]):

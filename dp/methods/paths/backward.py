@@ -7,7 +7,7 @@ import numpy as np
 from dp.law import TIE
 from dp.methods.paths.graph import END, Graph, chain_on
 from dp.numerics.arrays import Bools, Floats, Ints
-from dp.numerics.chains import SOLVED, TOO_LARGE, solve, stuck_states
+from dp.numerics.chains import SOLVED, TOO_LARGE, always_leaves, solve
 from dp.numerics.jit import inlined, kernel, lean_kernel
 
 GAINING = TOO_LARGE + 1  # A policy that never leaves a cycle does better than any that does.
@@ -57,7 +57,7 @@ def _cell(graph: Graph, job: Job, budget: int, node: int) -> np.uint64:
 
 @inlined
 def _floored(job: Job, column: int, value: float) -> float:
-    return job.floors[column] if 0 < value < job.floors[column] else value
+    return max(value, job.floors[_u(column)]) if value > 0 else value
 
 
 @kernel
@@ -70,7 +70,7 @@ def backward(
     and the doubt.
     """
     nodes, doubt = len(graph.first_pair) - 1, SURE
-    options = np.empty((graph.first_pair[1:] - graph.first_pair[:-1]).max())
+    options = np.empty(len(graph.leaving))
     for budget in range(*budgets):
         for column in range(len(job.costs)):
             job.ring[column, _cell(graph, job, budget, END)] = at_end[column, budget]
@@ -96,7 +96,7 @@ def backward(
 
 @lean_kernel
 def _decide(graph: Graph, job: Job, budget: int, low: int, high: int, choice: np.ndarray, options: Floats) -> None:
-    """For nodes whose successors all have their values."""
+    """For nodes whose successors all have their values. The other columns catch up at a tie, which halves their time."""
     for node in range(low, high):
         first, last = graph.first_pair[_u(node)], graph.first_pair[_u(node + 1)]
         least, next_least, chosen = np.inf, np.inf, first
@@ -106,115 +106,142 @@ def _decide(graph: Graph, job: Job, budget: int, low: int, high: int, choice: np
             least, next_least = min(least, q), min(next_least, max(least, q))
         near = least + job.tie * abs(least)
         if next_least <= near and job.first != job.second:
-            least = np.inf
+            _follow(graph, job, budget, low, node, choice)
+            low, least_second = node, np.inf
             for pair in range(first, last):
                 q = _q(graph, job, budget, job.second, pair) if options[_u(pair - first)] <= near else np.inf
-                chosen, least = pair if q < least else chosen, min(least, q)
-        cell, choice[_u(node)] = _cell(graph, job, budget, node), chosen - first
-        for column in range(len(job.costs)):
-            q = options[_u(chosen - first)] if column == job.first else _q(graph, job, budget, column, chosen)
-            job.ring[_u(column), cell] = _floored(job, column, q)
+                chosen, least_second = pair if q < least_second else chosen, min(least_second, q)
+            least = options[_u(chosen - first)]
+        choice[_u(node)] = chosen - first
+        job.ring[_u(job.first), _cell(graph, job, budget, node)] = _floored(job, job.first, least)
+    _follow(graph, job, budget, low, high, choice)
+
+
+@inlined
+def _follow(graph: Graph, job: Job, budget: int, low: int, high: int, choice: np.ndarray) -> None:
+    for column in range(len(job.costs)):
+        for node in range(low, low if column == job.first else high):
+            q = _q(graph, job, budget, column, graph.first_pair[_u(node)] + choice[_u(node)])
+            job.ring[_u(column), _cell(graph, job, budget, node)] = _floored(job, column, q)
 
 
 @kernel
 def _settle(graph: Graph, job: Job, budget: int, cycle: int, chosen: Ints) -> tuple[int, int]:
-    """Improve the `chosen` pairs of a cycle until they are the best, and leave their values. Also returns the doubt."""
+    """Policy iteration from the `chosen` pairs of a cycle: in the first column, and then among its ties in the second.
+
+    A choice changes only for a strict gain. So a policy that ends stays one, unless a cycle gains without limit.
+    Returns a status and the doubt.
+    """
     low, high = graph.cycles[cycle]
-    base, everything = graph.first_pair[low], np.arange(len(job.costs))
-    allowed = np.ones(graph.first_pair[high] - base, np.bool_)
-    if len(allowed) == len(chosen):
-        return _evaluate(graph, job, budget, cycle, chosen, everything)[0], SURE
-    status, steps = _iterate(graph, job, budget, cycle, chosen, job.first, allowed)
-    if status != SOLVED or not steps < np.inf:
-        return status, SURE if status != SOLVED else SLOW_TIE
-    doubt, values, may_cancel = SURE, _values(graph, job, budget, cycle, job.first), False
+    allowed = np.ones(graph.first_pair[high] - graph.first_pair[low], np.bool_)
+    column, margin, doubt, is_last = job.first, _MARGIN, SURE, len(allowed) == len(chosen)
+    before, values, untied, least = chosen.copy(), np.full(len(chosen), np.inf), chosen, np.zeros(0)
+    while True:
+        status, steps = _evaluate(graph, job, budget, cycle, chosen)
+        if status == GAINING and margin < _WIDEST_MARGIN:  # It may be rounding that gains.
+            _copy(before, chosen)
+            margin *= 100
+            continue
+        if status != SOLVED or is_last or steps == np.inf:
+            return status, SLOW_TIE if steps == np.inf else doubt
+        values, earlier = _values(graph, job, budget, cycle, column), values
+        margin *= 1 if _is_anywhere_less(values, earlier, margin) else 10
+        _copy(chosen, before)
+        if _improve(graph, job, budget, low, chosen, column, allowed, margin):
+            continue
+        if column == job.first:
+            doubt = _find_ties(graph, job, budget, low, chosen, values, steps, allowed)
+            if job.first == job.second or np.count_nonzero(allowed) == len(chosen):
+                return SOLVED, doubt
+            column, untied, least = job.second, chosen.copy(), values
+            if _improve(graph, job, budget, low, chosen, column, allowed, margin):
+                values = np.full(len(chosen), np.inf)
+                continue
+        if not _is_anywhere_less(least, _values(graph, job, budget, cycle, job.first), 100 * job.tie):
+            return SOLVED, doubt
+        _copy(untied, chosen)  # Over many steps, the ties were none.
+        doubt, is_last = max(doubt, FREE_TIE), True
+
+
+@lean_kernel
+def _find_ties(
+    graph: Graph, job: Job, budget: int, low: int, chosen: Ints, values: Floats, steps: float, allowed: Bools
+) -> int:
+    """Leave only them `allowed`, and return the doubt that they cast. An episode takes `steps` at most, on average."""
+    base, doubt, may_cancel = graph.first_pair[low], SURE, False
     for pair in range(base, base + len(allowed)):
         may_cancel |= job.costs[job.first, pair] < 0 and _stays(graph, low, pair)
-    for node in range(low, high):
-        value = values[node - low]
-        for pair in range(graph.first_pair[node], graph.first_pair[node + 1]):
-            if pair == chosen[node - low]:
+    for index, value in enumerate(values):
+        for pair in range(graph.first_pair[low + index], graph.first_pair[low + index + 1]):
+            if pair == chosen[index]:
                 continue
             excess, cost = _q(graph, job, budget, job.first, pair) - value, abs(job.costs[job.first, pair])
             allowed[pair - base] = excess <= job.tie * abs(value)
             if (value or may_cancel) and excess <= TIE * (abs(value) + cost) < np.inf:
                 is_free = (may_cancel or _SLOW * cost <= abs(value)) and _stays(graph, low, pair)
                 doubt = max(doubt, SLOW_TIE if steps > _SLOW else FREE_TIE if is_free else SURE)
-    if job.first != job.second and allowed.sum() > len(chosen):
-        untied = chosen.copy()
-        status, _ = _iterate(graph, job, budget, cycle, chosen, job.second, allowed)
-        if status == SOLVED:
-            status, _ = _evaluate(graph, job, budget, cycle, chosen, everything)
-        lost = _values(graph, job, budget, cycle, job.first) - values
-        if status != SOLVED or (lost <= 100 * job.tie * np.abs(values)).all():
-            return status, doubt
-        chosen[:], doubt = untied, max(doubt, FREE_TIE)  # Over many steps, the ties were none.
-    return (_evaluate(graph, job, budget, cycle, chosen, everything)[0] if len(everything) > 1 else SOLVED), doubt
-
-
-@kernel
-def _iterate(
-    graph: Graph, job: Job, budget: int, cycle: int, chosen: Ints, column: int, allowed: Bools
-) -> tuple[int, float]:
-    """Policy iteration in one column. Returns a status, and the most steps that the policy takes to leave on average.
-
-    A choice changes only for a strict gain. So a policy that ends stays one, unless a cycle gains without limit.
-    """
-    margin, only, low = _MARGIN, np.full(1, column), graph.cycles[cycle, 0]
-    status, steps = _evaluate(graph, job, budget, cycle, chosen, only)
-    while status == SOLVED and steps < np.inf:
-        before, values, backups = chosen.copy(), _values(graph, job, budget, cycle, column), 0
-        while backups < _MOST_BACKUPS and _improve(graph, job, budget, low, chosen, column, allowed, margin):
-            backups += 1
-        if not backups:
-            break
-        status, steps = _evaluate(graph, job, budget, cycle, chosen, only)
-        if status == GAINING and margin < _WIDEST_MARGIN:  # It may be rounding that gains.
-            chosen[:], margin = before, 100 * margin
-            status, steps = _evaluate(graph, job, budget, cycle, chosen, only)
-        elif not (_values(graph, job, budget, cycle, column) < values - margin * np.abs(values)).any():
-            margin *= 10
-    return status, steps
+    return doubt
 
 
 @lean_kernel
 def _improve(
     graph: Graph, job: Job, budget: int, low: int, chosen: Ints, column: int, allowed: Bools, margin: float
 ) -> bool:
-    """One backup in place, which carries an improvement further at little cost. True if a choice changed."""
-    base, changed = graph.first_pair[low], False
-    for index in range(len(chosen)):
-        own, cell = chosen[index], _cell(graph, job, budget, low + index)
-        value = _q(graph, job, budget, column, own)
-        to_beat = value - margin * (abs(value) + abs(job.costs[column, own]))
-        for pair in range(graph.first_pair[low + index], graph.first_pair[low + index + 1]):
-            q = _q(graph, job, budget, column, pair) if pair != own and allowed[pair - base] else np.inf
-            if q < to_beat:
-                value, to_beat, chosen[index], changed = q, q, pair, True
-        job.ring[column, cell] = min(job.ring[column, cell], _floored(job, column, value))
-    return changed
+    """Backups in place, which carry an improvement further at little cost. True if a choice changed."""
+    base = graph.first_pair[low]
+    for backup in range(_MOST_BACKUPS):
+        changed = False
+        for index in range(len(chosen)):
+            own, cell = chosen[index], _cell(graph, job, budget, low + index)
+            value = _q(graph, job, budget, column, own)
+            to_beat = value - margin * (abs(value) + abs(job.costs[column, own]))
+            for pair in range(graph.first_pair[low + index], graph.first_pair[low + index + 1]):
+                q = _q(graph, job, budget, column, pair) if pair != own and allowed[pair - base] else np.inf
+                if q < to_beat:
+                    value, to_beat, chosen[index], changed = q, q, pair, True
+            if backup or changed:
+                job.ring[column, cell] = min(job.ring[column, cell], _floored(job, column, value))
+        if not changed:
+            return backup > 0
+    return True
 
 
 @kernel
-def _evaluate(graph: Graph, job: Job, budget: int, cycle: int, chosen: Ints, columns: Ints) -> tuple[int, float]:
-    low, high = graph.cycles[cycle]
-    share, right = np.zeros(graph.first_pair[high] - graph.first_pair[low]), np.ones((high - low, len(columns) + 1))
+def _evaluate(graph: Graph, job: Job, budget: int, cycle: int, chosen: Ints) -> tuple[int, float]:
+    """Leave the policy's values. Returns a status, and the most steps that it takes to leave the cycle, on average."""
+    (low, high), columns = graph.cycles[cycle], len(job.costs)
+    share, right = np.zeros(graph.first_pair[high] - graph.first_pair[low]), np.ones((high - low, columns + 1))
     for pair in chosen:
         share[pair - graph.first_pair[low]] = 1
     chain = chain_on(graph, low, high, share)
-    if chain.leaving.min() == 0 and stuck_states(chain).any():
-        return GAINING, np.inf
-    for index, column in enumerate(columns):
+    if not always_leaves(chain):
+        return GAINING, 0.0
+    for column in range(columns):
         for node in range(low, high):
             job.ring[column, _cell(graph, job, budget, node)] = 0
         for node in range(low, high):
-            right[node - low, index] = _q(graph, job, budget, column, chosen[node - low])
-    status, steps = solve(chain, right, False, graph.order[low:high], graph.passes[cycle : cycle + 1]), 0.0
+            right[node - low, column] = _q(graph, job, budget, column, chosen[node - low])
+    status, steps = solve(chain, right, np.bool_(False), graph.order[low:high], graph.passes[cycle : cycle + 1]), 0.0
     for node in range(low, high):
-        for index, column in enumerate(columns):
-            job.ring[column, _cell(graph, job, budget, node)] = _floored(job, column, right[node - low, index])
+        for column in range(columns):
+            job.ring[column, _cell(graph, job, budget, node)] = _floored(job, column, right[node - low, column])
         steps = max(steps, right[node - low, -1]) if right[node - low, -1] < np.inf else np.inf
     return status, steps
+
+
+@inlined
+def _copy(source: Ints, target: Ints) -> None:
+    """A slice's assignment takes seconds to compile."""
+    for index, own in enumerate(source):
+        target[index] = own
+
+
+@inlined
+def _is_anywhere_less(values: Floats, others: Floats, margin: float) -> bool:
+    found = False
+    for index, value in enumerate(values):
+        found |= value + margin * abs(value) < others[index]
+    return found
 
 
 @kernel

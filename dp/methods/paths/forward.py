@@ -36,7 +36,7 @@ def forward(graph: Graph, play: Floats, arrival: Ints, mass: Floats, visits: Flo
                 chain.probability[chain.first[index] : chain.first[index + 1]] = 0
                 chain.leaving[index], rates[index] = 1, 0
             right = mass[low:high].copy().reshape(-1, 1)
-            status = solve(chain, right, True, graph.order[low:high], graph.passes[cycle : cycle + 1])
+            status = solve(chain, right, np.bool_(True), graph.order[low:high], graph.passes[cycle : cycle + 1])
             if status != SOLVED:
                 return status, cycle, lost
             for node in range(low, high):
