@@ -96,7 +96,7 @@ def backward(
 
 @lean_kernel
 def _decide(graph: Graph, job: Job, budget: int, low: int, high: int, choice: np.ndarray, options: Floats) -> None:
-    """For nodes whose successors all have their values. The other columns catch up at a tie, which halves their time."""
+    """For nodes whose successors all have their values. The other columns catch up later, which halves their time."""
     for node in range(low, high):
         first, last = graph.first_pair[_u(node)], graph.first_pair[_u(node + 1)]
         least, next_least, chosen = np.inf, np.inf, first
