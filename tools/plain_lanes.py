@@ -23,3 +23,14 @@ def multiply_add(a: np.ndarray, b: np.ndarray, c: np.ndarray) -> np.ndarray:
 
 def where_negative(test: np.ndarray, then: np.ndarray, otherwise: np.ndarray) -> np.ndarray:
     return np.where(test < 0, then, otherwise)
+
+
+subtract, maximum, opaque = np.subtract, np.maximum, np.uint64
+
+
+def lesser_lanes(a: np.ndarray, b: np.ndarray) -> int:
+    return int((a < b) @ (1 << np.arange(LANES)))
+
+
+def lowest_bit(bits: int) -> int:
+    return int(bits & -bits).bit_length() - 1

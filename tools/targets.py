@@ -27,7 +27,8 @@ SEARCHES = [f"dp/search/{name}.py" for name in ("master", "cutting", "rows", "le
 BRACKETS = [f"dp/search/brackets/{name}.py" for name in ("stage", "realising", "mixing", "refinement")]
 BRACKETS += [f"dp/methods/grid/{name}.py" for name in ("kernels", "layer", "backward", "start")]
 BRACKETS += ["dp/evaluate/counting.py", "dp/evaluate/guarantee.py"]
-NEED_COMPILER = {*SEARCHES, *BRACKETS, "dp/solve.py", "dp/programme.py", "dp/methods/lattice/method.py"}
+NEED_COMPILER = {*SEARCHES, *BRACKETS, "dp/solve.py", "dp/programme.py"}
+NEED_COMPILER |= {f"dp/methods/lattice/{name}.py" for name in ("method", "passes", "screen")}
 
 # For each source file, the arguments of pytest.
 TARGETS = {
@@ -51,7 +52,7 @@ TARGETS = {
     "dp/methods/lattice/layout.py": SMALL_LATTICE,
     "dp/methods/lattice/kernels.py": SMALL_LATTICE,
     "dp/methods/lattice/policy.py": SMALL_LATTICE,
-    "dp/methods/lattice/method.py": f"{BY_HAND} {LATTICE}",
+    **{f"dp/methods/lattice/{name}.py": f"{BY_HAND} {LATTICE}" for name in ("method", "passes", "screen")},
     **dict.fromkeys(BRACKETS, f"{GRID} {BOUNDED} -k 'not too_many'"),
 }
 

@@ -33,8 +33,15 @@ def _reachable(
     state[: len(start)], first[1] = start, len(start)
     count, edges = len(start), 0
     for step in range(steps):
-        for x in state[first[step] : first[step + 1]]:
+        layer = state[first[step] : first[step + 1]]
+        # Once a step has the states of the one before, so have all the rest.
+        settled = step > 0 and np.array_equal(layer, state[first[step - 1] : first[step]])
+        for x in layer:
             edges += first_outcome[x + 1] - first_outcome[x]
+            if settled:
+                state[count] = x
+                count += 1
+                continue
             for outcome in range(first_outcome[x], first_outcome[x + 1]):
                 y = next_state[outcome]
                 if seen_at[y] != step:
@@ -44,6 +51,8 @@ def _reachable(
             first[-1] = -1
             break
         first[step + 2], layer = count, state[first[step + 1] : count]
+        if settled:
+            continue
         if 16 * len(layer) > len(seen_at):
             layer[:] = np.flatnonzero(seen_at == step)
         else:

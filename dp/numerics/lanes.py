@@ -109,14 +109,37 @@ def following(typing: Any, value: Any) -> Any:
     return _lanes(_lanes), generate
 
 
-@_operation
-def equal_lanes(typing: Any, a: Any, b: Any) -> Any:
-    """A bit for each lane in which they are equal, from the lowest bit up."""
+def _lanes_where(relation: str) -> Callable[..., Any]:
+    """A bit for each lane in which it holds, from the lowest bit up."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.zext(builder.bitcast(builder.fcmp_ordered("==", *arguments), ir.IntType(LANES)), ir.IntType(64))
+        holds = builder.fcmp_ordered(relation, *arguments)
+        return builder.zext(builder.bitcast(holds, ir.IntType(LANES)), ir.IntType(64))
 
-    return types.int64(_lanes, _lanes), generate
+    return _operation(lambda typing, a, b: (types.int64(_lanes, _lanes), generate))
+
+
+equal_lanes, lesser_lanes = _lanes_where("=="), _lanes_where("<")
+
+
+@_operation
+def lowest_bit(typing: Any, bits: Any) -> Any:
+    """The place of the lowest bit that is set, of which there must be one."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.cttz(arguments[0], cgutils.true_bit)
+
+    return types.int64(types.int64), generate
+
+
+@_operation
+def opaque(typing: Any, number: Any) -> Any:
+    """The same whole number, which LLVM cannot follow. A loop that counts so is not unrolled, as suits a short one."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.asm(ir.FunctionType(arguments[0].type, [arguments[0].type]), "", "=r,0", arguments, False)
+
+    return number(number), generate
 
 
 @_operation

@@ -52,8 +52,8 @@ def test_a_mixture_has_the_average_of_the_laws_of_its_lines(threshold):
 @pytest.mark.parametrize("threads", [1, 3])
 def test_the_lattice_follows_each_mean_as_the_unrolled_model_does(threads, monkeypatch):
     """The windows are wider than a block of budgets, and the best action changes within one."""
-    monkeypatch.setattr("dp.methods.lattice.method._THREADED_WORK", 0)
-    monkeypatch.setattr("dp.methods.lattice.method.thread_count", lambda: threads)
+    monkeypatch.setattr("dp.methods.lattice.passes._THREADED_WORK", 0)
+    monkeypatch.setattr("dp.methods.lattice.passes.thread_count", lambda: threads)
     rng = np.random.default_rng(threads)
     rows = [
         (state, action, int(rng.integers(3)), 0.5, rng.random(), int(rng.integers(30)), {"fuel": rng.random()})

@@ -178,7 +178,7 @@ def test_the_least_cvar_comes_with_its_nu():
 
 
 def test_a_sweep_in_three_shares_gives_the_optimum_of_the_lp(monkeypatch):
-    monkeypatch.setattr("dp.methods.lattice.method._THREADED_WORK", 0)
-    monkeypatch.setattr("dp.methods.lattice.method.thread_count", lambda: 3)
+    monkeypatch.setattr("dp.methods.lattice.passes._THREADED_WORK", 0)
+    monkeypatch.setattr("dp.methods.lattice.passes.thread_count", lambda: 3)
     model, goal = bets(Fraction(7, 10)), CVaR(confidence=0.9, bound=-1.3)
     assert solve(model, goal, route="lattice").lower == approx(solve(model, goal, route="lp").mean)

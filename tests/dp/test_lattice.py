@@ -1,6 +1,8 @@
 """The lattice route against brute force on tiny models, and against the unrolled route on larger ones."""
 
 import dataclasses
+import pickle
+from concurrent.futures import ThreadPoolExecutor
 from fractions import Fraction
 
 import numpy as np
@@ -14,10 +16,11 @@ from dp import evaluate as evaluation
 from dp.errors import InputError, TooLargeError
 from dp.goals import BestCVaR, Chance, CVaR, Neutral
 from dp.lp import OccupationLP
-from dp.methods.lattice import method as lattice_route
+from dp.methods.lattice import passes, screen
 from dp.solve import solve
 from dp.unroll import unroll
 from refcvar.testing.strategies import cases, scrambled
+from tests.dp.methods import lattice_method
 from tests.dp.test_solve import check
 from tests.strategies import questions
 
@@ -89,11 +92,82 @@ def test_wide_windows_and_threads_change_nothing(seed, monkeypatch):
     model = random_model(seed, states=4, horizon=6, low=-300, high=500)
     goals = binding_goals(model, 0.6)
     serial = [solve(model, goal, route="lattice") for goal in goals]
-    monkeypatch.setattr(lattice_route, "_THREADED_WORK", 100)
-    monkeypatch.setattr(lattice_route, "thread_count", lambda: 3)
+    monkeypatch.setattr(passes, "_THREADED_WORK", 100)
+    monkeypatch.setattr(passes, "thread_count", lambda: 3)
     for goal, one in zip(goals, serial, strict=True):
         assert_same(one, solve(model, goal, route="bellman"))
         assert solve(model, goal, route="lattice").mean == approx(one.mean, abs=1e-12)
+
+
+def chance_method(seed, actions, most, scale=1):
+    """Whole costs make ties common, and a small `most` makes the rows narrow."""
+    rng = np.random.default_rng(seed)
+    rows = [
+        (state, action, int(rng.integers(state == 0, 7)), p, scale * int(rng.integers(-2, 4)), int(rng.integers(most)))
+        for state, action in np.ndindex(6, actions)
+        for p in (0.25, 0.75)
+    ]
+    return lattice_method(refcvar.from_outcomes(rows, horizon=8, start=0), Chance(threshold=2 * most, bound=0.1))
+
+
+@given(
+    st.integers(0, 2**32), st.sampled_from([1, 3, 32, 33]), st.sampled_from([2, 5, 40]), st.sampled_from([0, 1, 10**15])
+)
+def test_screening_actions_changes_no_digit_whatever_the_order_of_prices(seed, actions, most, scale):
+    rng, weights = np.random.default_rng(seed), [(1.0, 0.0), (0.0, 1.0)]
+    for centre in 10 ** rng.uniform(-1, 2, 3) * (scale or 1):
+        near = centre * (1 + rng.uniform(-1, 1, 8) * 0.3 ** np.arange(8))
+        weights += [
+            (on_mean, on_mean * price) for price, on_mean in zip(near, rng.choice([1, 0.01, 30], 8), strict=True)
+        ]
+        weights += [weights[-1], weights[rng.integers(len(weights))], (1.0, 1.7e308)]
+    weights, figures = [tuple(map(float, own)) for own in weights], []
+    for least_work in 0, np.inf:
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(screen, "_LEAST_WORK", least_work)
+            method = chance_method(seed, actions, most, scale)
+            figures.append([method.sweep(0, own).figures.tolist() for own in weights])
+    assert figures[0] == figures[1]
+
+
+def test_the_screen_drops_most_actions_once_the_price_is_near(monkeypatch):
+    monkeypatch.setattr(screen, "_LEAST_WORK", 0)
+    method = chance_method(0, 32, 5)
+    for price in 2.0, 2.02, 2.01:
+        method.sweep(0, (1.0, price))
+    live, lead = method._passes._screen.narrowed(1.0, 2.011)
+    assert lead == approx(0.009)
+    assert np.mean([bits.bit_count() for bits in live.tolist() if bits.bit_count() < 32]) < 8
+
+
+@pytest.mark.parametrize("threads", [2, 3, 7])
+@pytest.mark.parametrize("most", [2, 5, 12, 40])
+def test_the_shares_of_a_layer_do_not_write_over_each_other(most, threads, monkeypatch):
+    """Taken last to first, a share that ran into the next would spoil it."""
+    expected = chance_method(most, 3, most).sweep(0, (1.0, 3.0)).figures
+    monkeypatch.setattr(passes, "_THREADED_WORK", 0)
+    monkeypatch.setattr(passes, "thread_count", lambda: threads)
+    monkeypatch.setattr(passes, "in_threads", lambda work, jobs: [work(*job) for job in reversed(jobs)])
+    assert chance_method(most, 3, most).sweep(0, (1.0, 3.0)).figures.tolist() == expected.tolist()
+
+
+def test_a_policy_is_worked_out_once_and_only_when_it_is_used(monkeypatch):
+    built, choices = [], passes.Passes.choices
+    monkeypatch.setattr(passes.Passes, "choices", lambda *given: built.append(1) or choices(*given))
+    best = solve(refcvar.load("gridworld"), Chance(threshold=20, bound=0.05))
+    twin, figures = best.policy.labelled(None), (best.mean, best.risk)
+    assert not built
+    assert twin.choices is best.policy.choices and len(built) == 1
+    assert best.evaluation.mean == approx(figures[0], rel=1e-12)
+
+
+def test_an_unused_policy_can_be_pickled_or_first_used_by_several_threads():
+    model = refcvar.load("gridworld")
+    best, other = solve(model), solve(model)
+    policies = [pickle.loads(pickle.dumps(best.policy)), *[other.policy] * 3]
+    with ThreadPoolExecutor(4) as pool:
+        means = list(pool.map(lambda policy: refcvar.evaluate(model, policy).mean, policies))
+    assert means == approx([best.mean] * 4, rel=1e-12)
 
 
 @given(st.integers(0, 2**32))

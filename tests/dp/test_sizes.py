@@ -145,10 +145,3 @@ def test_value_iteration_runs_until_the_discount_leaves_only_rounding():
 def test_a_candidate_counts_as_a_hundred_triples():
     model = from_outcomes([("s", "go", "end", Fraction(1, 3), cost) for cost in (0, 1, 999)])
     assert lattice_method(model, BestCVaR(confidence=0.5)).size == 100 * 1000
-
-
-def test_the_scratch_space_holds_the_state_with_the_most_outcomes():
-    """Compiled kernels would write past its end in silence."""
-    model = from_outcomes([("s", action, "end", 1, 1) for action in range(500)])
-    method = lattice_method(model, BestCVaR(confidence=0.5))
-    assert min(len(scratch.reads) for scratch in method._scratch) >= 500

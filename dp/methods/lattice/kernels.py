@@ -9,19 +9,32 @@ from dp.methods.lattice.layout import Rows
 from dp.model import Transitions
 from dp.numerics.arrays import Floats, Ints
 from dp.numerics.jit import inlined, kernel, lean_kernel
-from dp.numerics.lanes import LANES, load, multiply_add, spread, store, where_negative
+from dp.numerics.lanes import (
+    LANES,
+    lesser_lanes,
+    load,
+    lowest_bit,
+    maximum,
+    multiply_add,
+    opaque,
+    spread,
+    store,
+    subtract,
+    where_negative,
+)
 
 _u = np.uint64
 COST, EXCESS, FIRST_MEAN = range(3)
-_COUNTDOWN = np.arange(LANES, 0.0, -1)
+_COUNTDOWN = np.arange(LANES, -LANES, -1.0)
 
 
 class Layers(NamedTuple):
     """Step `k` has its costs to go in `values[k % 2, COST]`, and its excesses, in units, in `values[k % 2, EXCESS]`.
 
     Where the cost is a weighted sum of means, each of those follows from `FIRST_MEAN` on.
-    `window[k % 2, state]` is the (low, width, place) of a state's row. Each row is extended by `LANES` cells on both
-    sides, so that a block can be read across its edge. `slope` is the excess of one missing unit of budget.
+    Rows are extended on both sides by their overhang, up to `LANES` cells, so that a block can be read across an edge.
+    From `3 * state` on, `window[k % 2]` has the place that a budget of 0 would have in the state's row, and the first
+    and last at which a block can start. `slope` is the excess of one missing unit of budget.
     """
 
     values: Floats
@@ -30,142 +43,186 @@ class Layers(NamedTuple):
     slope: float
 
 
-class Scratch(NamedTuple):
-    """One thread's room: the (offset, width, place) that each outcome of a state reads, and a block's choices."""
+class Prices(NamedTuple):
+    """An action that trails another by `lead` at these, throughout a block, is screened out there."""
 
-    reads: Ints
-    slots: Floats
+    on_mean: float
+    on_excess: float
+    lead: float
 
 
 @lean_kernel
 def backward(
-    t: Transitions, spending: Ints, rows: Rows, layers: Layers, on_mean: float, on_excess: float,
+    t: Transitions, spending: Ints, rows: Rows, layers: Layers, prices: Prices, live: np.ndarray | None,
     step_costs: Floats | None, choice: np.ndarray, first_step: int, last_step: int, part: int, parts: int,
-    scratch: Scratch,
+    scratch: Floats,
 ) -> None:  # fmt: skip
     """The optimal Bellman operator, from `last_step` down to `first_step`, on one of `parts` shares of the cells.
 
     Unless `choice` is empty, it gets each cell's best action, counted from its state's first. Means with these
-    `step_costs` are taken along the best actions.
+    `step_costs` are taken along the best actions. With the `live` bits of a screen, there is neither, and no slope.
     """
     for step in range(last_step, first_step - 1, -1):
-        side, first_row, end_row = step % 2, rows.first[step], rows.first[step + 1]
-        base, cells = rows.cell[first_row], rows.cell[end_row] - rows.cell[first_row]
-        begin, end = base + cells * part // parts, base + cells * (part + 1) // parts
-        means, excesses = layers.values[side, COST], layers.values[side, EXCESS]
-        for row in range(first_row, end_row):
-            state, start, stop = rows.state[row], rows.cell[row], rows.cell[row + 1]
-            if stop <= begin or start >= end:
-                continue
-            place, width = start - base + LANES * (2 * (row - first_row) + 1), stop - start
-            # A block belongs to the share that its first cell is in.
-            blocks = range(max(begin - start + LANES - 1, 0) // LANES * LANES, min(width, end - start), LANES)
-            if step == layers.steps or t.first_pair[state] == t.first_pair[state + 1]:
-                for cell in blocks:
-                    for index in range(cell, min(cell + LANES, width)):
-                        means[place + index] = 0.0
-                        excesses[place + index] = layers.slope == 0 and rows.low[row] + index <= 0
-                    if step_costs is not None:
-                        for term in range(len(step_costs)):
-                            store(layers.values[side, FIRST_MEAN + term], place + cell, spread(0.0))
-            else:
-                _find_reads(t, spending, layers.window[1 - side], state, rows.low[row], scratch.reads)
-                for cell in blocks:
-                    mean, excess, slots = _best_block(t, layers, scratch.reads, step, state, cell, on_mean, on_excess)
-                    store(means, place + cell, mean)
-                    store(excesses, place + cell, excess)
-                    if step_costs is not None:
-                        store(scratch.slots, 0, slots)
-                        _follow_block(
-                            t, layers, step_costs, scratch, step, state, cell, min(LANES, width - cell), place
-                        )
-                    if len(choice):
-                        store(scratch.slots, 0, slots)
-                        for lane in range(min(LANES, width - cell)):
-                            choice[_u(start + cell + lane)] = scratch.slots[lane]
-            if start >= begin:
-                window = layers.window[side, state]
-                window[0], window[1], window[2] = rows.low[row], width, place
-                store(means, place - LANES, spread(means[place]))
-                store(
-                    excesses,
-                    place - LANES,
-                    multiply_add(spread(layers.slope), load(_COUNTDOWN, 0), spread(excesses[place])),
-                )
-                if step_costs is not None:
-                    for term in range(len(step_costs)):
-                        own = layers.values[side, FIRST_MEAN + term]
-                        store(own, place - LANES, spread(own[place]))
-            if begin <= start + (width - 1) // LANES * LANES < end:
-                if step_costs is not None:
-                    for term in range(len(step_costs)):
-                        own = layers.values[side, FIRST_MEAN + term]
-                        store(own, place + width, spread(own[place + width - 1]))
-                store(means, place + width, spread(means[place + width - 1]))
-                store(excesses, place + width, spread(excesses[place + width - 1]))
+        _back_up(t, spending, rows, layers, prices, live, step_costs, choice, scratch, step, part, parts)
 
 
 @inlined
-def _find_reads(t: Transitions, spending: Ints, window: Ints, state: int, low: int, reads: Ints) -> None:
-    first = _u(t.first_outcome[t.first_pair[state]])
-    for outcome in range(first, _u(t.first_outcome[t.first_pair[state + 1]])):
-        after, read = _u(t.next_state[outcome]), outcome - first
-        reads[read, 0] = low - spending[outcome] - window[after, 0]
-        reads[read, 1], reads[read, 2] = window[after, 1], window[after, 2]
+def _back_up(
+    t: Transitions, spending: Ints, rows: Rows, layers: Layers, prices: Prices, live: np.ndarray | None,
+    step_costs: Floats | None, choice: np.ndarray, scratch: Floats, step: int, part: int, parts: int,
+) -> None:  # fmt: skip
+    """One step. A block belongs to the share that its first cell is in."""
+    first_row, now, windows = rows.first[step], layers.values[step & 1], layers.window[step & 1]
+    base, cells = rows.cell[first_row], rows.cell[rows.first[step + 1]] - rows.cell[first_row]
+    begin, end = base + cells * part // parts, base + cells * (part + 1) // parts
+    means, excesses, later, margin = now[COST], now[EXCESS], 1 - (step & 1), min(rows.overhang, LANES)
+    for row in range(_row_of_cell(rows, step, begin), rows.first[step + 1]):
+        state, low, start = _u(rows.state[_u(row)]), rows.low[_u(row)], rows.cell[_u(row)]
+        if start >= end:
+            break
+        # Whole blocks are written, which may run into the next row. So a gap parts the rows that start in each share.
+        gaps = part if start >= begin else ((start - base + 1) * parts - 1) // cells
+        place = start - base + margin * (2 * (row - first_row) + 1) + LANES * gaps
+        width = rows.cell[_u(row + 1)] - start
+        going = step < layers.steps and t.first_pair[state] < t.first_pair[state + _u(1)]
+        for block in range(max(begin - start + LANES - 1, 0) // LANES, (min(width, end - start) + LANES - 1) // LANES):
+            cell, number = block * LANES, _u(start // LANES + row + block)  # No two blocks have one number.
+            lanes = min(LANES, width - cell)
+            if not going:
+                for index in range(cell, cell + lanes):
+                    means[_u(place + index)] = 0.0
+                    excesses[_u(place + index)] = layers.slope == 0 and low + index <= 0
+                if step_costs is not None:
+                    for term in range(len(step_costs)):
+                        store(now[FIRST_MEAN + term], place + cell, spread(0.0))
+                continue
+            mean, excess, slots = _best_block(
+                t, spending, layers, prices, live, number, later, state, low + cell, lanes
+            )
+            store(means, place + cell, mean)
+            store(excesses, place + cell, excess)
+            if step_costs is not None:
+                store(scratch, 0, slots)
+                _follow_block(t, spending, layers, step_costs, scratch, later, state, low + cell, lanes, place + cell)
+            if live is None and len(choice):
+                store(scratch, 0, slots)
+                for lane in range(lanes):
+                    choice[_u(start + cell + lane)] = scratch[_u(lane)]
+        if start >= begin:
+            own = _u(3) * state
+            windows[own], windows[own + _u(1)], windows[own + _u(2)] = place - low, place - LANES, place + width
+            _extend_down(means, place, margin, 0.0)
+            _extend_down(excesses, place, margin, layers.slope if live is None else 0.0)
+            if step_costs is not None:
+                for term in range(FIRST_MEAN, len(now)):
+                    _extend_down(now[term], place, margin, 0.0)
+        if begin <= start + (width - 1) // LANES * LANES < end:
+            store(means, place + width, spread(means[_u(place + width - 1)]))
+            store(excesses, place + width, spread(excesses[_u(place + width - 1)]))
+            if step_costs is not None:
+                for term in range(FIRST_MEAN, len(now)):
+                    store(now[term], place + width, spread(now[term, place + width - 1]))
+
+
+@inlined
+def _extend_down(values: Floats, place: int, margin: int, slope: float) -> None:
+    edge = spread(values[_u(place)])
+    if slope:
+        edge = multiply_add(spread(slope), load(_COUNTDOWN, LANES - margin), edge)
+    if margin == LANES:
+        store(values, place - LANES, edge)
+    else:  # It runs into the row's first block, which is put back.
+        first = load(values, place)
+        store(values, place - margin, edge)
+        store(values, place, first)
+
+
+@inlined
+def _row_of_cell(rows: Rows, step: int, cell: int) -> int:
+    low, high = rows.first[step], rows.first[step + 1]
+    while high - low > 1 and rows.cell[low] < cell:
+        middle = (low + high) // 2
+        low, high = (middle, high) if rows.cell[middle] <= cell else (low, middle)
+    return low
+
+
+@inlined
+def _source(t: Transitions, spending: Ints, windows: Ints, outcome: Any, budget: int) -> tuple[int, int]:
+    """Where an outcome reads the block that starts at this budget, and the units by which it falls short of there."""
+    own = _u(3) * _u(t.next_state[outcome])
+    place, lowest = windows[own] + budget - spending[outcome], windows[own + _u(1)]
+    return min(max(place, lowest), windows[own + _u(2)]), lowest - place
 
 
 @inlined
 def _best_block(
-    t: Transitions, layers: Layers, reads: Ints, step: int, state: int, cell: int, on_mean: float, on_excess: float
-) -> tuple[Any, Any, Any]:
-    """The mean, excess and number of the best action, at `LANES` budgets."""
-    means, excesses = layers.values[1 - step % 2, COST], layers.values[1 - step % 2, EXCESS]
-    first_pair, zero, minus_one = _u(t.first_pair[state]), spread(0.0), spread(-1.0)
-    sloped = layers.slope != 0
-    first, best_mean, best_excess, slots = _u(t.first_outcome[first_pair]), zero, zero, zero
-    for pair in range(first_pair, _u(t.first_pair[state + 1])):
-        mean, excess, missing = spread(t.mean_cost[pair]), zero, 0.0
-        for outcome in range(_u(t.first_outcome[pair]), _u(t.first_outcome[pair + _u(1)])):
-            read, p = outcome - first, t.probability[outcome]
-            offset = reads[read, 0] + cell
-            source = reads[read, 2] + min(max(offset, -LANES), reads[read, 1])
-            mean = multiply_add(spread(p), load(means, source), mean)
-            excess = multiply_add(spread(p), load(excesses, source), excess)
-            if sloped and offset < -LANES:
-                missing -= p * (LANES + offset)
-        excess = multiply_add(spread(layers.slope), spread(missing), excess)
+    t: Transitions, spending: Ints, layers: Layers, prices: Prices, live: np.ndarray | None, block: Any,
+    later: int, state: Any, budget: int, lanes: int,
+) -> tuple[Any, Any, Any]:  # fmt: skip
+    """The mean, excess and number of the best action, at `LANES` budgets, of which the first `lanes` matter."""
+    first_pair, zero, every = t.first_pair[state], spread(0.0), (1 << lanes) - 1
+    slot, left = 0, t.first_pair[state + _u(1)] - first_pair - 1  # How many actions are left, or else their bits.
+    if live is not None:
+        left = np.int64(live[block]) & ((2 << left) - 1)
+        slot, left = lowest_bit(left), left & (left - 1)
+    best_mean, best_excess = _expected(t, spending, layers, live, later, _u(first_pair + slot), budget)
+    slots, kept = zero, 1 << slot
+    while left:
+        slot, left = (slot + 1, left - 1) if live is None else (lowest_bit(left), left & (left - 1))
+        mean, excess = _expected(t, spending, layers, live, later, _u(first_pair + slot), budget)
         # Comparing differences lets the mean decide between equal excesses, however large their price.
-        loss = multiply_add(spread(on_excess), multiply_add(minus_one, best_excess, excess), zero)
-        loss = multiply_add(spread(on_mean), multiply_add(minus_one, best_mean, mean), loss)
-        loss = minus_one if pair == first_pair else loss
+        loss = multiply_add(spread(prices.on_excess), subtract(excess, best_excess), zero)
+        loss = multiply_add(spread(prices.on_mean), subtract(mean, best_mean), loss)
         best_mean, best_excess = where_negative(loss, mean, best_mean), where_negative(loss, excess, best_excess)
-        slots = where_negative(loss, spread(float(pair - first_pair)), slots)
-    faint = where_negative(multiply_add(minus_one, best_excess, zero), spread(FAINT), zero)
-    return best_mean, where_negative(multiply_add(minus_one, faint, best_excess), faint, best_excess), slots
+        slots = where_negative(loss, spread(float(slot)), slots)
+        if live is not None:
+            kept *= lesser_lanes(loss, spread(-prices.lead)) & every != every
+            kept |= (lesser_lanes(spread(prices.lead), loss) & every != every) << slot
+    if live is not None:
+        live[block] = kept
+    faint = where_negative(subtract(zero, best_excess), spread(FAINT), zero)
+    return best_mean, maximum(faint, best_excess), slots
+
+
+@inlined
+def _expected(
+    t: Transitions, spending: Ints, layers: Layers, live: np.ndarray | None, later: int, pair: Any, budget: int
+) -> tuple[Any, Any]:
+    """One action's mean and excess."""
+    means, excesses, windows = layers.values[later, COST], layers.values[later, EXCESS], layers.window[later]
+    mean, excess, missing = spread(t.mean_cost[pair]), spread(0.0), 0.0
+    outcome, end = _u(t.first_outcome[pair]), _u(t.first_outcome[pair + _u(1)])
+    while outcome < end:
+        (source, short), p = _source(t, spending, windows, outcome, budget), t.probability[outcome]
+        mean = multiply_add(spread(p), load(means, source), mean)
+        excess = multiply_add(spread(p), load(excesses, source), excess)
+        if live is None and short > 0:
+            missing += p * short
+        outcome = opaque(outcome + _u(1))
+    return mean, multiply_add(spread(layers.slope), spread(missing), excess) if live is None else excess
 
 
 @inlined
 def _follow_block(
-    t: Transitions, layers: Layers, step_costs: Floats, scratch: Scratch,
-    step: int, state: int, cell: int, lanes: int, place: int,
+    t: Transitions, spending: Ints, layers: Layers, step_costs: Floats, scratch: Floats,
+    later: int, state: Any, budget: int, lanes: int, place: int,
 ) -> None:  # fmt: skip
-    """Each mean under the actions in `scratch.slots`. Neighbouring budgets mostly share one, so few are summed."""
+    """Each mean under the actions in `scratch`. Neighbouring budgets mostly share one, so few are summed."""
     used = 0  # A bit for each action, where those 64 apart share one.
     for lane in range(lanes):
-        used |= 1 << (int(scratch.slots[_u(lane)]) & 63)
-    first_pair, slots, reads = _u(t.first_pair[state]), load(scratch.slots, 0), scratch.reads
-    first, later, now = _u(t.first_outcome[first_pair]), layers.values[1 - step % 2], layers.values[step % 2]
-    for slot in range(t.first_pair[state + 1] - t.first_pair[state]):
+        used |= 1 << (int(scratch[_u(lane)]) & 63)
+    first_pair, slots, windows = t.first_pair[state], load(scratch, 0), layers.window[later]
+    after, now = layers.values[later], layers.values[1 - later]
+    for slot in range(t.first_pair[state + _u(1)] - first_pair):
         if not used >> (slot & 63) & 1:
             continue
-        pair, earlier = first_pair + _u(slot), multiply_add(spread(-1.0), spread(float(slot)), slots)
+        pair, earlier = _u(first_pair + slot), subtract(slots, spread(float(slot)))
         for term in range(_u(len(step_costs))):
             mean, own = spread(step_costs[term, pair]), _u(FIRST_MEAN) + term
             for outcome in range(_u(t.first_outcome[pair]), _u(t.first_outcome[pair + _u(1)])):
-                read = outcome - first
-                source = reads[read, 2] + min(max(reads[read, 0] + cell, -LANES), reads[read, 1])
-                mean = multiply_add(spread(t.probability[outcome]), load(later[own], source), mean)
-            store(now[own], place + cell, where_negative(earlier, load(now[own], place + cell), mean))
+                source, _ = _source(t, spending, windows, outcome, budget)
+                mean = multiply_add(spread(t.probability[outcome]), load(after[own], source), mean)
+            store(now[own], place, where_negative(earlier, load(now[own], place), mean))
 
 
 @kernel
@@ -173,12 +230,12 @@ def start_values(layers: Layers, states: Ints, probabilities: Floats, lowest: in
     """Each of the values, at the first budgets from `lowest` on."""
     values = np.zeros((layers.values.shape[1], count))
     for index, state in enumerate(states):
-        low, width, place = layers.window[0, state]
+        origin, before, end = layers.window[0, 3 * state : 3 * state + 3]
         for row in range(len(values)):
             slope, own, found = layers.slope * (row == EXCESS), layers.values[0, row], values[row]
             for candidate in range(count):
-                offset = lowest + candidate - low
-                value = own[place + min(max(offset, 0), width - 1)] + slope * max(-offset, 0)
+                place, first = origin + lowest + candidate, before + LANES
+                value = own[min(max(place, first), end - 1)] + slope * max(first - place, 0)
                 found[candidate] += probabilities[index] * value
     return values
 

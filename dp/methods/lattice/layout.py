@@ -23,17 +23,19 @@ from dp.numerics.lanes import LANES
 # What else counts towards the size, in triples: the two layers of values, and a candidate.
 LAYER_CELL_SIZE, CANDIDATE_SIZE = 16, 100
 _FARTHEST = 2**60
+_u = np.uint64
 
 
 class Rows(NamedTuple):
     """Step `k` has rows `first[k]:first[k + 1]`, sorted by state. Row `r` keeps the budgets from `low[r]` on in the
-    cells `cell[r]:cell[r + 1]`.
+    cells `cell[r]:cell[r + 1]`. No outcome leads more than `overhang` units outside a row's budgets.
     """
 
     first: Ints
     state: Ints
     low: Ints
     cell: Ints
+    overhang: int
 
     def start_cells(self, budget: int) -> Ints:
         starts = self.first[1]
@@ -77,17 +79,21 @@ class Lattice:
         first, _, least, most = self._reach
         return int(least[: first[1]].min()), int(most[: first[1]].max())
 
+    @property
+    def most_actions(self) -> int:
+        return int(np.diff(self.model.transitions.first_pair).max())
+
     def rows(self, lowest: int, highest: int, *, flat: bool) -> Rows:
         """The windows that first budgets from `lowest` to `highest` can reach. A `flat` penalty needs one more cell."""
         first, state, least, most = self._reach
         model = self.model
-        low, width = _windows(
+        low, width, overhang = _windows(
             model.state_first_outcome, model.transitions.next_state, self.spending,
             first, state, least, most + flat, lowest, highest,
         )  # fmt: skip
         if width.sum(dtype=float) > _FARTHEST:
             raise TooLargeError("the constraint costs are too far apart for a lattice; round them to a coarser unit")
-        return Rows(first, state, low, offsets(width))
+        return Rows(first, state, low, offsets(width), overhang)
 
     def transitions(self, rows: Rows) -> float:
         return float(np.diff(rows.cell) @ np.diff(self.model.state_first_outcome)[rows.state].astype(float))
@@ -100,7 +106,7 @@ class Lattice:
 
 
 def widest_layer(rows: Rows) -> int:
-    """The most cells that one step's values take, with each row's extensions."""
+    """The most cells that one step's values take, with each row's extensions at their widest."""
     return int((np.diff(rows.cell[rows.first]) + 2 * LANES * np.diff(rows.first)).max())
 
 
@@ -109,18 +115,18 @@ def _still_to_spend(
     first_outcome: Ints, next_state: Ints, spending: Ints, first: Ints, state: Ints
 ) -> tuple[Ints, Ints]:
     least, most = np.zeros(len(state), np.int64), np.zeros(len(state), np.int64)
-    row_of, steps = np.zeros(len(first_outcome), np.int64), len(first) - 2
-    for step in range(steps, -1, -1):
-        for row in range(first[step], first[step + 1]):
-            outcomes = range(first_outcome[state[row]], first_outcome[state[row] + 1])
-            if len(outcomes) and step < steps:
-                low, high = _FARTHEST, -_FARTHEST
-                for outcome in outcomes:
-                    spent, later = spending[outcome], row_of[next_state[outcome]]
-                    low, high = min(low, spent + least[later]), max(high, spent + most[later])
-                least[row], most[row] = low, high
-        for row in range(first[step], first[step + 1]):
-            row_of[state[row]] = row
+    least_later, most_later = np.zeros((2, len(first_outcome)), np.int64)  # By state.
+    for step in range(len(first) - 3, -1, -1):
+        for row in range(_u(first[step]), _u(first[step + 1])):
+            outcome, end = _u(first_outcome[_u(state[row])]), _u(first_outcome[_u(state[row] + 1)])
+            low, high = (_FARTHEST, -_FARTHEST) if outcome < end else (0, 0)
+            while outcome < end:
+                spent, after = spending[outcome], _u(next_state[outcome])
+                low, high = min(low, spent + least_later[after]), max(high, spent + most_later[after])
+                outcome += _u(1)
+            least[row], most[row] = low, high
+        for row in range(_u(first[step]), _u(first[step + 1])):
+            least_later[_u(state[row])], most_later[_u(state[row])] = least[row], most[row]
     return least, most
 
 
@@ -128,16 +134,23 @@ def _still_to_spend(
 def _windows(
     first_outcome: Ints, next_state: Ints, spending: Ints, first: Ints, state: Ints,
     least: Ints, most: Ints, lowest: int, highest: int,
-) -> tuple[Ints, Ints]:  # fmt: skip
-    low, high = np.full(len(state), _FARTHEST), np.full(len(state), -_FARTHEST)
-    low[: first[1]], high[: first[1]] = lowest, highest
-    row_of, steps = np.zeros(len(first_outcome), np.int64), len(first) - 2
+) -> tuple[Ints, Ints, int]:  # fmt: skip
+    low, width, steps, overhang = np.empty(len(state), np.int64), np.empty(len(state), np.int64), len(first) - 2, 0
+    # The budgets that arrive at each state.
+    lows, highs = np.full(len(first_outcome), _FARTHEST), np.full(len(first_outcome), -_FARTHEST)
+    for x in state[: first[1]]:
+        lows[x], highs[x] = lowest, highest
     for step in range(steps + 1):
-        for row in range(first[step + 1], first[min(step + 2, steps + 1)]):
-            row_of[state[row]] = row
-        for row in range(first[step], first[step + 1]):
-            low[row], high[row] = min(max(low[row], least[row]), most[row]), min(max(high[row], least[row]), most[row])
-            for outcome in range(first_outcome[state[row]], first_outcome[state[row] + (step < steps)]):
-                spent, later = spending[outcome], row_of[next_state[outcome]]
-                low[later], high[later] = min(low[later], low[row] - spent), max(high[later], high[row] - spent)
-    return low, high - low + 1
+        rows = range(_u(first[step]), _u(first[step + 1]))
+        for row in rows:
+            x = _u(state[row])
+            low[row], high = min(max(lows[x], least[row]), most[row]), min(max(highs[x], least[row]), most[row])
+            if step:
+                overhang = max(overhang, low[row] - lows[x], highs[x] - high)
+            width[row], lows[x], highs[x] = high - low[row] + 1, _FARTHEST, -_FARTHEST
+        for row in rows:
+            x, bottom, top = _u(state[row]), low[row], low[row] + width[row] - 1
+            for outcome in range(_u(first_outcome[x]), _u(first_outcome[x + _u(step < steps)])):
+                spent, after = spending[outcome], _u(next_state[outcome])
+                lows[after], highs[after] = min(lows[after], bottom - spent), max(highs[after], top - spent)
+    return low, width, overhang

@@ -3,26 +3,22 @@
 import math
 from fractions import Fraction
 from functools import partial
-from itertools import pairwise
 
 import numpy as np
 
 from dp.methods.base import Levels, Method, Safest, Shares, Sweep, Weights
-from dp.methods.lattice.kernels import EXCESS, Layers, Scratch, backward, forward, start_values
-from dp.methods.lattice.layout import Lattice, Rows, widest_layer
-from dp.methods.lattice.policy import Choices, LatticePolicy, Mixed
+from dp.methods.lattice.kernels import EXCESS, FIRST_MEAN, start_values
+from dp.methods.lattice.layout import Lattice
+from dp.methods.lattice.passes import Passes
+from dp.methods.lattice.policy import Choices, LatticePolicy, Mixed, no_choices
 from dp.methods.lattice.safest import on_lattice
 from dp.methods.residues import PRIME, probability_residues, residue
 from dp.methods.safest import ToGo
 from dp.numerics.arrays import Ints
 from dp.numerics.exact import Multiples
-from dp.numerics.jit import in_threads, thread_count
-from dp.numerics.lanes import LANES
 from dp.policy import Policy
 from dp.programme import Programme
 
-# A kernel call takes layers up to about this many transitions, so Ctrl-C is heard. A layer this large is split instead.
-_BATCH_WORK, _THREADED_WORK = 50_000_000, 400_000
 Span = tuple[Fraction | None, Fraction | None]
 
 
@@ -44,10 +40,9 @@ class LatticeMethod(Method):
         self.levels = {
             self.term: self._free_levels() if self.term.has_free_level else Levels.fixed(self.term.fixed_level)
         }
-        self._layers: Layers | None = None
-        self._batches, self.sweeps = self._plan(), 0
-        reads = int(np.diff(self.model.state_first_outcome).max()) + LANES  # Spare room keeps threads apart.
-        self._scratch = [Scratch(np.empty((reads, 3), np.int64), np.empty(2 * LANES)) for _ in range(thread_count())]
+        self._new_passes = partial(Passes, lattice, self.rows, self.term.slope, float(self._unit), self.step_costs)
+        self._passes: Passes | None = None
+        self.sweeps = 0
 
     def _first_budgets(self, span: Span) -> tuple[int, int]:
         """The least and the greatest, in units. That of a fixed level is the least total that has a penalty."""
@@ -69,48 +64,25 @@ class LatticeMethod(Method):
         floats = float(nearest * unit - reference) + (budgets - nearest) * float(unit)
         return Levels(Multiples(budgets, 1).times(unit), reference, floats)
 
-    def _plan(self) -> list[tuple[int, int, int]]:
-        """Batches of steps, as (first, last, threads)."""
-        rows, model = self.rows, self.model
-        work = np.diff(rows.cell[rows.first]) * (len(model.cost.floats) / len(model.states))
-        threaded = work > _THREADED_WORK
-        new_batch = (np.diff(np.cumsum(work) // _BATCH_WORK) > 0) | threaded[1:] | threaded[:-1]
-        cuts = [0, *(np.flatnonzero(new_batch) + 1).tolist(), len(work)]
-        return [(first, end - 1, thread_count() if threaded[first] else 1) for first, end in pairwise(cuts)]
-
-    def _workspace(self) -> Layers:
-        if self._layers is None:
-            values = np.empty((2, 2 + len(self.means) * (len(self.means) > 1), widest_layer(self.rows)))
-            window = np.empty((2, len(self.model.states), 3), np.int64)
-            self._layers = Layers(values, window, self.lattice.steps, float(self.term.slope))
-        return self._layers
-
     def release(self) -> None:
         """Free the layers of values, until the next sweep."""
-        self._layers = None
+        self._passes = None
 
-    def sweep(self, candidate: int, weights: Weights, choice: np.ndarray | None = None) -> Sweep:
-        lattice, model, layers, unit = self.lattice, self.model, self._workspace(), float(self._unit)
+    def sweep(self, candidate: int, weights: Weights) -> Sweep:
+        model, self._passes = self.model, self._passes or self._new_passes()
         self.sweeps += 1
-        lattice.limits.tell(f"sweep {self.sweeps} of {self.rows.cell[-1]:,} triples")
-        t, on_cost, apart = model.transitions, float(weights[0]), None
-        if len(self.means) > 1:  # Their weighted sum decides, and each is then taken along the actions chosen.
-            t, on_cost = t._replace(mean_cost=np.array(weights[:-1], float) @ self.step_costs), 1.0
-            apart = self.step_costs if choice is None else None
-        record = np.zeros(0, np.uint8) if choice is None else choice
-        common = t, lattice.spending, self.rows, layers, on_cost, weights[-1] * unit, apart, record
-        for first, last, parts in reversed(self._batches):
-            in_threads(backward, [(*common, first, last, part, parts, self._scratch[part]) for part in range(parts)])
+        self.lattice.limits.tell(f"sweep {self.sweeps} of {self.rows.cell[-1]:,} triples")
+        layers = self._passes.backward(weights)
         figures = start_values(layers, model.start_states, model.start_probabilities, self.lowest, self._count)
-        figures[EXCESS] *= unit
-        return Sweep(weights, 0, figures if apart is None else figures[[*range(2, len(figures)), EXCESS]])
+        figures[EXCESS] *= float(self._unit)
+        return Sweep(weights, 0, figures[[*range(FIRST_MEAN, len(figures)), EXCESS]] if self.means[1:] else figures)
 
     def safest(self, candidates: Ints) -> list[Safest]:
         lattice, model, flat = self.lattice, self.model, not self.term.slope
         self.release()
         budgets = (self.lowest + candidates).tolist()
         rows = lattice.rows(min(budgets), max(budgets), flat=flat)
-        choice, row_of, to_go = self._no_choices(rows, 1)[0], np.zeros(len(model.states), np.int64), ToGo.zeros(0)
+        choice, row_of, to_go = no_choices(lattice, rows, 1)[0], np.zeros(len(model.states), np.int64), ToGo.zeros(0)
         common = model.transitions, probability_residues(model), lattice.spending, rows
         for step in reversed(range(lattice.steps + 1)):
             later, to_go = to_go, ToGo.zeros(rows.cell[rows.first[step + 1]] - rows.cell[rows.first[step]])
@@ -124,26 +96,8 @@ class LatticeMethod(Method):
             found.append(Safest(candidate, *figures, partial(LatticePolicy, choices)))
         return found
 
-    def _no_choices(self, rows: Rows, policies: int) -> np.ndarray:
-        most_actions = int(np.diff(self.model.transitions.first_pair).max())
-        return np.zeros((policies, rows.cell[-1]), np.min_scalar_type(most_actions - 1))
-
     def policy(self, candidate: int, shares: Shares) -> Policy:
-        """It takes a byte a cell, and a list of the cells where the mixture's policies differ."""
-        budget, choices = self.lowest + candidate, self._no_choices(self.rows, len(shares))
-        for choice, (weights, _) in zip(choices, shares, strict=True):
-            self.sweep(candidate, weights, choice)
+        """Its sweeps wait until it is used, since the figures are known without it. They have memory of their own."""
         self.release()
-        mixed = self._mixed(budget, [share for _, share in shares], choices) if shares[1:] else Mixed.room(0, choices)
-        return LatticePolicy(Choices(self.lattice, self.rows, budget, choices[0].copy(), mixed))
-
-    def _mixed(self, budget: int, shares: list[float], choices: np.ndarray) -> Mixed:
-        lattice, model, rows, found = self.lattice, self.model, self.rows, []
-        mass = np.zeros((2, len(shares), int(np.diff(rows.cell[rows.first]).max())))
-        mass[0][:, rows.start_cells(budget)] = np.outer(shares, model.start_probabilities)
-        common = model.transitions, lattice.spending, rows, choices, mass, np.empty(len(model.states), np.int64)
-        for first, last, _ in self._batches:
-            room = Mixed.room(len(shares) * (rows.cell[rows.first[last + 1]] - rows.cell[rows.first[first]]), choices)
-            count = forward(*common, first, min(last, lattice.steps - 1), *room)
-            found.append([column[:count].copy() for column in room])
-        return Mixed(*map(np.concatenate, zip(*found, strict=True)))
+        new_passes, budget, shares = self._new_passes, self.lowest + candidate, list(shares)
+        return LatticePolicy(lambda: new_passes().choices(budget, shares))

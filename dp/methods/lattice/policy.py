@@ -1,7 +1,8 @@
 """Policies that are stored on a lattice."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -43,11 +44,35 @@ class Choices:
         return result
 
 
+def no_choices(lattice: Lattice, rows: Rows, policies: int) -> np.ndarray:
+    return np.zeros((policies, rows.cell[-1]), np.min_scalar_type(lattice.most_actions - 1))
+
+
+class _Once:
+    """Choices that are worked out when they are first needed, for a policy and all its copies."""
+
+    def __init__(self, choices: Choices | Callable[[], Choices]) -> None:
+        self._choices = choices
+
+    def __call__(self) -> Choices:
+        if not isinstance(choices := self._choices, Choices):
+            self._choices = choices = choices()
+        return choices
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Another machine may round a tie the other way, so the choices themselves are pickled."""
+        return _Once, (self(),)
+
+
 class LatticePolicy(Policy):
     """An exact policy. It takes `spent` to the nearest unit."""
 
-    def __init__(self, choices: Choices) -> None:
-        self.choices = choices
+    def __init__(self, choices: Choices | Callable[[], Choices]) -> None:
+        self._choices = _Once(choices)
+
+    @property
+    def choices(self) -> Choices:
+        return self._choices()
 
     def __call__(self, step: int, state: Ints, spent: Floats) -> Floats:
         lattice = self.choices.lattice
