@@ -11,8 +11,10 @@ from functools import cache, partial
 from itertools import product
 from typing import NamedTuple
 
+import numpy as np
+
 import refcvar
-from benchmarks.families import FAMILIES, Case, fresh
+from benchmarks.families import FAMILIES, SHAPES, Case, fresh
 from benchmarks.isolated import Measurement, measure
 from benchmarks.timing import fastest, heading, row
 from dp.goals import Chance, CVaR
@@ -44,7 +46,7 @@ HIGHS = Peer("HiGHS", "highs", cap=15, agreement=1e-6, variants=(("highs-ds",), 
 
 @cache
 def case_of(family: str, size: float) -> Case:
-    return FAMILIES[family](size)
+    return SHAPES[family](size)
 
 
 def solve_afresh(model: Model, goal: Chance | CVaR) -> Solution:
@@ -53,10 +55,16 @@ def solve_afresh(model: Model, goal: Chance | CVaR) -> Solution:
     return solution
 
 
+def with_policy(solution: Solution) -> Solution:
+    """A policy on a lattice is worked out when it is first asked."""
+    solution.policy(0, solution.model.start_states[:1], np.zeros(1))
+    return solution
+
+
 @cache
 def our_times(model: Model, goal: Chance | CVaR) -> tuple[float, float, float]:
     """The seconds to the optimal policy, those with its exact evaluation too, and its mean."""
-    solving, solution = fastest(lambda: solve_afresh(model, goal), 0.5)
+    solving, solution = fastest(lambda: with_policy(solve_afresh(model, goal)), 0.5)
     evaluating, mean = fastest(lambda: solve_afresh(model, goal).evaluation.mean, 0.5)
     assert math.isclose(mean, solution.upper, rel_tol=1e-9), (mean, solution.upper)
     return solving, evaluating, mean
@@ -77,10 +85,13 @@ def ratio(times: float) -> str:
     return f"{times:,.0f}x" if times >= 10 else f"{times:.2g}x"
 
 
+def shape_of(case: Case) -> str:
+    return f"{case.model.horizon} x {len(case.model.states):,} x {case.threshold}"
+
+
 def describe(family: str, size: float) -> None:
     case = case_of(family, size)
-    shape = f"{case.model.horizon} x {len(case.model.states):,} x {case.threshold}"
-    row(family, shape, f"{case.triples:,}", f"{kept(case)[0]:,}", case.chance.bound)
+    row(family, shape_of(case), f"{case.triples:,}", f"{kept(case)[0]:,}", case.chance.bound)
 
 
 def prepare_peer(module: str, *arguments: object) -> Callable[[], float]:
@@ -109,6 +120,27 @@ def against(peer: Peer, family: str, size: float) -> None:
     row(", ".join([peer.name, *variant]), family, f"{case.triples:.1e}", *times, *ratios, error)
 
 
+def against_quantecon(peer: Peer, family: str, size: float) -> None:
+    """Both sides stop at the optimal mean, since the peer gives no more."""
+    case = case_of(family, size)
+    model, (to_policy, _, optimum) = case.model, our_times(case.model, case.chance)
+    to_mean, mean = fastest(lambda: solve_afresh(model, case.chance).mean)
+    assert math.isclose(mean, optimum, rel_tol=1e-9), (mean, optimum)
+    theirs = time_peer(peer, case, mean)[0]
+    over, pairs = "over " * (theirs.value is None), len(model.transitions.action)
+    moves = f"{len(model.actions)} x {len(model.transitions.next_state) / pairs:.2g}"
+    ours = (cell for own in (to_mean, to_policy) for cell in (duration(own), over + ratio(theirs.seconds / own)))
+    row(family, shape_of(case), moves, over + duration(theirs.seconds), *ours)
+
+
+def quantecon(quick: bool = False) -> None:
+    ours = "To `.mean`", "Ratio", "With the policy", "Ratio"
+    heading("Family", "Steps x states x budgets", "Actions x outcomes", "QuantEcon", *ours)
+    peer, size = (QUANTECON._replace(cap=QUICK_CAP), QUICK_SIZES[1]) if quick else (QUANTECON, FULL_SIZES[1])
+    for family in FAMILIES if quick else SHAPES:
+        against_quantecon(peer, family, size)
+
+
 def cvar_against_chance(family: str, size: float) -> None:
     case = case_of(family, size)
     chance, cvar = our_times(case.model, case.chance), our_times(case.model, case.cvar)
@@ -116,8 +148,8 @@ def cvar_against_chance(family: str, size: float) -> None:
 
 
 def prepare_ours(model: Model, goal: Chance) -> Callable[[], float]:
-    solve_afresh(model, goal)  # Loads the kernels.
-    return lambda: solve_afresh(model, goal).upper
+    with_policy(solve_afresh(model, goal))  # Loads the kernels.
+    return lambda: with_policy(solve_afresh(model, goal)).upper
 
 
 def scaling(family: str, sizes: tuple[float, ...]) -> None:
@@ -141,6 +173,7 @@ def cold(family: str, size: float) -> None:
 
 
 def main(quick: bool = False) -> None:
+    quantecon(quick)
     small, medium, large = sizes = QUICK_SIZES if quick else FULL_SIZES
     heading("Family", "Steps x states x budgets", "Triples", "Triples kept", "Chance bound")
     for family, size in product(FAMILIES, sizes):
@@ -148,7 +181,7 @@ def main(quick: bool = False) -> None:
     ours = "refcvar", "With evaluation", "Ratio", "Ratio with evaluation"
     heading("Peer, model building not timed", "Family", "Triples", "Peer", *ours, "Relative difference")
     # Storm runs on the small size too, so that its values are compared even if it is stopped on the medium one.
-    contests = (QUANTECON, medium), (STORM, small), (STORM, medium), (HIGHS, small)
+    contests = (STORM, small), (STORM, medium), (HIGHS, small)
     for (peer, size), family in product(contests, FAMILIES):
         against(peer._replace(cap=QUICK_CAP) if quick else peer, family, size)
     heading("Family", "Triples", "Chance", "CVaR over all nu", "CVaR with evaluation", "CVaR / chance")
