@@ -1,6 +1,5 @@
 """Whole passes over a lattice: how they are batched and shared among threads, and the memory that they work in."""
 
-from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -17,6 +16,7 @@ from dp.numerics.lanes import LANES
 # A kernel call takes layers up to about this many transitions, so Ctrl-C is heard. A layer this large is split instead.
 # Smaller ones gain nothing: handing their values between cores takes as long as working them out.
 _BATCH_WORK, _THREADED_WORK = 50_000_000, 400_000
+_SCREENED_SHARE = 0.2  # About how much of a layer's work a screen leaves.
 
 
 class Passes:
@@ -24,17 +24,15 @@ class Passes:
 
     def __init__(self, lattice: Lattice, rows: Rows, slope: int, unit: float, step_costs: Floats) -> None:
         self.lattice, self.rows, self.slope, self.unit, self.step_costs = lattice, rows, slope, unit, step_costs
-        self._batches, means = _plan(lattice, rows), len(step_costs)
+        means = len(step_costs)
+        self._screen = Screen.of(lattice, rows) if means == 1 and not slope else None
+        self._batches = _plan(lattice, rows, _SCREENED_SHARE if self._screen else 1)
         threads = max(parts for *_, parts in self._batches)
         values = np.zeros((2, 2 + means * (means > 1), widest_layer(rows) + LANES * threads))
         self._layers = Layers(
             values, np.empty((2, 3 * len(lattice.model.states)), np.int64), lattice.steps, float(slope)
         )
         self._scratch = np.empty((threads, 2 * LANES))  # Spare room keeps threads apart.
-
-    @cached_property
-    def _screen(self) -> Screen | None:
-        return Screen.of(self.lattice, self.rows) if len(self.step_costs) == 1 and not self.slope else None
 
     def backward(self, weights: Weights, choice: np.ndarray | None = None) -> Layers:
         """The values, until the next pass. A `choice` gets each cell's best action."""
@@ -70,11 +68,11 @@ class Passes:
         return Mixed(*map(np.concatenate, zip(*found, strict=True)))
 
 
-def _plan(lattice: Lattice, rows: Rows) -> list[tuple[int, int, int]]:
+def _plan(lattice: Lattice, rows: Rows, share: float) -> list[tuple[int, int, int]]:
     """Batches of steps, as (first, last, threads)."""
     model = lattice.model
     work = np.diff(rows.cell[rows.first]) * (len(model.cost.floats) / len(model.states))
-    threaded = work > _THREADED_WORK
+    threaded = share * work > _THREADED_WORK
     new_batch = (np.diff(np.cumsum(work) // _BATCH_WORK) > 0) | threaded[1:] | threaded[:-1]
     cuts = [0, *(np.flatnonzero(new_batch) + 1).tolist(), len(work)]
     return [(first, end - 1, thread_count() if threaded[first] else 1) for first, end in pairwise(cuts)]
