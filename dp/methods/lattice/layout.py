@@ -96,7 +96,8 @@ class Lattice:
         return Rows(first, state, low, offsets(width), overhang)
 
     def transitions(self, rows: Rows) -> float:
-        return float(np.diff(rows.cell) @ np.diff(self.model.state_first_outcome)[rows.state].astype(float))
+        # Not `@`, which wakes BLAS threads: that can take longer than a sweep, and they then spin on the other cores.
+        return float((np.diff(rows.cell) * np.diff(self.model.state_first_outcome)[rows.state].astype(float)).sum())
 
     def size(self, rows: Rows, candidates: int, means: int = 1) -> float:
         work = TRANSITION_SIZE * self.transitions(rows)
