@@ -14,7 +14,6 @@ from dp.numerics.jit import in_threads, thread_count
 from dp.numerics.lanes import LANES
 
 # A kernel call takes layers up to about this many transitions, so Ctrl-C is heard. A layer this large is split instead.
-# Smaller ones gain nothing: handing their values between cores takes as long as working them out.
 _BATCH_WORK, _THREADED_WORK = 50_000_000, 400_000
 _SCREENED_SHARE = 0.2  # About how much of a layer's work a screen leaves.
 
