@@ -38,7 +38,7 @@ class Labels(NamedTuple):
     name stands in for it, turned where its `sign` differs. A standard heading, such as cost, is not kept as a name.
     """
 
-    states: tuple[Hashable, ...]
+    states: Sequence[Hashable]
     actions: tuple[Hashable, ...]
     sign: int
     total: str | None = None

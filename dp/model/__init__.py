@@ -12,7 +12,7 @@ import numpy as np
 
 from dp.errors import InputError
 from dp.goals import Goal, Neutral
-from dp.model.description import episodes, lists, roles
+from dp.model.description import episodes, lists, out_of_reach, roles
 from dp.model.fingerprint import in_any_order, in_given_order
 from dp.model.labels import heading_key
 from dp.model.process import Process, Start, Transitions
@@ -175,8 +175,6 @@ class Model(Process):
         left_out = {
             "other totals": [name for name in self.unused_columns if self._totals[name].usable],
             "unusable as totals": [name for name in self.unused_columns if not self._totals[name].usable],
-            "cannot reach": self.unreachable_states,
         }
-        return "; ".join(
-            [episodes(self), roles((self.objective_name, self.objective_sign), constraint), *lists(left_out)]
-        )
+        totals = roles((self.objective_name, self.objective_sign), constraint)
+        return "; ".join([episodes(self), totals, *lists(left_out), *out_of_reach(self)])

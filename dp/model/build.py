@@ -18,6 +18,7 @@ from dp.model import Model, Start, Transitions
 from dp.model.labels import are_own_values, check_print_apart, heading_key, value_text
 from dp.model.spelling import mistyped_ends, mistyped_sources
 from dp.model.totals import Source, Total, attempt
+from dp.model.valuations import Valuations
 from dp.numerics.arrays import Bools, Floats, Ints, offsets
 from dp.numerics.exact import LARGEST, Column, Number, simple_fraction
 
@@ -179,24 +180,24 @@ def from_columns(
     constraint = cost if constraint_cost is None else Column.of(constraint_cost, "constraint_cost")
     names = names or ([objective] if constraint is cost else [objective, "constraint_cost"])
     pair_key = state * len(actions) + action
-    given = _Rows(tuple(states), tuple(actions), pair_key)
+    given = _Rows(states if isinstance(states, Valuations) else tuple(states), tuple(actions), pair_key)
     given.check_amounts(names[0], cost)
     given.check_amounts(names[-1], constraint)
-    given.check_probabilities(p)
+    order = np.argsort(pair_key, kind="stable")
+    given.check_probabilities(p, order)
 
     possible = (p.floats > 0) & ~_left_by_rounding(p.floats, pair_key)
     matters = possible & ((next_state != state) | (cost.floats != 0) | (constraint.floats != 0))
     goes_on = np.bincount(state[matters], minlength=len(states)) > 0
-    rows = np.flatnonzero(possible & goes_on[state])
-    rows = rows[np.argsort(pair_key[rows], kind="stable")]
-    pairs, pair, counts = np.unique(pair_key[rows], return_inverse=True, return_counts=True)
+    rows = order[(possible & goes_on[state])[order]]
+    pairs, pair = _runs(pair_key[rows])
     p, kept_cost = p.take(rows), cost.take(rows)
     normalised = p.floats / np.bincount(pair, p.floats)[pair]
     transitions = Transitions(
         first_pair=offsets(np.bincount(pairs // len(actions), minlength=len(states))),
         action=pairs % len(actions),
         mean_cost=np.bincount(pair, normalised * kept_cost.floats).astype(float),
-        first_outcome=offsets(counts),
+        first_outcome=offsets(np.bincount(pair)),
         next_state=next_state[rows].astype(np.int64),
         probability=normalised,
         cost=kept_cost.floats,
@@ -224,6 +225,12 @@ def from_columns(
     )
 
 
+def _runs(keys: Ints) -> tuple[Ints, Ints]:
+    """`np.unique(keys, return_inverse=True)` for keys that are sorted already, and not negative."""
+    is_first = np.diff(keys, prepend=-1) != 0
+    return keys[is_first], np.cumsum(is_first) - 1
+
+
 def _left_by_rounding(p: Floats, pair_key: Ints) -> Bools:
     """Which probabilities are what floats make of 1 - 0.7 - 0.3, and not the chance of a rare event.
 
@@ -245,7 +252,7 @@ def _left_by_rounding(p: Floats, pair_key: Ints) -> Bools:
 class _Rows(NamedTuple):
     """The state and action of each row as it was given, for the checks that name them."""
 
-    states: tuple[Hashable, ...]
+    states: Sequence[Hashable]
     actions: tuple[Hashable, ...]
     pair_key: Ints
 
@@ -257,13 +264,16 @@ class _Rows(NamedTuple):
 
     def check_amounts(self, name: str, column: Column) -> None:
         remedy, floats = f"give a finite number, at most {LARGEST:g} in size", column.floats
+        name = name or "reward"  # PRISM's structures need no name.
         self.require(np.abs(floats) <= LARGEST, lambda row: f"a {name} is {column.sign * floats[row]:g}; {remedy}")
 
-    def check_probabilities(self, p: Column) -> None:
+    def check_probabilities(self, p: Column, order: Ints) -> None:
+        """`order` sorts the rows by pair."""
         self.require(
             p.floats >= -_ROUNDING, lambda row: f"a probability is {p.floats[row]:g}; give a number from 0 to 1"
         )
-        pair = np.unique(self.pair_key, return_inverse=True)[1]
+        pair = np.empty_like(order)
+        pair[order] = _runs(self.pair_key[order])[1]
         total, remedy = np.bincount(pair, p.floats)[pair], "make it sum to 1 over this action's outcomes"
         # The margin keeps a sum that is off by exactly the tolerance, such as three times 0.333333.
         near = np.abs(total - 1) <= SUM_TOLERANCE * (1 + 1e-6)

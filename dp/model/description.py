@@ -5,6 +5,7 @@ from collections.abc import Hashable, Mapping, Sequence
 import numpy as np
 
 from dp.model.process import Process
+from dp.numerics.arrays import Ints
 from dp.numerics.exact import as_text
 
 
@@ -14,10 +15,10 @@ def episodes(model: Process) -> str:
         start = f"start {str(model.states[model.start_states[0]])!r}"
     length = "endless" if model.endless else f"at most {model.longest_episode} decisions"
     length = "one decision" if model.longest_episode == 1 else length
-    ends = [model.states[end] for end in np.flatnonzero(model.true_ends).tolist()]
+    ends = _first_few(model.states, np.flatnonzero(model.true_ends))
     return (
         f"{model.name}: {len(model.states):,} states, {len(model.transitions.next_state):,} outcomes, {start}, "
-        f"{length}, {f'ends in {_first_few(ends)}' if ends else 'no end state'}, discount {as_text(model.discount)}"
+        f"{length}, {f'ends in {ends}' if ends else 'no end state'}, discount {as_text(model.discount)}"
     )
 
 
@@ -28,7 +29,12 @@ def roles(objective: tuple[str, int], constraint: tuple[str, int] | None) -> str
 
 
 def lists(parts: Mapping[str, Sequence[Hashable]]) -> list[str]:
-    return [f"{part} {_first_few(labels)}" for part, labels in parts.items() if labels]
+    return [f"{part} {_first_few(labels, np.arange(len(labels)))}" for part, labels in parts.items() if labels]
+
+
+def out_of_reach(model: Process) -> list[str]:
+    states = _first_few(model.states, np.flatnonzero(~model.reachable))
+    return [f"cannot reach {states}"] if states else []
 
 
 def _kind(name: str, sign: int) -> str:
@@ -36,6 +42,6 @@ def _kind(name: str, sign: int) -> str:
     return kind if name in (kind, "constraint_cost") else f"{kind} {name!r}"
 
 
-def _first_few(labels: Sequence[Hashable]) -> str:
-    more = f" and {len(labels) - 3:,} more" if len(labels) > 3 else ""
-    return ", ".join(repr(str(label)) for label in labels[:3]) + more
+def _first_few(labels: Sequence[Hashable], chosen: Ints) -> str:
+    more = f" and {len(chosen) - 3:,} more" if len(chosen) > 3 else ""
+    return ", ".join(repr(str(labels[index])) for index in chosen[:3].tolist()) + more

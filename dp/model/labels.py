@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from dp.errors import InputError
+from dp.model.valuations import Valuations
 from dp.numerics.exact import as_text
 
 # '01' and '1.10' are left out, since codes and section numbers are written so.
@@ -21,6 +22,7 @@ _WHOLE_NUMBERS = re.compile(r"\([-0-9, ]*\)")
 _NUMPY_SCALAR = re.compile(r"np\.(?:\w+\(([^()]*)\)|(True|False)_)")
 _ENTRY = re.compile(r"(?<=[(\[ ,])[-+]?[0-9]+[.eE][-+.eE0-9]+(?=[,)\]])")
 _MAY_BE_RESPELLED = re.compile(r"\n((?:[-+]|\d(?!\d*\n)|[(\[](?=.*(?:\d[.eE]|np\.))).*)")
+_MOST_SEARCHES = 100
 
 
 def are_own_values(labels: Sequence[Any]) -> bool:
@@ -94,8 +96,11 @@ class LabelIndex:
     """Finds a label as it prints, or else by its value."""
 
     def __init__(self, labels: Sequence[Hashable], kind: str) -> None:
-        self._labels, self._kind = labels, kind
-        self._by_text = {str(label): index for index, label in enumerate(labels)}
+        self._labels, self._kind, self._searches = labels, kind, 0
+
+    @cached_property
+    def _by_text(self) -> dict[str, int]:
+        return {str(label): index for index, label in enumerate(self._labels)}
 
     @cached_property
     def _by_value(self) -> dict[Hashable, int | None]:
@@ -107,18 +112,26 @@ class LabelIndex:
         return found
 
     def find(self, label: Hashable) -> int:
-        index = self._by_text.get(str(label))
-        if index is None:
-            index = self._by_value.get(value_text(label))
-        if index is None and isinstance(label, int | float | np.generic | frozenset):
-            index = self._by_value.get(label)
+        self._searches += 1
+        if isinstance(self._labels, Valuations) and self._searches <= _MOST_SEARCHES:
+            index = self._labels.find(value_text(label))  # A few searches cost less than making every label.
+        else:
+            index = self._look_up(label)
         if index is None:
             known = ", ".join(repr(str(name)) for name in self._labels[:5])
             raise InputError(f"the model has no {self._kind} {str(label)!r}; its {self._kind}s begin {known}")
         return index
 
+    def _look_up(self, label: Hashable) -> int | None:
+        index = self._by_text.get(str(label))
+        if index is None:
+            index = self._by_value.get(value_text(label))
+        if index is None and isinstance(label, int | float | np.generic | frozenset):
+            index = self._by_value.get(label)
+        return index
+
 
 def check_print_apart(labels: Sequence[Hashable], kind: str) -> None:
     """Files and messages know a label only as it prints."""
-    if len(set(map(str, labels))) < len(labels):
+    if not isinstance(labels, Valuations) and len(set(map(str, labels))) < len(labels):
         raise InputError(f"two {kind} print alike, such as 1 and '1'; give each its own label")

@@ -1,7 +1,7 @@
 """Where the episodes of a finite decision process can go, and for how long."""
 
 import dataclasses
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
@@ -44,7 +44,7 @@ class Process:
     horizon of a function's model, and the `dead_ends`, which stay put for free and never reach the target.
     """
 
-    states: tuple[Hashable, ...]
+    states: Sequence[Hashable]
     actions: tuple[Hashable, ...]
     transitions: Transitions
     written_probability: Column

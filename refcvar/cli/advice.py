@@ -4,8 +4,8 @@ import re
 
 _OPTIONS = {
     "algorithm", "algorithms", "assurance", "confidence", "constants", "constraint_cost", "cost", "discount", "horizon",
-    "jobs", "max_size", "model", "paper", "points", "reward", "route", "seed", "seeds", "start", "step", "steps",
-    "target", "threshold", "tolerance",
+    "jobs", "max_size", "max_states", "model", "paper", "points", "reward", "route", "seed", "seeds", "start", "step",
+    "steps", "target", "threshold", "tolerance",
 }  # fmt: skip
 
 

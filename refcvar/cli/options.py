@@ -15,11 +15,12 @@ if TYPE_CHECKING:
 
 _ESTIMATE_STEPS = 250_000
 _STORM_OPTIONS = {
-    "cost": ("NAME", "the reward structure to minimise ('' if it has no name)"),
+    "cost": ("NAME", "the reward structure to minimise ('' if it has no name), or steps"),
     "reward": ("NAME", "the reward structure to maximise"),
     "constraint_cost": ("NAME", "another one, whose risk is bounded"),
-    "target": ("LABEL", "states with this label end the episode"),
+    "target": ("LABEL", "states with this label, or where a condition such as 'x=3 & y<2' holds, end the episode"),
     "constants": ("N=3,p=0.1", "values for undefined constants"),
+    "max_states": ("N", "refuse a file with more states (default: 3e6)"),
 }
 
 
@@ -31,7 +32,9 @@ def add_model_options(parser: ArgumentParser, model: _ArgumentGroup) -> None:
     model.add_argument("--start", metavar="S", help="the start state (default: that of the first row)")
     model.add_argument("--horizon", metavar="T", help="the most decisions in an episode")
     model.add_argument("--discount", metavar="G", help="above 0 and at most 1 (default for a file: 1)")
-    storm = parser.add_argument_group("PRISM and DRN files", "Reward structures act as the columns of a CSV file do.")
+    storm = parser.add_argument_group(
+        "PRISM, JANI and DRN files", "Reward structures act as the columns of a CSV file do."
+    )
     for name, (metavar, explanation) in _STORM_OPTIONS.items():
         storm.add_argument(f"--{name.replace('_', '-')}", metavar=metavar, help=explanation)
 
@@ -49,7 +52,7 @@ def add_problem(parser: ArgumentParser, *, several: bool = False) -> None:
     """The model, the goal and `--json`."""
     add_json(parser)
     model = parser.add_argument_group("model")
-    kinds = "a CSV, PRISM or DRN file, gym:ID, or one of `refcvar problems`"
+    kinds = "a CSV, PRISM, JANI or DRN file, gym:ID, or one of `refcvar problems`"
     if several:
         model.add_argument("model", metavar="PROBLEM", nargs="*", help=f"{kinds} (default: those with a trade-off)")
     else:
@@ -98,7 +101,7 @@ def read_settings(options: Namespace) -> dict[str, str]:
 
 def read_model(options: Namespace) -> "Model":
     """A file with no objective of its own takes it from the goal's text."""
-    given = read_model_options(options)
+    given = read_model_options(options) | {"progress": True}
     try:
         model: Model = refcvar.load(options.model, **given)
     except NoObjectiveError:

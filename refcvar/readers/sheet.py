@@ -195,6 +195,14 @@ def parse_sheet(source: str, text: str, names: Mapping[str, str], required: Sequ
     return Sheet(source, known, lines, headings, lambda at: partial(str.split, "\0".join(cells[at::width]), "\0"))
 
 
+def has_header(text: str, names: Mapping[str, str], required: Sequence[str]) -> bool:
+    try:
+        _find_header("", text, names, required)
+    except (InputError, csv.Error):
+        return False
+    return True
+
+
 def _find_header(name: str, text: str, names: Mapping[str, str], required: Sequence[str]) -> tuple[str, int, list[str]]:
     fewest_missing, nearest = list(required), []
     for delimiter in ",;\t|":
