@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from dp.errors import InputError
+from dp.errors import InputError, TooLargeError
 from dp.model import Model, Start
 from dp.model.build import from_columns
 from dp.model.totals import Source, Total
@@ -18,6 +18,7 @@ from dp.numerics.arrays import Ints
 from dp.numerics.exact import Column, whole
 from dp.progress import Tell
 from refcvar.readers.model_csv import chosen_totals
+from refcvar.readers.sheet import MAX_BYTES
 from refcvar.readers.storm.messages import STEPS, Coded, Request, Tables
 from refcvar.readers.storm.process import run_storm
 
@@ -43,6 +44,8 @@ def read_storm(
     for option, text in {**structures, "target": "" if target is None else target}.items():
         if not isinstance(text, str):
             raise InputError(f"{option} is {text!r}; give text")
+    if path.stat().st_size > MAX_BYTES:
+        raise TooLargeError(f"{path.name} is past the size limit of {MAX_BYTES:,} bytes; give a smaller model")
     roles = chosen_totals(structures)
     names = [structures[role] for role in roles]
     constants = dict(constants) if isinstance(constants, Mapping) else constants

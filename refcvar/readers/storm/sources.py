@@ -7,11 +7,10 @@ from typing import Any
 
 from dp.errors import InputError
 
-_MODEL_TYPES = {
-    "mdp": "MDP", "nondeterministic": "MDP", "dtmc": "DTMC", "probabilistic": "DTMC", "stochastic": "CTMC",
-    "ma": "Markov automaton", "markov automaton": "Markov automaton",
-} | {kind: kind.upper() for kind in ("ctmc", "ctmdp", "pomdp", "pta", "popta", "smg", "csg", "tptg", "lts")}  # fmt: skip
-_COMMENT = re.compile(r'("[^"\n]*")|//[^\n]*')
+_MODEL_TYPES = {kind.lower(): kind for kind in ("MDP", "DTMC", "CTMC", "CTMDP", "POMDP", "PTA", "POPTA", "SMG", "CSG")}
+_MODEL_TYPES |= {"nondeterministic": "MDP", "probabilistic": "DTMC", "stochastic": "CTMC"}
+_MODEL_TYPES |= dict.fromkeys(("ma", "markov automaton"), "Markov automaton")
+_COMMENT = re.compile(r'("[^"\n]*")|//[^\r\n]*')
 # PRISM takes the type between any two declarations.
 _DECLARED_TYPE = re.compile(
     rf"(?:\A|;|\bend(?:module|rewards|init|system|observables|player)\b)\s*\b({'|'.join(_MODEL_TYPES)})\b(?!\s*[^\w\s])"
@@ -31,7 +30,8 @@ def prism_source(text: str, name: str) -> str:
     """The program with its type first, where Storm wants it. Lines keep their numbers, for Storm's errors."""
     text, kind = _COMMENT.sub(r"\1", text), "mdp"
     if declared := _DECLARED_TYPE.search(text):
-        check_model_type(kind := declared[1], name)
+        check_model_type(declared[1], name)
+        kind = _MODEL_TYPES[declared[1]].lower()
         text = text[: declared.start(1)] + text[declared.end(1) :]
     elif not re.search(r"\bmodule\b", text):
         raise InputError(f"{name} has no module, so it is not a PRISM model; give the model's file")
