@@ -78,7 +78,8 @@ def _loaded(
         if parameters.get("horizon") is not None or certified_horizon is None:
             raise
     # This raises again unless a horizon was all that the file lacked.
-    return load(model, **parameters | {"horizon": certified_horizon}), True
+    parameters = parameters | {"horizon": certified_horizon}
+    return load(model, **parameters), True
 
 
 def model_difference(certified: dict[str, Any], model: "Model") -> str | None:

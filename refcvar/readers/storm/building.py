@@ -39,7 +39,9 @@ def main() -> None:
     except InputError as error:
         answer = error
     except (RuntimeError, UnicodeDecodeError, stormpy.exceptions.StormError) as error:
-        answer = InputError(f"Storm cannot read {request.path.name}: {' '.join(str(error).split())}")
+        name = request.path.name
+        cause = re.sub(re.escape(str(folder / "model.")) + r"\w+", lambda _: name, str(error))  # Storm reads a copy.
+        answer = InputError(f"Storm cannot read {name}: {' '.join(cause.split())}")
     with (folder / ANSWER).open("wb") as file:
         pickle.dump(answer, file, pickle.HIGHEST_PROTOCOL)
 

@@ -50,7 +50,7 @@ def _of_probabilities(program: Any) -> int | None:
         own: defaultdict[str, int] = defaultdict(lambda: 1)
         for command in module.commands:
             values = _constants(str(update.probability_expression) for update in command.updates)
-            if values is None or min(values) < 0 or abs(sum(values) - 1) > _ROUNDING:
+            if values is None or min(values) < 0 or abs(sum(values, Fraction(-1))) > _ROUNDING:
                 return None
             own[command.action_name] = math.lcm(own[command.action_name], *(value.denominator for value in values))
         common = math.lcm(common, own.pop("", 1))

@@ -15,6 +15,7 @@ from refcvar.readers.storm import sources
 from refcvar.readers.storm.denominators import UNKNOWN, Denominators, denominators_of
 from refcvar.readers.storm.exporting import as_mask
 from refcvar.readers.storm.messages import STEPS, Request
+from refcvar.readers.storm.powers import check_powers
 from refcvar.readers.storm.targets import listed, parse_target, satisfying
 
 OVERLAP, _OUT_OF_BOUNDS = "overlap_guards", "out_of_bounds"
@@ -87,8 +88,7 @@ def _prism(request: Request, text: str, folder: Path, tell: Tell, idling: bool) 
         denominators = UNKNOWN
     if not denominators.complete or labelled(built, _OUT_OF_BOUNDS).any():
         built = _exactly(program, targets, built, request, tell)
-        if not built.is_exact:
-            sources.check_powers(str(program), request.path.name)
+    check_powers(program, built.is_exact, request.path.name)
     return Explored(built, _target(built, targets), denominators)
 
 

@@ -41,6 +41,7 @@ def read_storm(
 
     `cost`, `reward` and `constraint_cost` name reward structures, and act as in a CSV.
     """
+    structures = {role: name for role, name in structures.items() if name is not None}
     for option, text in {**structures, "target": "" if target is None else target}.items():
         if not isinstance(text, str):
             raise InputError(f"{option} is {text!r}; give text")

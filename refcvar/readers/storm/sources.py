@@ -59,21 +59,6 @@ def _as_search(formula: str) -> str:
     return search(sorted(rows)) + "\n" * formula.count("\n")
 
 
-def check_powers(printed: str, name: str) -> None:
-    """In floats, Storm takes pow(-x, 2) for -pow(x, 2). `printed` is its own text, where that is `(-(x) ^ 2)`."""
-    opened = []
-    for mark in re.finditer(r"[()^]", printed):
-        if mark[0] == "(":
-            opened.append(mark.end())
-        elif opened and mark[0] == ")":
-            opened.pop()
-        elif opened and printed[opened[-1]] == "-":
-            raise InputError(
-                f"{name} needs floats for mod, log or a root, and there Storm gives the power of a negated number "
-                "the wrong sign; write that power as a product"
-            )
-
-
 def idling_prism(source: str) -> str:
     """With one more module that can always idle, no state is a deadlock."""
     return f"{source}\nmodule {_IDLER} [{_IDLER}_idle] true -> true; endmodule\n"

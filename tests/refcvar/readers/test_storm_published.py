@@ -99,6 +99,8 @@ def test_rounded_probabilities_are_normalised(write_model, third):
         ("log(pow(10,x+1),10)", [1, 2, 3]),
         ("pow(x,0.5)", [0, 1, pytest.approx(math.sqrt(2), rel=1e-15)]),
         ("pow(0.1,7*x)", [1, Fraction(1, 10**7), Fraction(1, 10**14)]),
+        ("pow(-2,x)", [1, -2, 4]),
+        ("pow(0-x,2)+pow(-x,3)+mod(x,1)", [0, 0, -4]),
         ("(x=0 ? 1/3 : 1)", [Fraction(1, 3), 1, 1]),
         ("100000000000000001", [10**17 + 1] * 3),
         ("(x=0 ? 1/3 : 0.3333333333333333)", [Fraction(1, 3), *[Fraction("0.3333333333333333")] * 2]),
@@ -205,6 +207,8 @@ def test_the_fingerprint_is_that_of_the_same_rows(write_model):
         ("a.nm", FORK.format(*[0.3333333] * 3).replace("x'=3", "x'=x+4"), {}, "bounds"),
         ("a.nm", FORK.format(0.5, 0.25, 0.25).replace("true : 1", "true : log(x,2)"), {}, "-inf"),
         ("a.nm", FORK.format(0.5, 0.25, 0.25).replace("true : 1", "true : pow(-2,x)+mod(x,2)"), {}, "wrong sign"),
+        ("a.nm", FORK.format("0.5+x", 0.25, 0.25).replace("x=0", "pow(-x,2)=0"), {}, "wrong sign"),
+        ("a.nm", FORK.format("0.5+x", 0.25, 0.25).replace("true : 1", "pow(-1,x)>0 : 1"), {}, "wrong sign"),
     ],
     ids=lambda value: value if isinstance(value, str) and len(value) < 40 else "",
 )
