@@ -71,7 +71,7 @@ class Model(Process):
         if self.dead_ends and not self.is_shortest_path:
             return Total(
                 f"steps cannot be counted, since {str(self.states[self.dead_ends[0]])!r} stays put and never reaches "
-                "the target; add a reward structure that pays 1 a step, and choose it as `constraint_cost=`"
+                "the target; to count the steps there too, choose it as `constraint_cost='steps'`"
             )
         return Total(partial(Column.ones, len(self.cost.floats)))
 

@@ -15,7 +15,7 @@ def check_powers(program: Any, is_exact: bool, name: str) -> None:
     if any(map(_raises_a_negation, _always_in_floats(program, printed) if is_exact else [printed])):
         raise InputError(
             f"{name} has a power of a negated number, such as pow(-x, 2), to which Storm gives the wrong sign; "
-            "write it as pow(0-x, 2)"
+            "take the sign out of the power"
         )
 
 
