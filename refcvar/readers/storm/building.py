@@ -44,6 +44,7 @@ def main() -> None:
         answer = InputError(f"Storm cannot read {name}: {' '.join(cause.split())}")
     with (folder / ANSWER).open("wb") as file:
         pickle.dump(answer, file, pickle.HIGHEST_PROTOCOL)
+    os._exit(0)  # Nothing is left to do but free memory, for which the parent need not wait.
 
 
 def _tables(request: Request, folder: Path, tell: Tell) -> Tables:

@@ -10,6 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from dp.errors import InputError, TooLargeError
+from dp.model.build import from_outcomes
 from dp.progress import Tell
 from refcvar.readers.storm.messages import ANSWER, REQUEST, Request, Tables
 
@@ -42,6 +43,7 @@ def _run(folder: str, log: Path, tell: Tell) -> int:
         ) as child,
     ):
         try:
+            from_outcomes([("start", "go", "end", 1, 1)])  # numba takes 0.3 s to start, which it can do while we wait.
             for line in child.stdout or ():
                 tell(line.decode(errors="replace").strip())
             return child.wait()
