@@ -12,7 +12,7 @@ import numpy as np
 
 from dp.errors import InputError
 from dp.goals import Goal, Neutral
-from dp.model.description import episodes, lists, roles
+from dp.model.description import episodes, lists, out_of_reach, roles
 from dp.model.fingerprint import in_any_order, in_given_order
 from dp.model.labels import heading_key
 from dp.model.process import Process, Start, Transitions
@@ -71,7 +71,7 @@ class Model(Process):
         if self.dead_ends and not self.is_shortest_path:
             return Total(
                 f"steps cannot be counted, since {str(self.states[self.dead_ends[0]])!r} stays put and never reaches "
-                "the target; add a reward structure that pays 1 a step, and choose it as `constraint_cost=`"
+                "the target; to count the steps there too, choose it as `constraint_cost='steps'`"
             )
         return Total(partial(Column.ones, len(self.cost.floats)))
 
@@ -199,8 +199,6 @@ class Model(Process):
         left_out = {
             "other totals": [name for name in self.unused_columns if self._totals[name].usable],
             "unusable as totals": [name for name in self.unused_columns if not self._totals[name].usable],
-            "cannot reach": self.unreachable_states,
         }
-        return "; ".join(
-            [episodes(self), roles((self.objective_name, self.objective_sign), constraint), *lists(left_out)]
-        )
+        totals = roles((self.objective_name, self.objective_sign), constraint)
+        return "; ".join([episodes(self), totals, *lists(left_out), *out_of_reach(self)])
