@@ -35,6 +35,8 @@ def certify(model: Model, goal: Goals | None = None, path: str | os.PathLike[str
         raise InputError(
             "a certificate is about the model's own totals; load it with `cost=`, `reward=` or `constraint_cost=`"
         )
+    if model.is_shortest_path:
+        raise InputError("a shortest-path problem has no certificate; give the model a `horizon=`")
     if model.longest_episode is None:
         raise InputError("a certificate needs episodes that end; give the model a `horizon=`")
     certificate = {

@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import hashlib
 import json
+import math
 from pathlib import Path
 from typing import Any
 
@@ -104,11 +105,20 @@ def _written_run(finished: RunRecord) -> dict[str, Any]:
     return {
         "run": finished.run._asdict(),
         "measured": finished.measured.to_json(),
-        "curve": [point._asdict() for point in finished.curve],
+        "curve": [_written_point(point) for point in finished.curve],
         "map": None if finished.map is None else finished.map.tolist(),
     }
 
 
+def _written_point(point: CurvePoint) -> dict[str, Any]:
+    """JSON has no infinity, so that goes as text."""
+    return {name: str(x) if x in (-math.inf, math.inf) else x for name, x in point._asdict().items()}
+
+
+def _read_point(record: dict[str, Any]) -> CurvePoint:
+    return CurvePoint._make(float(x) if (x := record[name]) in ("-inf", "inf") else x for name in CurvePoint._fields)
+
+
 def _read_run(trial: Trial, record: dict[str, Any]) -> RunRecord:
-    curve, numbers = tuple(CurvePoint(**point) for point in record["curve"]), record["map"] and np.array(record["map"])
+    curve, numbers = tuple(map(_read_point, record["curve"])), record["map"] and np.array(record["map"])
     return RunRecord(trial, RunSummary(**record["run"]), Measurement.from_json(record["measured"]), curve, numbers)

@@ -35,7 +35,7 @@ def carry_out(trial: Trial, progress: Progress | None = None) -> RunRecord:
 def _curve(trial: Trial, run: Run, last: Measurement) -> tuple[CurvePoint, ...]:
     """Evenly spaced checkpoints, from the first to the last: fewer where each is costly to evaluate."""
     model, goal, effort = trial.model, trial.goal, trial.effort
-    exact = last.method == "exact" and not model.endless
+    exact = last.method == "exact" and not (model.endless or model.is_shortest_path)
     count = min(len(run.history), _affordable(model, run, effort) if exact else FEWEST_CURVE_POINTS)
     *earlier, final = (run.history[index] for index in np.linspace(0, len(run.history) - 1, count).round().astype(int))
     effort = effort if exact else effort.rough()

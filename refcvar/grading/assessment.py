@@ -43,6 +43,9 @@ class Assessment:
         """That of the first tail term, or else of the first constraint."""
         return self.measured.figure(self.programme.risk) if self.programme.risk else None
 
+    def _assumed(self) -> list[tuple[str, str]]:
+        return [("assuming", assumption)] if (assumption := self.measured.assumption) else []
+
     def named_figures(self) -> list[tuple[str, Figure, str]]:
         """The mean first, each with a name and a remark. A goal with several constraints has the verdict on each."""
         programme, plain = self.programme, is_plain(self.goal)

@@ -4,7 +4,7 @@ import contextlib
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from dp.errors import InputError, TooLargeError
+from dp.errors import CycleError, InputError, TooLargeError
 from dp.goals import Goals
 from dp.limits import MAX_SIZE
 from dp.model import Model
@@ -31,7 +31,8 @@ class Estimate(Assessment):
     """Every figure is an estimate in the user's units, and each interval has `confidence_level` on its own.
 
     Endless episodes are cut after `cut_at` steps. A simulator's totals stop there. A model's intervals allow for the
-    steps after the cut, and for outcomes that were never drawn.
+    steps after the cut, and for outcomes that were never drawn. With no discount either, `cut_at` is None unless an
+    episode was cut, and `measured.unending` then says how many were.
     """
 
     episodes: int
@@ -62,11 +63,12 @@ class Estimate(Assessment):
         return VERDICTS[self.feasible] if self.constraints else None
 
     def facts(self) -> list[tuple[str, str]]:
-        cut = f", cut after {self.cut_at:,} steps" if self.cut_at else ""
+        cut = f", cut after {self.cut_at:,} steps" if self.cut_at and not self.measured.unending else ""
         source = f"{self.episodes:,} episodes{cut}, seed {self.seed}, {100 * self.confidence_level:g}% intervals"
         figures = [(name, f"{figure}{remark}") for name, figure, remark in self.named_figures()]
         others = ("bound" + "s" * (len(self.constraints) > 1), self.verdict), ("P(end)", self.end_probability)
-        return [("estimates", f"not exact: {source}"), *figures, *((name, str(fact)) for name, fact in others if fact)]
+        remarks = [(name, str(fact)) for name, fact in (*others, ("warning", self.measured.unending)) if fact]
+        return [("estimates", f"not exact: {source}"), *figures, *self._assumed(), *remarks]
 
     def __str__(self) -> str:
         return aligned(self.facts())
@@ -101,15 +103,15 @@ def estimate(
     return Estimate(
         goal=goal, programme=programme, measured=measured, constraints=constraints, feasible=feasible,
         episodes=count, seed=seed, confidence_level=level,
-        cut_at=rollouts.simulator.episode_limit if rollouts.simulator.endless else None,
+        cut_at=rollouts.simulator.episode_limit if rollouts.simulator.endless or rollouts.cut.any() else None,
     )  # fmt: skip
 
 
 def _solved(model: Model, goal: Goals) -> Solution | None:
-    """A rough answer is enough, unless the bound is near the best risk. None if the model is too large."""
+    """A rough answer is enough, unless the bound is near the best risk. None if the model has no answer."""
     best = None
     for tolerance, size in (0.1, MAX_SIZE // 30), (TOLERANCE, MAX_SIZE):
-        with contextlib.suppress(TooLargeError):
+        with contextlib.suppress(TooLargeError, CycleError):
             best = solve(model, goal, tolerance=tolerance, max_size=size)
             if best.status != "undecided":
                 break

@@ -1,5 +1,6 @@
 """What a model says of a total under any policy, and so of the episodes that rollouts missed or cut short."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -45,6 +46,12 @@ class Extremes:
             cut_weight * one.from_any_state + (min(unseen, tail) * max(one.total - seen, 0) + one.excess) / tail
             for one in self.ceilings
         )
+
+
+def least_rest(model: Model, costs: Floats) -> float:
+    """A lower bound on what a shortest path pays from any state on. A gain before the last step may recur."""
+    gains_on_the_way = (costs < 0) & ~model.ends[model.transitions.next_state]
+    return -math.inf if gains_on_the_way.any() else float(costs.min(initial=0))
 
 
 def _caps(costs: Floats, usual_size: float) -> list[float]:

@@ -8,6 +8,8 @@ from refcvar.grading.wording import bracket_text
 
 Method = Literal["exact", "bounded", "estimated"]
 METHODS: tuple[Method, ...] = "exact", "bounded", "estimated"
+# The kinds of estimate, from the one that assumes most.
+CONDITIONAL, ASYMPTOTIC, FINITE_SAMPLE = KINDS = "conditional", "asymptotic", "finite-sample"
 
 
 def weakest(methods: Iterable[Method]) -> Method:
@@ -18,7 +20,7 @@ class Figure(NamedTuple):
     """`low` and `high` are the exact value, a guaranteed bracket, or a confidence interval. An end may be infinite.
 
     The `value` of a bounded risk is the worse end of its bracket, which `stopped_short` if it is wider than asked.
-    An estimate's `kind` is "finite-sample" or "asymptotic". Floats may misjudge an exact value by `rounding`.
+    An estimate's `kind` is one of `KINDS`. Floats may misjudge an exact value by `rounding`.
     """
 
     value: float
@@ -43,7 +45,7 @@ class Figure(NamedTuple):
 
     def plus(self, other: "Figure") -> "Figure":
         method, short = weakest((self.method, other.method)), self.stopped_short or other.stopped_short
-        kind = "asymptotic" if "asymptotic" in (self.kind, other.kind) else self.kind or other.kind
+        kind = next((kind for kind in KINDS if kind in (self.kind, other.kind)), None)
         return Figure(self.value + other.value, self.low + other.low, self.high + other.high, method, short, kind)
 
     def within(self, least: float, most: float) -> "Figure":

@@ -170,7 +170,7 @@ class Grade(Assessment):
         """The figures that apply, each with its name."""
         mean, *others = [(name, figure.labelled() + remark) for name, figure, remark in self.named_figures()]
         spread = [(name, f"{x + 0.0:.7g}") for name, x in (("std", self.std), ("VaR", self.var)) if x is not None]
-        facts = [("graded", _HOW[self.method]), mean, *spread, *others]
+        facts = [("graded", _HOW[self.method]), mean, *spread, *others, *self._assumed()]
         if self.measured.unending:
             facts.append(("feasible", f"{'no' if self.feasible is False else 'undecided'}: {self.measured.unending}"))
         elif self.constraints:

@@ -6,9 +6,8 @@ import numpy as np
 
 from dp.law import TIE
 from dp.numerics.arrays import Floats
-from refcvar.grading.figure import Figure
+from refcvar.grading.figure import ASYMPTOTIC, FINITE_SAMPLE, Figure
 
-FINITE_SAMPLE, ASYMPTOTIC = "finite-sample", "asymptotic"
 # With fewer episodes than this behind a variance, the normal approximation is not trusted.
 FEWEST_EFFECTIVE = 30
 
@@ -29,7 +28,8 @@ def quantile_interval(totals: Floats, confidence: float, level: float, limits: t
     first, last = binom.ppf([(1 - level) / 2, (1 + level) / 2], count, confidence).astype(int)
     value, low, high = ordered[[math.ceil(confidence * count * (1 - TIE)), first, last + 1]].tolist()
     # The totals were added in floats.
-    return Figure(value, low - TIE * abs(low), high + TIE * abs(high), "estimated", kind=FINITE_SAMPLE)
+    low, high = low * (1 - math.copysign(TIE, low)), high * (1 + math.copysign(TIE, high))
+    return Figure(value, low, high, "estimated", kind=FINITE_SAMPLE)
 
 
 def tail_mean_interval(totals: Floats, tail: float, level: float, limits: tuple[float, float]) -> Figure:

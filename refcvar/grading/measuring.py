@@ -29,8 +29,9 @@ from dp.search.brackets.width import Width
 from dp.solution import Solution
 from dp.solve import TOLERANCE
 from dp.terms import FEASIBILITY_TOLERANCE, MeanTerm, PenaltyTerm, QuantileTerm, TailTerm, Term
-from refcvar.grading.figure import Figure, Method, weakest
+from refcvar.grading.figure import CONDITIONAL, Figure, Method, weakest
 from refcvar.grading.sampling import Rollouts
+from refcvar.grading.wording import ASSUMPTION
 from refcvar.simulators.agents import Agent
 
 CONFIDENCE_LEVEL = 0.95
@@ -81,6 +82,11 @@ class Measurement(NamedTuple):
     @property
     def method(self) -> Method:
         return weakest(figure.method for figure in self.figures.values())
+
+    @property
+    def assumption(self) -> str | None:
+        """What the conditional intervals rest on, if there are any."""
+        return ASSUMPTION if any(figure.kind == CONDITIONAL for figure in self.figures.values()) else None
 
     def to_json(self) -> dict[str, Any]:
         """Lists, dictionaries, text and finite numbers, from which `from_json` makes the same measurement."""
@@ -186,7 +192,8 @@ class Wanted(NamedTuple):
     def estimated(self, rollouts: Rollouts, level: float = CONFIDENCE_LEVEL) -> Measurement:
         """The summands share the chance of a miss, so that their sum's interval has the `level` too."""
         each, terms = 1 - (1 - level) / self.summands, dict.fromkeys([self.mean, *self.means, *self.tails])
-        return self.measured({term: rollouts.figure(term, each) for term in terms}, rollouts.end_probability(level))
+        found = self.measured({term: rollouts.figure(term, each) for term in terms}, rollouts.end_probability(level))
+        return found._replace(unending=rollouts.unending, is_improper=bool(rollouts.trapped.any()))
 
 
 @limited_by("max_size")

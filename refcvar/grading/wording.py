@@ -8,6 +8,7 @@ from dp.terms import Term
 STOPPED_SHORT = (
     "the bracket holds, but could not close to the tolerance; accept a wider `tolerance=`, or raise `max_size=`"
 )
+ASSUMPTION = "that episodes over twice as long as the longest one drawn are too rare to change a mean or a CVaR"
 
 
 def term_name(goal: Goals, term: Term) -> str:

@@ -31,6 +31,8 @@ class ModelEnv(gymnasium.Env):
         self._observe_step, self._budget, self._illegal = observe_step, budget, illegal
         self._simulator = simulator_of(model)
         self._limit, self._stand_in = self._simulator.episode_limit, model.legal.argmax(axis=1)
+        # A shortest path stays put in a dead end, or an agent would take that for a way out.
+        self._is_stuck = model.ends & ~model.true_ends & model.is_shortest_path
         self._largest_cost = float(np.abs(model.constraint_cost.floats).max()) or 1.0
         self._totals = {"total:" * (name in _TAKEN) + name: model.costs(name, 1).floats for name in model.totals}
         if (model.constraint_name, model.constraint_sign) == ("cost", 1):
@@ -56,21 +58,23 @@ class ModelEnv(gymnasium.Env):
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         played = self._played(action)
-        reward, cost, ended, truncated, totals = 0.0, 0.0, True, False, dict.fromkeys(self._totals, 0.0)
-        if not self.model.ends[self._state]:  # `reset` cannot report a start that is an end, so this step does.
+        reward, cost, ended, totals = 0.0, 0.0, True, dict.fromkeys(self._totals, 0.0)
+        if self._is_stuck[self._state]:
+            ended = False
+        elif not self.model.ends[self._state]:  # `reset` cannot report a start that is an end, so this step does.
             model, pair = self.model, self._state * len(self.model.actions) + played
             outcome = draw(*self._simulator.dynamics[:2], pair, self.np_random.random())
             reward, cost = 0.0 - model.cost.floats.item(outcome), 0.0 + model.constraint_cost.floats.item(outcome)
             totals = {name: amounts.item(outcome) for name, amounts in self._totals.items()}
             self._state = model.transitions.next_state.item(outcome)
-            ended = bool(model.ends[self._state])
-            truncated = not ended and self._steps + 1 >= self._limit
+            ended = bool(model.ends[self._state] and not self._is_stuck[self._state])
+        truncated = not ended and self._steps + 1 >= self._limit
         self._spent += self.discount**self._steps * cost
         if self.model.horizon == 1:  # A single decision has no later step to be cut off from.
             ended, truncated = True, False
         self._steps, self._over = self._steps + 1, ended or truncated
         # An agent that sees the step must not bootstrap past the horizon.
-        terminated = ended or (truncated and self._observe_step and not self.model.endless)
+        terminated = ended or (truncated and self._observe_step and self._simulator.horizon is not None)
         info = {"cost": cost, "action_mask": self.action_masks().astype(np.int8), "replaced": played != int(action)}
         return self._observation(), reward, bool(terminated), bool(truncated), totals | info
 

@@ -12,6 +12,7 @@ from dp.numerics.arrays import Bools
 from dp.numerics.exact import Number, exact, whole
 from refcvar.gym.library import check_environment, gymnasium, name_of, one_number, take_step, time_limit
 from refcvar.simulators.base import Simulator, Step, checked_simulator
+from refcvar.simulators.compiled import path_limit
 
 if TYPE_CHECKING:
     from gymnasium import Env
@@ -64,11 +65,18 @@ class GymSimulator(Simulator):
             model, constraint_sign=self.constraint_sign, objective_name="cost", constraint_name="cost"
         )
 
+    @property
+    def episode_limit(self) -> int:
+        """Where `to_gym` truncates a shortest path, it is cut and has not ended."""
+        model = getattr(self.env.unwrapped, "model", None)
+        is_ours = self.is_shortest_path and isinstance(model, Model) and model.is_shortest_path
+        return path_limit(len(model.states)) if model and is_ours else super().episode_limit
+
     def _set_clock(self, discount: Number | None, horizon: int | None) -> None:
         limits = [time_limit(self.env), None if horizon is None else whole(horizon, "horizon")]
         if isinstance(model := getattr(self.env.unwrapped, "model", None), Model):
             self.discount = float(model.discount)
-            limits.append(model.longest_episode)
+            limits.append(None if model.is_shortest_path else model.longest_episode)
         if discount is not None:
             self.discount = float(exact(discount, "discount"))
         self.horizon = min(filter(None, limits), default=None)

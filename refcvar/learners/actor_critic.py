@@ -46,7 +46,6 @@ from refcvar.learners.run import CHECKPOINTS, Task
 from refcvar.learners.schedules import check_timescales
 from refcvar.learners.settings import ActorCriticSettings
 from refcvar.learners.setup import Rates, Setup, moving
-from refcvar.simulators.base import Episode
 from refcvar.simulators.compiled import (
     CompiledSimulator,
     Dynamics,
@@ -118,6 +117,9 @@ def play_episodes(
             ended = outcome.ends or (k + 1 == dynamics.limit and not stint.endless)
             path.row[k + 1] = -1 if ended else (k + 1) * dynamics.row_stride + outcome.state
             path.cost[k], path.spent[k + 1] = outcome.cost, path.spent[k] + path.weight[k] * outcome.constraint
+            if ended and not outcome.ends:
+                path.cost[k] += dynamics.forfeit[0]
+                path.spent[k + 1] += dynamics.forfeit[1]
             update_after_step(variant, agent, path, k, s0, z, bounds)
             k, steps = k + 1, steps + 1
         update_after_episode(variant, agent, path, k, s0, z, bounds)
@@ -241,13 +243,13 @@ class CompiledDriver:
         self.run, self.simulator, self.seed = run, simulator, new_seed(run.task.rng)
         actor, legal = run.table(simulator)
         critic = run.plain_basis.rows(*simulator.rows())
-        self.path = Trajectory.empty(actor, critic, legal, simulator.episode_limit, simulator.discount)
+        self.path = Trajectory.empty(actor, critic, legal, run.task.cut.limit, simulator.discount)
 
     def __call__(self, agent: ActorCritic, z: Rates, episode: int, steps: int) -> int:
         """Play episodes from number `episode` on, for about `steps` steps, and return the next number."""
         task, simulator = self.run.task, self.simulator
         stint = Stint(self.seed, episode, min(steps, task.left), task.left, simulator.endless)
-        episode, taken = play_episodes(agent, self.path, z, self.run.doubling.bounds, simulator.dynamics, stint)
+        episode, taken = play_episodes(agent, self.path, z, self.run.doubling.bounds, task.dynamics, stint)
         task.spend(taken)
         return episode
 
@@ -262,7 +264,7 @@ class PythonDriver(Recorder):
         stop = task.steps + min(steps, task.left)
         while task.steps < stop:
             variant, s0 = begin_episode(agent, episode, z)
-            played = Episode(task.simulator, task.rng)
+            played = task.episode()
             self.observe(played)
             while not played.over and (k := played.steps) < task.left:
                 cost, _ = played.play(act(agent, self.path, k, s0, task.rng.random()))

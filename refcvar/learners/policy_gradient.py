@@ -27,7 +27,6 @@ from refcvar.learners.run import Task
 from refcvar.learners.schedules import check_timescales
 from refcvar.learners.settings import PolicyGradientSettings
 from refcvar.learners.setup import Rates, Setup, moving
-from refcvar.simulators.base import Episode
 from refcvar.simulators.compiled import CompiledSimulator, Dynamics, choose, cumulate, new_seed
 from refcvar.simulators.rollouts import Block, lanes, play
 
@@ -53,7 +52,8 @@ def train(task: Task, settings: PolicyGradientSettings) -> PolicyGradientSetting
     most_features = MAX_ENTRIES if compiled else task.budget // _STEPS_A_FEATURE
     run = Setup(task, replace(settings, patience=patience), most_features=most_features)
     affordable = int(task.left / run.warm_up.episode_length / _UPDATES) + 1
-    batch = settings.batch or (_BATCH if compiled else min(affordable, _BATCH))
+    # A shortest path's first episodes may be very long.
+    batch = settings.batch or (_BATCH if compiled and not task.simulator.is_shortest_path else min(affordable, _BATCH))
     estimate = CompiledBatch(run, batch) if compiled else PythonBatch(run)
     run.record()
     k = 0
@@ -140,7 +140,7 @@ class CompiledBatch:
 
     def __init__(self, run: Setup[PolicyGradientSettings], batch: int) -> None:
         assert isinstance(run.task.simulator, CompiledSimulator)
-        self.run, self.dynamics = run, run.task.simulator.dynamics
+        self.run, self.dynamics = run, run.task.dynamics
         self.rows, self.legal = run.table(run.task.simulator)
         self.blocks = [Block.of(self.dynamics) for _ in lanes(batch)]
         self.every_row, self.no_budget = np.arange(len(self.legal)), np.zeros(len(self.legal))
@@ -193,7 +193,7 @@ class PythonBatch:
         for_nu, for_theta, for_lam = 0.0, np.zeros_like(run.theta), 0.0
         only_row: Ints = np.zeros(1, np.int64)
         for _ in range(episodes):
-            episode, visits = Episode(task.simulator, task.rng), []
+            episode, visits = task.episode(), []
             while not episode.over and episode.steps < task.left:
                 row = run.row_of(episode)
                 mu = action_probabilities(run.theta, Hats(), row, episode.legal()[None], only_row, np.zeros(1))

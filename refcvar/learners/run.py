@@ -10,10 +10,13 @@ from dp.goals import Goals, PaperGoal
 from dp.numerics.arrays import Floats
 from dp.policy import Policy
 from refcvar.learners.risk import RiskBound
-from refcvar.simulators.base import Simulator
+from refcvar.simulators.base import Cut, Episode, Simulator
+from refcvar.simulators.compiled import CompiledSimulator, Dynamics
 from refcvar.version import __version__
 
 CHECKPOINTS = 40
+# A shortest path is cut so that a run has this many episodes, unless that leaves each too few steps.
+_FEWEST_EPISODES, _FEWEST_STEPS = 50, 100
 
 Progress = Callable[[int, int], None]
 
@@ -94,6 +97,23 @@ class Task:
 
     def __post_init__(self) -> None:
         self.risk = RiskBound.of(self.goal, self.simulator.constraint_sign, self.simulator.constraint_bounds)
+        self.cut = Cut(self.simulator.episode_limit)
+        if self.simulator.is_shortest_path:
+            self.cut = Cut(min(self.cut.limit, max(self.budget // _FEWEST_EPISODES, _FEWEST_STEPS)))
+
+    def episode(self) -> Episode:
+        return Episode(self.simulator, self.rng, self.cut)
+
+    @property
+    def dynamics(self) -> Dynamics:
+        assert isinstance(self.simulator, CompiledSimulator)
+        return self.simulator.dynamics._replace(limit=self.cut.limit, forfeit=self.cut.forfeit)
+
+    def forfeit(self, totals: Floats) -> tuple[float, float]:
+        """What makes a shortest path that never ends worse than any of these rows of (G, J), and past the bound."""
+        cost, constraint = np.abs(totals).max(axis=0).tolist()
+        level = self.risk.bound if self.risk.free_level else self.risk.level
+        return 2 * cost or 1.0, 2 * max(constraint, abs(level)) or 1.0
 
     @property
     def left(self) -> int:

@@ -47,6 +47,8 @@ def warm_up(task: Task) -> WarmUp:
     task.spend(len(step))
     if not len(totals):
         raise InputError(f"steps is {task.budget}, too few to finish one episode; raise `steps=`")
+    if simulator.is_shortest_path:  # Or a free loop would be the cheapest way.
+        task.cut = task.cut._replace(forfeit=task.forfeit(totals))
     return WarmUp(totals[:, 0], totals[:, 1], step, observation)
 
 
@@ -72,7 +74,7 @@ def _play_in_python(task: Task, wanted: int) -> tuple[Floats, Ints, Any]:
     steps: list[int] = []
     observations = []
     while len(steps) < wanted:
-        episode = Episode(task.simulator, task.rng)
+        episode = task.episode()
         while not episode.over and len(steps) < task.left:
             steps.append(episode.steps)
             observations.append(np.array(episode.observation))
@@ -83,7 +85,7 @@ def _play_in_python(task: Task, wanted: int) -> tuple[Floats, Ints, Any]:
 
 
 def _play_compiled(task: Task, simulator: CompiledSimulator, wanted: int) -> tuple[Floats, Ints, Any]:
-    uniform, dynamics = cumulate(simulator.legal_table.astype(float)), simulator.dynamics._replace(row_stride=0)
+    uniform, dynamics = cumulate(simulator.legal_table.astype(float)), task.dynamics._replace(row_stride=0)
     block = Block.of(dynamics, min(256, wanted // dynamics.limit))
     totals, steps, states, taken = [np.zeros((0, 2))], [], [], 0
     while taken < wanted:

@@ -8,6 +8,7 @@ from dp.errors import InputError
 from dp.goals import Chance
 from dp.model import Model
 from refcvar.problems.ads import ads
+from refcvar.problems.climb import CHANCE_GOAL, climb
 from refcvar.problems.gridworld import chance_goal, gridworld
 from refcvar.problems.small import betting, two_arm
 from refcvar.problems.stopping import stopping, stopping_capped, stopping_printed
@@ -35,6 +36,7 @@ PROBLEMS = {
     "betting": BuiltIn(betting, "Ten rounds of bets (Rigter et al. 2022)", Chance(threshold=96, bound=0.05)),
     "ads": BuiltIn(ads, "A synthetic stand-in for the paper's ad study", Chance(threshold=0.5, bound=0.04)),
     "gridworld": BuiltIn(gridworld, "A slippery grid whose short way is the risky way", chance_goal()),
+    "climb": BuiltIn(climb, "A shortest path: no horizon, and a fall starts it again", CHANCE_GOAL),
 }
 
 

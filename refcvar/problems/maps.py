@@ -6,7 +6,8 @@ from typing import NamedTuple
 from dp.model import Model
 from dp.numerics.arrays import Floats
 from dp.policy import Policy
-from refcvar.problems import stopping_map
+from refcvar.problems import climb_map, stopping_map
+from refcvar.problems.climb import Ledge
 from refcvar.problems.stopping import Offer
 
 
@@ -19,7 +20,10 @@ class PolicyMap(NamedTuple):
 
 
 # By the type of a problem's states.
-_MAPS: dict[type, PolicyMap] = {Offer: PolicyMap("buy or wait", stopping_map.purchases, stopping_map.draw)}
+_MAPS: dict[type, PolicyMap] = {
+    Offer: PolicyMap("buy or wait", stopping_map.purchases, stopping_map.draw),
+    Ledge: PolicyMap("rope or scramble", climb_map.ropes, climb_map.draw),
+}
 
 
 def map_for(model: Model) -> PolicyMap | None:

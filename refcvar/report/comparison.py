@@ -17,7 +17,7 @@ from dp.policy import Policy
 from dp.solution import Solution
 from refcvar.grading.figure import Figure, Method, weakest
 from refcvar.grading.grade import Grade, graded
-from refcvar.grading.wording import STOPPED_SHORT, bracket_text, why_unsolved
+from refcvar.grading.wording import ASSUMPTION, STOPPED_SHORT, bracket_text, why_unsolved
 from refcvar.report.runs import CurvePoint, RunRecord, RunSummary, goal_text
 from refcvar.report.text import Facts, facts_text, rendered
 
@@ -173,6 +173,11 @@ def _notes(comparison: Comparison) -> str:
         notes += "; only a policy that breaks its bound can have a negative gap." if exact else "."
     if short := [row.name for row in rows if _stopped_short(comparison, row)]:
         notes += f" For a risk of {', '.join(short)}, {STOPPED_SHORT}."
+    measured = [(row.name, result.grade.measured) for row in rows for result in row.results]
+    if unending := dict.fromkeys(name for name, one in measured if one.unending):
+        notes += f" A policy of {', '.join(unending)} may never end: that counts as infinitely bad, and not feasible."
+    if any(one.assumption for _, one in measured):
+        notes += f" The estimates assume {ASSUMPTION}."
     if comparison.seeds > 1:
         notes += f" A learner's row has each column's median over {comparison.seeds} seeds, then its min and max."
     return notes
@@ -222,7 +227,7 @@ def _lines(comparison: Comparison, group: Group, row: ComparisonRow, formats: di
 
 
 def _feasibility(group: Group, row: ComparisonRow) -> str:
-    if isinstance(group.goal, Neutral):
+    if isinstance(group.goal, Neutral) and not any(result.grade.measured.unending for result in row.results):
         return "-"
     verdicts = [result.grade.feasible for result in row.results]
     mark = MARKS["estimated"] * any(result.grade.method == "estimated" for result in row.results)
@@ -236,7 +241,8 @@ def _formats(comparison: Comparison) -> dict[str, Format]:
     figures = [comparison.figures(row.typical) for group in comparison.groups for row in group.rows]
 
     def fitting(*columns: str) -> Format:
-        return _fixed_point(max(abs(figure.get(column) or 0) for figure in figures for column in columns))
+        sizes = (abs(figure.get(column) or 0) for figure in figures for column in columns)
+        return _fixed_point(max(filter(math.isfinite, sizes)))
 
     objective, constraint = fitting("mean", "std"), fitting("var", "cvar")
     formats = {"var": constraint, "cvar": constraint, "tail_probability": _fixed_point(1), "steps": short_count}

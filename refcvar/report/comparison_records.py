@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 
 from refcvar.report.comparison import Comparison, ComparisonRow, Group, Result
-from refcvar.report.records import Record, finite_ends, record_of, solution_record
+from refcvar.report.records import Record, ending_record, finite_ends, record_of, solution_record
 from refcvar.report.runs import goal_text
 from refcvar.version import __version__
 
@@ -58,6 +58,7 @@ def _result_record(comparison: Comparison, group: Group, row: ComparisonRow, res
         | {"goal": goal_text(comparison.model, group.goal)}
         | (record_of(result.run, "version", "settings") if result.run else {"version": __version__, "settings": None})
         | _certainty_record(comparison, result)
+        | ending_record(result.grade.measured)
     )
 
 

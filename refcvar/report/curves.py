@@ -1,5 +1,7 @@
 """Learning curves against the optima: a row for each goal."""
 
+import math
+
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -57,6 +59,9 @@ def _panel(axes: Axes, group: Group, quantity: str) -> None:
                 axes.plot(steps, values, color=colour(row.name), alpha=alpha, linewidth=width, label=label)
     if (target := getattr(group.optimum, quantity)) is not None:
         axes.axhline(target, color=EXACT, linestyle="--", linewidth=1, label=group.exact.name)
+    drawn = (getattr(point, quantity) for row in group.learners for one in row.results for point in one.curve)
+    if any(value is not None and math.isinf(value) for value in drawn):
+        axes.set_title("no point where it may never end", loc="right", fontsize="x-small")
     name = quantity
     if quantity == "risk" and isinstance(group.goal, Requirement):
         name = group.goal.term("", 1).name

@@ -12,7 +12,7 @@ from refcvar.grading.regret import SHOWN
 from refcvar.grading.sampling import outline
 from refcvar.gym.simulator import GymSimulator
 from refcvar.learners.run import Assurance, Run
-from refcvar.report.records import Record, finite_ends, record_of
+from refcvar.report.records import Record, ending_record, finite_ends, record_of
 from refcvar.version import __version__
 
 Facts = list[tuple[str, str]]
@@ -31,6 +31,7 @@ def _figures(found: Assessment, optimum: Figure | None = None, gap: Figure | Non
     each = [
         {"constraint": str(one.constraint), "met": one.met} | _figure("risk", one.figure) for one in found.constraints
     ]
+    record |= ending_record(found.measured)
     return record | {"feasible": found.feasible, "risks": [one["risk"] for one in each], "constraints": each}
 
 

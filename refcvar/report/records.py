@@ -10,13 +10,32 @@ from dp.solution import Solution
 from refcvar.version import __version__
 
 if TYPE_CHECKING:
+    from refcvar.grading.measuring import Measurement
     from refcvar.gym.simulator import GymSimulator
 
 Record = dict[str, Any]
 
 
 def json_text(record: Record) -> str:
-    return json.dumps(record, indent=2, allow_nan=False)
+    return json.dumps(_finite(record), indent=2, allow_nan=False)
+
+
+def _finite(value: Any) -> Any:
+    """JSON has no infinity. The record of a policy with such figures says that it `may_never_end`."""
+    if isinstance(value, dict):
+        return {key: _finite(part) for key, part in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_finite, value))
+    return None if isinstance(value, float) and math.isinf(value) else value
+
+
+def ending_record(measured: "Measurement") -> Record:
+    """What a shortest path adds to a policy's figures."""
+    return {
+        "may_never_end": measured.unending is not None,
+        "why_never_end": measured.unending,
+        "assuming": measured.assumption,
+    }
 
 
 def record_of(source: Any, *names: str) -> Record:

@@ -28,7 +28,7 @@ def draw(board: Scoreboard) -> Figure:
         for axes in row[len(panels) :]:
             axes.remove()
     drawn = {str(line.get_label()): line for axes in figure.axes for line in axes.lines}
-    note = f"Scores under {FLOOR:g} are drawn at {FLOOR:g}. A run that the learner refused has no point."
+    note = f"Scores under {FLOOR:g} are drawn at {FLOOR:g}. A run that was refused, or may never end, has no point."
     labels = sorted(drawn, key=lambda label: list(ALGORITHMS).index(label.split()[0]))
     figure.legend(
         [drawn[label] for label in labels], labels, loc="outside lower center", ncols=5, title=note, title_fontsize=9
@@ -53,7 +53,7 @@ def _panel(axes: Axes, panel: Panel, budgets: tuple[int, ...]) -> None:
 
 def _line(axes: Axes, line: ScoreLine, budgets: tuple[int, ...]) -> None:
     spreads = [spread[:3] if (spread := line.spread(budget)) else (np.nan,) * 3 for budget in budgets]
-    median, least, most = np.maximum(spreads, FLOOR).T
+    median, least, most = np.where(np.isinf(spreads), np.nan, np.maximum(spreads, FLOOR)).T
     ink, papers = colour(line.name), ALGORITHMS[line.name].from_paper
     axes.fill_between(budgets, least, most, color=ink, alpha=0.13, linewidth=0)
     axes.vlines(budgets, least, most, color=ink, alpha=0.5, linewidth=1)

@@ -1,5 +1,6 @@
 """Runs as scores against simulator steps: as panels, as a table, and as records for JSON and CSV."""
 
+import math
 import statistics
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -35,6 +36,7 @@ class Entry(NamedTuple):
     risk: float | None = None
     score: Score | None = None
     missing: str | None = None
+    may_never_end: bool = False
 
 
 class Spread(NamedTuple):
@@ -112,7 +114,8 @@ def _entry(yardstick: Yardstick, record: RunRecord | RefusedRun) -> Entry:
         return Entry(record.trial.seed, missing=record.reason)
     run, measured = record.run, record.measured
     risk = measured.risk(yardstick.goal).value
-    return Entry(run.seed, run.steps, measured.mean.value, risk, yardstick.score_measured(measured))
+    score = yardstick.score_measured(measured)
+    return Entry(run.seed, run.steps, measured.mean.value, risk, score, may_never_end=bool(measured.unending))
 
 
 def _heading(panel: Panel) -> str:
@@ -144,6 +147,8 @@ def _notes(board: Scoreboard) -> list[str]:
         notes.append(f"Each cell has the median over {board.seeds} seeds, then the least and the greatest.")
     exact = all(spread.method == "exact" for spread in spreads if spread)
     notes.append("Scores come from exact evaluation, not from sampling." if exact else INEXACT)
+    if any(math.isinf(spread.max) for spread in spreads if spread):
+        notes.append("A score of inf is that of a policy that may never end.")
     if None in spreads:
         notes.append("A - marks a run that the learner refused, as it does a budget too small. The CSV says why.")
     return [" ".join(notes), *(f"Left out: {why}." for why in board.left_out)]

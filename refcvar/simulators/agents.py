@@ -8,6 +8,7 @@ import numpy as np
 from dp.errors import InputError
 from dp.numerics.arrays import Bools
 from refcvar.simulators.base import Episode, Simulator
+from refcvar.simulators.patience import Patience
 from refcvar.simulators.playing import Played, figures_of
 
 
@@ -23,15 +24,16 @@ class Agent(Protocol):
 
 
 def play_agent(simulator: Simulator, agent: Agent, episodes: int, rng: np.random.Generator) -> Played:
-    table = np.zeros((5, episodes))
+    table, patience = np.zeros((5, episodes)), Patience(simulator)
     for index in range(episodes):
-        episode = Episode(simulator, rng)
+        episode = Episode(simulator, rng, patience.cut)
         agent.reset()
         while not episode.over:
             spent = simulator.constraint_sign * episode.spent + 0.0
             step, state = episode.steps, episode.observation
             episode.play(legal_action(step, state, episode.legal(), agent.act(step, state, spent)))
         table[:, index] = figures_of(episode)
+        patience.note(*table[2:4, index])
     return Played._make([*table, True])
 
 

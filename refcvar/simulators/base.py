@@ -13,7 +13,7 @@ from dp.numerics.exact import as_float, whole
 
 # An endless episode stops once the rest of it could add no more than this share of the largest possible total.
 CUT_OFF_TOLERANCE = 1e-4
-_LONGEST_EPISODE = 1_000_000
+_LONGEST_EPISODE = 100_000
 
 
 class Step(NamedTuple):
@@ -65,6 +65,11 @@ class Simulator(ABC):
         return self.horizon is None and self.discount < 1
 
     @property
+    def is_shortest_path(self) -> bool:
+        """Whether nothing but the policy makes an episode end. One that reaches the `episode_limit` is then cut."""
+        return self.horizon is None and self.discount == 1
+
+    @property
     def episode_limit(self) -> int:
         """The most steps that an episode is given."""
         if self.endless:
@@ -80,6 +85,7 @@ def checked_simulator(simulator: object) -> Simulator:
         whole(simulator.horizon, "the simulator's horizon")
     if not 0 < simulator.discount <= 1:
         raise InputError(f"the simulator's discount is {simulator.discount}; give a number above 0 and at most 1")
+    whole(simulator.episode_limit, "the simulator's episode_limit")
     # These must read a float32 as the steps do, or a cost of 0.7 would lie outside its own bound.
     if isinstance(simulator.discount, np.float32):
         simulator.discount = as_float(simulator.discount)
@@ -89,15 +95,25 @@ def checked_simulator(simulator: object) -> Simulator:
     return simulator
 
 
-class Episode:
-    """One episode of any simulator, with costs turned so that less is better and totals kept."""
+class Cut(NamedTuple):
+    """An episode stops after `limit` steps. If a shortest path has not ended by then, it pays these two costs more."""
 
-    def __init__(self, simulator: Simulator, rng: np.random.Generator) -> None:
+    limit: int
+    forfeit: tuple[float, float] = (0.0, 0.0)
+
+
+class Episode:
+    """One episode of any simulator, with costs turned so that less is better and totals kept.
+
+    A shortest path that is stopped before its end is `unfinished`.
+    """
+
+    def __init__(self, simulator: Simulator, rng: np.random.Generator, cut: Cut | None = None) -> None:
         self.simulator = simulator
         self.observation = simulator.reset(rng)
         self.steps, self.weight, self.cost, self.spent = 0, 1.0, 0.0, 0.0
-        self.terminal = self.ended = self.over = False
-        self._limit = simulator.episode_limit
+        self.terminal = self.ended = self.over = self.unfinished = False
+        self._limit, self._forfeit = cut or Cut(simulator.episode_limit)
 
     def legal(self) -> Bools:
         legal = np.asarray(self.simulator.legal(), np.bool_)
@@ -115,6 +131,8 @@ class Episode:
         if not (math.isfinite(cost) and math.isfinite(constraint)):
             raise InputError(f"at step {self.steps} the simulator gave costs {cost} and {constraint}; keep them finite")
         cost, constraint = simulator.objective_sign * cost, simulator.constraint_sign * constraint
+        if self.steps + 1 == self._limit and simulator.is_shortest_path and not ended:
+            self.unfinished, cost, constraint = True, cost + self._forfeit[0], constraint + self._forfeit[1]
         self.cost += self.weight * cost
         self.spent += self.weight * constraint
         self.weight *= simulator.discount
@@ -122,6 +140,4 @@ class Episode:
         self.over = bool(ended or cut_off or self.steps == self._limit)
         self.terminal = bool(ended)
         self.ended = self.terminal or (self.over and not simulator.endless)
-        if self.steps == _LONGEST_EPISODE and simulator.horizon is None and not (ended or simulator.endless):
-            raise InputError(f"an episode ran for {self.steps:,} steps; give the simulator a horizon or a discount")
         return cost, constraint

@@ -30,6 +30,7 @@ class Dynamics(NamedTuple):
     discount: float
     limit: int
     row_stride: int  # Tables have the row `step * row_stride + state`.
+    forfeit: tuple[float, float] = (0.0, 0.0)  # As in `Cut`.
 
 
 @inlined
@@ -90,6 +91,11 @@ def new_seed(rng: np.random.Generator) -> int:
     return int(rng.integers(2**63))
 
 
+def path_limit(states: int) -> int:
+    """The most steps that an episode of a shortest-path model is given."""
+    return min(max(10_000, 10 * states), 100_000)
+
+
 @dataclass(eq=False, kw_only=True)
 class CompiledSimulator(Simulator):
     """Its observation is the state's index. `coordinates[state]` are real features, where the problem has them."""
@@ -109,6 +115,10 @@ class CompiledSimulator(Simulator):
     @property
     def clocked(self) -> bool:
         return self.dynamics.row_stride > 0
+
+    @property
+    def episode_limit(self) -> int:
+        return path_limit(self.states) if self.is_shortest_path else super().episode_limit
 
     @property
     def row_count(self) -> int:

@@ -13,26 +13,36 @@ def as_simulator(problem: Model | Simulator) -> Simulator:
     return simulator_of(problem) if isinstance(problem, Model) else checked_simulator(problem)
 
 
-def simulator_of(model: Model) -> CompiledSimulator:
+def simulator_of(model: Model, *, stop_in_traps: bool = False) -> CompiledSimulator:
+    """A shortest path stays put in a dead end, by its first action. Only a grader may know to `stop_in_traps`."""
     t, states, actions = model.transitions, len(model.states), len(model.actions)
-    first = np.append(t.first_outcome, len(t.next_state) + len(model.start))
+    ends, legal, stuck = model.ends, model.legal, np.zeros(0, np.int64)
+    if model.is_shortest_path and stop_in_traps:
+        ends = ends | ~model.may_end
+    elif model.is_shortest_path:
+        ends, legal, stuck = model.true_ends, legal.copy(), np.array(model.dead_ends, np.int64)
+        legal[stuck, 0] = True
+    first = np.r_[t.first_outcome, len(t.next_state) + len(model.start) + np.arange(len(stuck) + 1)]
     outcomes = np.zeros(first[-1], OUTCOME)
-    outcomes["keep"], outcomes["alias"] = _alias_tables(first, np.append(t.probability, model.start_probabilities))
-    outcomes["state"] = np.append(t.next_state, model.start_states)
-    outcomes["ends"] = model.ends[outcomes["state"]]
+    probability = np.r_[t.probability, model.start_probabilities, np.ones(len(stuck))]
+    outcomes["keep"], outcomes["alias"] = _alias_tables(first, probability)
+    outcomes["state"] = np.r_[t.next_state, model.start_states, stuck]
+    outcomes["ends"] = ends[outcomes["state"]]
     outcomes["cost"][: len(t.cost)], outcomes["constraint"][: len(t.cost)] = t.cost, model.constraint_cost.floats
     spans = np.zeros((states * actions + 1, 2), np.uint32)
-    spans[np.append(model.pair_state * actions + t.action, -1)] = np.column_stack([first[:-1], np.diff(first)])
+    spans[np.r_[model.pair_state * actions + t.action, -1, stuck * actions]] = np.column_stack(
+        [first[:-1], np.diff(first)]
+    )
 
     constraint = model.constraint_sign * model.constraint_cost.floats
     simulator = CompiledSimulator(
         dynamics=Dynamics(spans, outcomes, actions, float(model.discount), 0, states if model.clocked else 0),
-        legal_table=model.legal,
+        legal_table=legal,
         coordinates=model.observations,
         actions=actions,
         states=states,
         discount=float(model.discount),
-        horizon=model.longest_episode,
+        horizon=None if model.is_shortest_path else model.longest_episode,
         objective_sign=model.objective_sign,
         constraint_sign=model.constraint_sign,
         constraint_bounds=(float(constraint.min()), float(constraint.max())),

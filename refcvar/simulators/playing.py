@@ -13,6 +13,7 @@ from dp.policy import MemoryPolicy, Policy
 from dp.relabel import OtherTotalPolicy
 from refcvar.simulators.base import Episode, Simulator
 from refcvar.simulators.compiled import CompiledSimulator, cumulate, draw
+from refcvar.simulators.patience import Patience
 
 BATCH = 50_000
 MOST_EPISODES = 10_000_000
@@ -40,17 +41,18 @@ def play_compiled(
     most_steps: float = math.inf, vet: Vet | None = None,
 ) -> Played:  # fmt: skip
     """The policy is called once a step for each batch of episodes."""
-    table, complete = np.zeros((5, episodes)), True
-    for first in range(0, episodes, BATCH):
-        batch = table[:, first : first + BATCH]
-        complete = complete and _play_batch(simulator, policy, batch, rng, most_steps, vet)
+    table, complete, patience = np.zeros((5, episodes)), True, Patience(simulator)
+    for some in patience.batches(episodes, BATCH):
+        batch = table[:, some]
+        complete = complete and _play_batch(simulator, policy, batch, rng, patience.cut.limit, most_steps, vet)
+        patience.note(*batch[2:4])
         most_steps -= batch[2].sum()
     return Played._make([*table, complete])
 
 
 def _play_batch(
     simulator: CompiledSimulator, policy: Policy, table: Floats, rng: np.random.Generator,
-    most_steps: float, vet: Vet | None,
+    limit: int, most_steps: float, vet: Vet | None,
 ) -> bool:  # fmt: skip
     spans, outcomes = simulator.dynamics[:2]
     totals, length, rest = table[:2], table[2], table[3]
@@ -58,7 +60,7 @@ def _play_batch(
     size: int = table.shape[1]
     memory, live = _first_memory(policy, size), np.arange(size)
     arrived = outcomes[_draw_all(spans, outcomes, np.full(size, len(spans) - 1), rng.random(size))]
-    for step in range(simulator.episode_limit):
+    for step in range(limit):
         going, table[4, live] = ~arrived["ends"], arrived["state"]
         live, state, memory = live[going], arrived["state"][going].astype(np.int64), memory[going]
         most_steps -= len(live)
@@ -75,7 +77,7 @@ def _play_batch(
         cost = view.constraint_cost.floats[drawn] if view else arrived["constraint"]
         memory = _next_memory(policy, simulator, step, memory, (view or simulator).constraint_sign * cost)
     cut, table[4, live] = live[~arrived["ends"]], arrived["state"]
-    rest[cut], table[4, cut] = simulator.endless * simulator.discount**simulator.episode_limit, -1
+    rest[cut], table[4, cut] = (simulator.horizon is None) * simulator.discount**limit, -1
     return True
 
 
@@ -83,15 +85,16 @@ def play_simulator(
     simulator: Simulator, policy: Policy, episodes: int, rng: np.random.Generator, most_steps: float = math.inf
 ) -> Played:
     """A simulator holds one episode at a time, so the policy gets batches of one."""
-    table = np.zeros((5, episodes))
+    table, patience = np.zeros((5, episodes)), Patience(simulator)
     for index in range(episodes):
-        episode, memory = Episode(simulator, rng), _first_memory(policy, 1)
+        episode, memory = Episode(simulator, rng, patience.cut), _first_memory(policy, 1)
         while not episode.over and episode.steps < most_steps:
             step = episode.steps
             weights = legal_weights(step, episode.legal(), policy.recall(step, np.array([episode.observation]), memory))
             _, constraint = episode.play(int(sample(weights, rng)[0]))
             memory = _next_memory(policy, simulator, step, memory, np.array([simulator.constraint_sign * constraint]))
         table[:, index] = figures_of(episode)
+        patience.note(*table[2:4, index])
         most_steps -= episode.steps
         if not episode.over:
             return Played._make([*table, False])
@@ -101,7 +104,8 @@ def play_simulator(
 def figures_of(episode: Episode) -> tuple[float, ...]:
     """In the order of `Played`."""
     end = episode.observation if episode.terminal and isinstance(episode.simulator, CompiledSimulator) else -1
-    return episode.cost, episode.spent, episode.steps, 0 if episode.ended else episode.weight, end
+    rest = episode.weight if episode.unfinished or not episode.ended else 0
+    return episode.cost, episode.spent, episode.steps, rest, end
 
 
 def legal_weights(step: int, legal: Bools, given: Any) -> Floats:

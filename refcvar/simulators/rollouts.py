@@ -45,7 +45,7 @@ def play(
     dynamics: Dynamics, cumulative: Floats, seed: int, first: int, count: int, most: int, block: Block
 ) -> tuple[np.int64, bool]:
     """Fill the block with episodes `first:first + count`. Returns the steps taken, `most` at most, and if all ended."""
-    spans, outcomes, actions, discount, limit, row_stride = dynamics
+    spans, outcomes, actions, discount, limit, row_stride, forfeit = dynamics
     cost, constraint, length, owner, visited, key, state = block
     # `owner` is also the queue: an episode that goes on is appended to it, without a branch.
     done, queued, weight = np.uint64(0), np.uint64(0), 1.0
@@ -70,4 +70,7 @@ def play(
             length[episode], state[episode], owner[queued] = step + 1, outcome.state, episode
             queued += np.uint64(not outcome.ends)
         weight *= discount
+    for decision in range(done, queued):
+        cost[owner[decision]] += forfeit[0]
+        constraint[owner[decision]] += forfeit[1]
     return np.int64(done), True

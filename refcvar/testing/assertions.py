@@ -29,9 +29,11 @@ _CONFIDENCES = (0.75, 0.5, 0.8125, 0.25, 0.96875)
 
 
 def assert_feasible(model: Model, goal: Goals | None, policy: Any, *, tolerance: float = 1e-9) -> Grade:
-    """The policy is within `tolerance` of meeting each bound, in that bound's own units."""
+    """The policy is within `tolerance` of meeting each bound, in that bound's own units. A shortest path must end."""
     __tracebackhide__ = True
     result = grade(model, goal, policy)
+    if result.measured.unending:
+        raise AssertionError(f"{result.measured.unending}\n{result}")
     for one in result.constraints:
         past = max(map(one.constraint.excess, one.figure.bounds))
         if not (one.met or past <= tolerance):

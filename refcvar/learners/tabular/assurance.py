@@ -28,6 +28,7 @@ _CHECK_SHARE = 1 - _LEARNING_SHARE - _MOST_PILOTS * _PILOT_SHARE
 _RISK_LUCK, _LENGTH_LUCK = 2.0, 4.0
 _OUT_OF_STEPS = "the steps ran out before the check was complete; raise `steps=`"
 _TOO_RISKY = "the check could not rule out a risk past the bound; raise `steps=`, or loosen the bound"
+_UNENDING = "an episode of the check did not end, so the policy may never end; raise `steps=`"
 
 
 class Pilot(NamedTuple):
@@ -83,7 +84,9 @@ def check(task: Task, level: float, policy: Policy, nu: float, episodes: int) ->
     played = _play(task, policy, episodes, task.left)
     if not played.complete:
         return Assurance(False, level, None, 0, _OUT_OF_STEPS)
-    losses = _losses(task, _totals(task.simulator, played), nu)
+    if task.simulator.is_shortest_path and played.rest.any():
+        return Assurance(False, level, None, 0, _UNENDING)
+    losses = _losses(task, _totals(task, played), nu)
     bound = _upper_bound(task, level, nu, float(losses.mean()), float(losses.std(ddof=1)), episodes)
     shown = bound <= task.risk.bound
     return Assurance(shown, level, task.risk.side * bound, episodes, None if shown else _TOO_RISKY)
@@ -107,13 +110,15 @@ def _losses(task: Task, totals: Floats, nu: float) -> Floats:
     return (nu if risk.free_level else 0.0) + penalties(risk, totals, level_at(risk, nu)) / risk.tail
 
 
-def _totals(simulator: Simulator, played: Played) -> Floats:
+def _totals(task: Task, played: Played) -> Floats:
     """An episode that was cut is taken to go on in the worst way."""
-    worst = _worst_total(simulator)
+    simulator, worst = task.simulator, _worst_total(task.simulator)
     totals = played.constraint + played.rest * worst if simulator.endless else played.constraint
     if totals.max() > worst + 1e-9 * np.abs(totals).max():
         raise InputError("an episode's total lies outside what the simulator's constraint_bounds allow; widen them")
-    return totals
+    # On a shortest path, a CVaR is only checked where the worst total is finite.
+    never = np.finfo(float).max if task.risk.is_probability else worst
+    return np.where(played.rest > 0, never, totals) if simulator.is_shortest_path else totals
 
 
 def _worst_step(simulator: Simulator) -> float:
@@ -147,7 +152,7 @@ def _sample(task: Task, policy: Policy, steps: int) -> tuple[Floats, Floats]:
         played = _play(task, policy, count, stop - task.steps)
         if not played.complete:
             break
-        totals, lengths = np.append(totals, _totals(task.simulator, played)), np.append(lengths, played.length)
+        totals, lengths = np.append(totals, _totals(task, played)), np.append(lengths, played.length)
         count = min(4 * len(totals), _affordable(stop - task.steps, lengths))
     return totals, lengths
 

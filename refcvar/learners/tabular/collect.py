@@ -10,7 +10,6 @@ from dp.numerics.jit import in_threads, inlined, lean_kernel
 from refcvar.learners.run import Task
 from refcvar.learners.tabular.grid import Grid, bin_of
 from refcvar.learners.tabular.samples import END, Batch, Samples, States
-from refcvar.simulators.base import Episode
 from refcvar.simulators.compiled import CompiledSimulator, Dynamics, draw, episode_key, new_seed, uniform
 
 _LANE_STEPS, _KEPT_TOTALS = 100_000, 2000
@@ -67,7 +66,7 @@ def collect(task: Task, states: States, behaviour: Behaviour, steps: int) -> Bat
 
 def _collect_compiled(task: Task, simulator: CompiledSimulator, behaviour: Behaviour, steps: int) -> Batch:
     """The simulator numbers each thing that can happen, so equal transitions are counted as they come."""
-    dynamics = simulator.dynamics
+    dynamics = task.dynamics
     log = np.zeros((4, len(dynamics.outcomes) + 8, 2), np.int64)
     totals = np.full((4, _KEPT_TOTALS, 2), np.nan)
     while steps:
@@ -94,7 +93,7 @@ def _play(
     dynamics: Dynamics, legal: Bools, behaviour: Behaviour, seed: int, steps: int, log: Ints, totals: Floats
 ) -> None:
     """`log[outcome]` counts an outcome, and notes its pair plus 1, or 0 for a start."""
-    spans, outcomes, actions, discount, limit, _ = dynamics
+    spans, outcomes, actions, discount, limit, _, _ = dynamics
     episode = 0
     while steps > 0:
         key = episode_key(seed, episode)
@@ -120,7 +119,7 @@ def _collect_in_python(task: Task, states: States, behaviour: Behaviour, steps: 
     moves: list[tuple[float, ...]] = []
     starts, totals = [], []
     while task.steps < stop:
-        episode, plan = Episode(simulator, task.rng), int(task.rng.integers(len(behaviour.head)))
+        episode, plan = task.episode(), int(task.rng.integers(len(behaviour.head)))
         legal = episode.legal()
         state = states.number(0, episode.observation, legal)
         starts.append(state)

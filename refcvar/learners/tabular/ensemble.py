@@ -7,7 +7,7 @@ import numpy as np
 
 from dp.clock import Clock
 from dp.errors import TooLargeError
-from dp.numerics.arrays import Floats, Ints, offsets
+from dp.numerics.arrays import Bools, Floats, Ints, offsets
 from dp.numerics.jit import in_threads, thread_count
 from refcvar.learners.risk import ROUNDING, RiskBound, level_at, penalties
 from refcvar.learners.tabular.costs import StepCosts
@@ -157,8 +157,11 @@ class Ensemble:
                     moved[..., 1, :, :] += short[:, None].astype(np.float32)
                     target[block, ..., : len(budgets) * self.heads] = moved.reshape(*moved.shape[:-2], -1)
 
-    def update(self, samples: Samples, heads: Heads, retain: float) -> None:
-        """One backward sweep. `retain` is the share of its weight that earlier data keeps."""
+    def update(self, samples: Samples, heads: Heads, retain: float, forfeit: tuple[float, float] = (0.0, 0.0)) -> None:
+        """One backward sweep. `retain` is the share of its weight that earlier data keeps.
+
+        An episode that outlasts the tables pays the `forfeit`, as in `Cut`.
+        """
         old = self.tables
         self.tables = tables = old._replace(
             values=old.before, before=old.values, neutral_values=old.neutral_before, neutral_before=old.neutral_values
@@ -168,10 +171,20 @@ class Ensemble:
         work = self.bins * self.heads * len(samples.pair) * self.rows / tables.row_of.size
         parts = thread_count() if work > _THREADED_WORK else 1
         shares = [ThreadShare(part, parts, np.empty(self.bins * self.heads, np.float32)) for part in range(parts)]
-        rest = self.rest
+        rest = self.rest + forfeit[1]
         for step in reversed(range(len(tables.row_of))):
-            stage = SweepStage(step, self.discount**step, rest, retain)
+            stage = SweepStage(step, self.discount**step, rest, retain, forfeit[0])
             in_threads(sweep, [(*common, stage, share) for share in shares])
+
+    def forget(self, pairs: Bools) -> None:
+        """No head chooses these `[state, action]` until it has new samples of them."""
+        step, state = np.nonzero(self.tables.row_of >= 0)
+        self.tables.weight[self.tables.row_of[step, state]] *= ~pairs[state]
+
+    @property
+    def first_steps(self) -> Ints:
+        """For each state, the first step at which an episode can be there, or 0."""
+        return (self.tables.row_of >= 0).argmax(axis=0)
 
     def choices(self) -> np.ndarray:
         return self.tables.choice.reshape(self.rows, self.bins, self.heads)

@@ -48,12 +48,15 @@ class Heads(NamedTuple):
 
 
 class SweepStage(NamedTuple):
-    """The `step` that is swept, and its discount `weight`. An episode that outlasts the last step pays `rest`."""
+    """The `step` that is swept, and its discount `weight`. An episode that outlasts the last step pays `rest`
+    in its constraint cost, and `forfeit` in its cost.
+    """
 
     step: int
     weight: float
     rest: float
     retain: float
+    forfeit: float
 
 
 class ThreadShare(NamedTuple):
@@ -119,7 +122,7 @@ def sweep(
 
     which adds the change that this sweep made to the next values, and then moves by `rate` towards the target.
     """
-    (step, weight, rest, retain), (part, parts, score) = stage, thread
+    (step, weight, rest, retain, forfeit), (part, parts, score) = stage, thread
     actions, slope = tables.q.shape[1], risk.slope * grid.unit
     for state in range(part, tables.row_of.shape[1], parts):
         row = tables.row_of[step, state]
@@ -142,6 +145,8 @@ def sweep(
                 neutral += (1 - keep) * p * weight * samples.cost[sample]
                 if after == END or step + 1 == len(tables.row_of):
                     _add_ending(q, (1 - keep) * p, weight * paid + (0 if after == END else rest), grid, step, risk)
+                    if after != END and forfeit:
+                        neutral += (1 - keep) * p * forfeit
                     continue
                 later, (shift, further) = tables.row_of[step + 1, after], _split(grid, weight, paid)
                 neutral += p * (tables.neutral_values[later] - keep * tables.neutral_before[later])

@@ -1,12 +1,13 @@
 """The policies that our learners return. Their `state` is the simulator's observation."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from dp.methods.lattice.policy import LatticePolicy
-from dp.numerics.arrays import Floats
+from dp.methods.paths.policy import PathPolicy
+from dp.numerics.arrays import Floats, Ints
 from dp.policy import GuaranteedPolicy, Policy
 from dp.runs import RoundedPolicy
 from dp.thresholds import from_cells
@@ -34,6 +35,26 @@ class GridPolicy(Policy):
     def __post_init__(self) -> None:
         self.reads_spent = bool(self.safe.shape[1] > 1)
 
+    @classmethod
+    def stationary(cls, states: States, action: Ints) -> "GridPolicy":
+        """Plays `action[state]`, or the legal actions alike where that is -1."""
+        choice = np.arange(states.actions, dtype=np.uint16)[:, None]
+        return cls(states, action[None], choice, choice, None, Grid.single(1), 0.0, 1)
+
+    def followed_by(self, action: Ints) -> "GridPolicy":
+        """The same with `action[state]` after its last step, and where it has learned nothing."""
+        rows, bins = self.safe.shape
+        later = np.where(action < 0, -1, rows + action).astype(self.row_of.dtype)
+        each = np.arange(self.states.actions, dtype=self.safe.dtype)[:, None].repeat(bins, axis=1)
+        return replace(
+            self,
+            row_of=np.vstack([np.where(self.row_of < 0, later, self.row_of), later]),
+            safe=np.vstack([self.safe, each]),
+            risky=np.vstack([self.risky, each]),
+            share=None if self.share is None else np.pad(self.share, ((0, len(each)), (0, 0))),
+            grid=self.grid.with_last_step_twice(),
+        )
+
     def __call__(self, step: int, state: Any, spent: Floats) -> Floats:
         number = self.states.known(step, state)
         met = (number >= 0) & (number < self.row_of.shape[1])
@@ -56,10 +77,12 @@ class SolvedPolicy(Policy):
     """The optimum of an estimated model, with a `fallback` for situations that the estimate cannot reach."""
 
     def __init__(self, solved: Policy, states: int, fallback: GridPolicy) -> None:
-        if isinstance(solved, LatticePolicy):  # Its cells need the whole estimate, which no file holds.
+        if isinstance(solved, LatticePolicy | PathPolicy):  # Its cells need the whole estimate, which no file holds.
             solved = from_cells(solved)
         self.solved, self.states, self.fallback = solved, states, fallback
         self.reads_spent = solved.reads_spent or fallback.reads_spent
+        self.reads_step = solved.reads_step or len(fallback.row_of) > 1
+        self.changes_within = None if fallback.reads_spent else solved.changes_within
 
     def __call__(self, step: int, state: Any, spent: Floats) -> Floats:
         return self._play(step, state, np.asarray(spent, float), 1.0)

@@ -10,17 +10,20 @@ from dataclasses import dataclass
 import numpy as np
 
 from dp.goals import Goal
-from dp.numerics.arrays import Floats
+from dp.numerics.arrays import Floats, Ints
 from refcvar.learners.risk import RiskBound
 from refcvar.learners.run import Proposal, Task
 from refcvar.learners.settings import Settings
 from refcvar.learners.tabular.collect import Behaviour, collect
 from refcvar.learners.tabular.costs import StepCosts
+from refcvar.learners.tabular.ending import Exits
 from refcvar.learners.tabular.ensemble import FEWEST_BINS, Ensemble, Plan
 from refcvar.learners.tabular.kernels import Heads
 from refcvar.learners.tabular.policy import GridPolicy
-from refcvar.learners.tabular.samples import Batch, Samples, States
+from refcvar.learners.tabular.samples import END, Batch, Samples, States
 from refcvar.learners.warm_up import scale_of
+from refcvar.simulators.base import Cut
+from refcvar.simulators.compiled import CompiledSimulator
 
 # Heads price the excess at 0, at these distances in the logarithm from the best guess, and at nearly everything.
 _LOG_OFFSETS = np.array([-2, -1, -0.45, -0.15, 0, 0.15, 0.45, 1, 2])
@@ -35,6 +38,10 @@ _EXPLAINED = 3
 # A state with n visits acts at random with probability sqrt(_NOVELTY / n), and an episode _SLIPS times besides.
 _NOVELTY, _SLIPS = 40, 1.0
 _PLANNED, _ROAMING = 0.4, 0.15
+# A shortest path's steps double while over this share of episodes is cut, up to the most steps or (step, state) rows.
+_FIRST_STEPS, _CUT_SHARE, _MOST_STEPS, _MOST_ROWS = 64, 1e-3, 2048, 50_000
+# What a free step costs the ensemble, as a share of the spread of G, so that it does not idle until the last moment.
+_TOLL = 1e-4
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,6 +67,9 @@ class QLearner:
         self.best = Plan(0, 0, 0, 0.0, 0.0, True)
         self._totals, self._centre = np.zeros((0, 2)), 0.0
         self._costs, self._price_unit, self._headroom = StepCosts(), 1.0, math.inf
+        self.exits = Exits(simulator.actions) if simulator.is_shortest_path else None
+        if self.exits:
+            task.cut = Cut(min(simulator.episode_limit, _FIRST_STEPS))
 
     def learn(self, steps: int) -> Iterator[None]:
         """Take exactly `steps` steps, in rounds that grow, and pause after each."""
@@ -84,12 +94,30 @@ class QLearner:
         self.visits = np.pad(self.visits, (0, states - len(self.visits))) + seen
         # Early play is uniform and sees the whole spread; later play adds what that never found.
         self._totals = np.concatenate([self._totals, batch.totals[: 300 if len(self._totals) else None]])
+        if self.exits:
+            self.exits.note(batch.samples, self.states.legal)
+            self._lengthen(self.exits.cut_short(batch), batch.starts.sum())
+
+    def _lengthen(self, cut_short: float, episodes: float) -> None:
+        """Give a shortest path more steps if it needs them. The end of a round cuts a few episodes in any case."""
+        limit, farthest = self.task.cut.limit, self.ensemble.first_steps.max() if self.ensemble.rows else 0
+        has_room = 2 * limit <= min(_MOST_STEPS, _MOST_ROWS / np.count_nonzero(self.visits))
+        if (has_room and cut_short > 4 + _CUT_SHARE * episodes) or 2 * farthest >= limit:
+            self.task.cut = Cut(min(2 * limit, self.task.simulator.episode_limit))
 
     @property
     def steps(self) -> int:
-        """The horizon. Where episodes end by themselves, the longest so far."""
-        simulator = self.task.simulator
-        return simulator.episode_limit if simulator.horizon or simulator.endless else self.states.longest
+        """The horizon. Where episodes end by themselves, the longest so far, if that is known."""
+        if self.exits and not isinstance(self.task.simulator, CompiledSimulator):
+            return self.states.longest
+        return self.task.cut.limit
+
+    @property
+    def forfeit(self) -> tuple[float, float]:
+        if not self.exits:
+            return 0.0, 0.0
+        steps = np.column_stack([costs.values[[0, -1]] for costs in (self._costs, self.ensemble.costs)])
+        return self.task.forfeit(np.vstack([self._totals, steps]))
 
     @property
     def episode_length(self) -> float:
@@ -101,7 +129,12 @@ class QLearner:
         highest_nu = -math.inf if self.best.feasible else self.best.risk
         self.ensemble.grow(samples, np.flatnonzero(self.starts[:-1]), self.steps, len(self.visits), highest_nu)
         self._costs = self._costs.plus(samples.cost, samples.seen)
-        self.ensemble.update(samples, self._heads(), retain)
+        if self.exits:
+            self.ensemble.forget(avoided := self.exits.avoided)
+            samples = Samples._make(column[~avoided.ravel()[samples.pair]] for column in samples)
+            toll = _TOLL * self.scales[0] * ((samples.cost == 0) & (samples.next_state != END))
+            samples = samples._replace(cost=samples.cost + toll)
+        self.ensemble.update(samples, self._heads(), retain, self.forfeit)
         self.best = self.ensemble.plan(self.risk, self.starts, self.judges)
         if self.risk.free_level:
             self._headroom = abs(self.best.risk - self.ensemble.grid.budgets(0)[self.best.bin])
@@ -153,6 +186,13 @@ class QLearner:
         explore = np.minimum(min(0.1, _SLIPS / self.episode_length) + np.sqrt(_NOVELTY / np.maximum(self.visits, 1)), 1)
         return Behaviour(ensemble.tables.row_of, ensemble.choices(), explore, ensemble.grid, head, budget)
 
+    def way_out(self) -> Ints:
+        """An action for each state, by which episodes end. Where it can be, it is the risk-neutral head's."""
+        assert self.exits
+        ensemble = self.ensemble
+        row = ensemble.tables.row_of[ensemble.first_steps, np.arange(len(self.visits))]
+        return self.exits.way_out(np.where(row < 0, -1, ensemble.choices()[row, 0, 0].astype(np.int64)))
+
     def propose(self, goal: Goal, *, final: bool = True) -> Proposal:
         """The best policy for the task's goal, or one with another bound. Unless it is `final`, a quick one will do."""
         ensemble, sign = self.ensemble, self.task.simulator.constraint_sign
@@ -164,5 +204,6 @@ class QLearner:
         share = ensemble.risky_share(plan, self.starts, self.samples) if plan.share else None
         nu = float(ensemble.grid.budgets(0)[plan.bin])
         policy = GridPolicy(self.states, row_of, safe, risky, share, ensemble.grid, nu, sign)
+        policy = policy.followed_by(self.way_out()) if self.exits else policy
         lam = plan.lam * risk.tail if plan.feasible else None
         return Proposal(policy, nu, lam, plan.feasible)
