@@ -23,6 +23,8 @@ def averaged_policy(model: Model, run: Run, since: Number = 0.5) -> Policy:
     infeasible one.
     """
     model, _ = paper_goal(model, run.goal, "averaged_policy")
+    if model.is_shortest_path and model.endless:
+        raise InputError("an averaged policy is a table by step, and these episodes have no last; give a `horizon=`")
     walks = [Walk(model, checkpoint.policy) for checkpoint in later_checkpoints(run, since)]
     tables = [pooled_table([visit for visit in visits if visit is not None]) for visits in zip_longest(*walks)]
     return TablePolicy(tables, len(model.actions)).labelled(labels_of(model))

@@ -178,7 +178,8 @@ class Grade(Assessment):
             facts.append(("feasible", verdict + " (estimated)" * (self.method == "estimated")))
         model, ending = self.solution.model, self.measured.end_probability
         if ending and not model.always_ends:
-            facts.append(("P(end)", ending_text(model, ending.labelled())))
+            is_open = model.is_shortest_path and not self.measured.is_improper  # The others may yet end.
+            facts.append(("P(end)", ending.labelled() if is_open else ending_text(model, ending.labelled())))
         return facts + self._beside_the_optimum() + [("stopped short", STOPPED_SHORT)] * self.stopped_short
 
     def _beside_the_optimum(self) -> list[tuple[str, str]]:

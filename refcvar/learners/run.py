@@ -15,8 +15,6 @@ from refcvar.simulators.compiled import CompiledSimulator, Dynamics
 from refcvar.version import __version__
 
 CHECKPOINTS = 40
-# A shortest path is cut so that a run has this many episodes, unless that leaves each too few steps.
-_FEWEST_EPISODES, _FEWEST_STEPS = 50, 100
 
 Progress = Callable[[int, int], None]
 
@@ -98,8 +96,6 @@ class Task:
     def __post_init__(self) -> None:
         self.risk = RiskBound.of(self.goal, self.simulator.constraint_sign, self.simulator.constraint_bounds)
         self.cut = Cut(self.simulator.episode_limit)
-        if self.simulator.is_shortest_path:
-            self.cut = Cut(min(self.cut.limit, max(self.budget // _FEWEST_EPISODES, _FEWEST_STEPS)))
 
     def episode(self) -> Episode:
         return Episode(self.simulator, self.rng, self.cut)

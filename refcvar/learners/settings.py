@@ -46,6 +46,7 @@ class PaperSettings(Settings):
     theta_max: float = 20.0
     lam_max: float | None = None
     patience: int | None = None
+    cut_after: int | None = None
     nu_range: tuple[float, float] | None = None
     nu: float | None = None
     lam: float | None = None
@@ -88,7 +89,7 @@ def _read(name: str, value: Any, default: Any) -> Any:
         if str(value).lower() not in ("true", "false"):
             raise InputError(f"{name} is {value!r}; give true or false")
         return str(value).lower() == "true"
-    if isinstance(default, int) or name.endswith(("knots", "batch", "patience")):
+    if isinstance(default, int) or name.endswith(("knots", "batch", "patience", "cut_after")):
         return whole(value, name)
     if name == "assurance":
         if not 0 < (level := float(exact(value, name))) < 1:

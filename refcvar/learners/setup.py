@@ -19,11 +19,12 @@ from refcvar.learners.run import Task
 from refcvar.learners.schedules import Schedule
 from refcvar.learners.settings import PaperSettings
 from refcvar.learners.warm_up import WarmUp, scale_of, warm_up
-from refcvar.simulators.base import Episode
+from refcvar.simulators.base import Cut, Episode
 from refcvar.simulators.compiled import CompiledSimulator
 
 Chosen = TypeVar("Chosen", bound=PaperSettings)
 _PATIENCE = 2_000_000
+_FEWEST_STEPS, _STEPS_A_STATE, _FEWEST_EPISODES = 200, 4, 50
 
 
 class DivergedError(InputError):
@@ -52,6 +53,8 @@ class Setup(Generic[Chosen]):
     def __init__(
         self, task: Task, settings: Chosen, knots: int = 1, policy_knots: int = 1, most_features: int = MAX_ENTRIES
     ) -> None:
+        if cut_after := _cut_after(task, settings.cut_after):
+            task.cut = Cut(cut_after)
         self.task, self.warm_up = task, warm_up(task)
         simulator, risk, sign = task.simulator, task.risk, task.simulator.constraint_sign
         features = settings.features or default_features(simulator, self.warm_up, most_features)
@@ -82,6 +85,7 @@ class Setup(Generic[Chosen]):
             constraint_scale=self.constraint_scale,
             lam_max=lam_max,
             patience=patience,
+            cut_after=cut_after,
             nu_range=(low, high) if sign > 0 else (-high, -low),
             nu=sign * self.nu,
             lam=self.lam,
@@ -130,6 +134,18 @@ class Setup(Generic[Chosen]):
         for name, value in iterates.items():
             if not np.isfinite(value).all():
                 raise DivergedError(f"{name} overflowed or became NaN by step {self.task.steps:,}; lower {name}_step")
+
+
+def _cut_after(task: Task, given: int | None) -> int | None:
+    """The steps of a shortest path. Long early episodes drown the gradient in noise, so a model's are kept short."""
+    simulator = task.simulator
+    if not simulator.is_shortest_path:
+        if given:
+            raise InputError("cut_after is for episodes with no horizon and no discount; leave it out")
+        return None
+    is_model = isinstance(simulator, CompiledSimulator)
+    enough = _STEPS_A_STATE * (simulator.states or 0) if is_model else task.budget // _FEWEST_EPISODES
+    return min(given or max(enough, _FEWEST_STEPS), simulator.episode_limit)
 
 
 def _range_of_nu(task: Task, seen: WarmUp) -> tuple[float, float]:

@@ -65,6 +65,8 @@ def _as_runs(model: Model, policy: Policy) -> tuple[RunsPolicy, list[str]]:
         # The estimate has one more state, in which its episodes end.
         own = runs_on(model, policy.solved.labelled(labels._replace(states=(*labels.states, object()))))
         notes = ["Where the learner's estimate has no rule, it plays a policy that it keeps on a grid of budgets."]
+        if not policy.fallback.reads_spent and model.is_shortest_path:
+            notes = ["Where the learner's estimate has no rule, it takes a way to the end that it has seen."]
     if not isinstance(own, RoundedPolicy):
         view, playable = tracked(policy, model)
         with contextlib.suppress(TooLargeError):
@@ -89,8 +91,9 @@ def _rules(model: Model, policy: RunsPolicy, step: int | None) -> list[Rule]:
     state, first, end = spans.state[kept], spans.first[kept], end[kept]
     row = first * runs.states + state
     entries = np.searchsorted(runs.row, np.column_stack([row, row + 1]))
+    is_timed = last > 0 or model.longest_episode == 1  # Otherwise the rules of step 0 are those of every step.
     return [
-        Rule(x, begins, ends, _clauses(model, policy, slice(*own), ends == 1 or step == 0))
+        Rule(x, begins, ends, _clauses(model, policy, slice(*own), is_timed and (ends == 1 or step == 0)))
         for x, begins, ends, own in zip(state.tolist(), first.tolist(), end.tolist(), entries.tolist(), strict=True)
     ]
 

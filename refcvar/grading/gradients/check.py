@@ -47,6 +47,8 @@ def check_gradient(
     goal = checked_goal(model, goal)
     programme = Programme.of(model, goal)
     _check_choices(programme, estimator, wrt, method)
+    if model.is_shortest_path:
+        raise InputError("a gradient check needs every episode to end, and these may not; give the model a `horizon=`")
     size, calls = whole(batch_size, "batch_size"), whole(calls, "calls")
     rate, rounding = _share(false_alarm, "false_alarm"), _share(tolerance, "tolerance")
     rng = np.random.default_rng(seed)

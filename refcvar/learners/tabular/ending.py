@@ -5,7 +5,7 @@ import numpy as np
 from dp.model.ending import safe_pairs
 from dp.numerics.arrays import Bools, Floats, Ints, offsets
 from dp.numerics.graphs import distances
-from refcvar.learners.tabular.samples import END, Batch, Samples
+from refcvar.learners.tabular.samples import END, Samples
 
 FEWEST_TRIES = 30
 
@@ -53,12 +53,3 @@ class Exits:
         nearer = self.safe.ravel()[self._pair] & (after >= 0) & (after < distance[state])
         action[state[nearer]] = self._pair[nearer] % self.actions
         return action
-
-    def cut_short(self, batch: Batch) -> float:
-        """How many of the batch's episodes were stopped outside the traps."""
-        samples, states = batch.samples, len(self.safe)
-        on = samples.next_state != END
-        came = batch.starts[:-1] + np.bincount(samples.next_state[on], samples.seen[on], states)
-        stopped = came - np.bincount(samples.pair // self.actions, samples.seen, states)
-        has_no_way = not self.safe[batch.starts[:-1] > 0].any()  # Then the way out may lie past the cut.
-        return float(stopped[self.safe.any(axis=1) | has_no_way].sum())

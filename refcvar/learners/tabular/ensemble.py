@@ -225,8 +225,8 @@ class Ensemble:
         heads_mixed = int(safe), int(risky if share[best] else safe)
         return Plan(int(bins[row]), *heads_mixed, float(share[best]), float(lam), True, mixed[best], risk.bound)
 
-    def risky_share(self, plan: Plan, starts: Floats, samples: Samples) -> np.ndarray:
-        """For each row and bin, the risky head's part of the mixture's visits, along these samples."""
+    def masses(self, plan: Plan, starts: Floats, samples: Samples) -> list[Floats]:
+        """For each row and bin, the visits of the mixture's safe head and of its risky one, along these samples."""
         masses, row_of, started = [], self.tables.row_of, np.flatnonzero(starts[:-1])
         for head, share in ((plan.safe, 1 - plan.share), (plan.risky, plan.share)):
             mass = np.zeros((self.rows, self.bins))
@@ -234,5 +234,10 @@ class Ensemble:
             choice = np.ascontiguousarray(self.choices()[..., head])
             occupation(row_of, choice, self.grid, samples, self.first_samples(samples), self.discount, mass)
             masses.append(mass)
+        return masses
+
+    def risky_share(self, plan: Plan, starts: Floats, samples: Samples) -> np.ndarray:
+        """The risky head's part of those."""
+        masses = self.masses(plan, starts, samples)
         total = masses[0] + masses[1]
         return np.divide(masses[1], total, out=np.full(total.shape, plan.share), where=total > 0).astype(np.float32)

@@ -47,8 +47,8 @@ class Grid(NamedTuple):
         return all(np.array_equal(np.asarray(a), np.asarray(b)) for a, b in zip(self, other, strict=True))
 
     def with_last_step_twice(self) -> "Grid":
-        points, run, used, origin = (np.concatenate([part, part[-1:]]) for part in self[:4])
-        return self._replace(points=points, run=run, used=used, origin=origin)
+        step = np.arange(len(self.used) + 1).clip(max=len(self.used) - 1)
+        return Grid(self.points[step], self.run[step], self.used[step], self.origin[step], *self[4:])
 
     def budgets(self, step: int) -> Floats:
         return self.origin[step] + self.points[step, : self.used[step]] * self.unit

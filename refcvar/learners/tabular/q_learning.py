@@ -38,8 +38,8 @@ _EXPLAINED = 3
 # A state with n visits acts at random with probability sqrt(_NOVELTY / n), and an episode _SLIPS times besides.
 _NOVELTY, _SLIPS = 40, 1.0
 _PLANNED, _ROAMING = 0.4, 0.15
-# A shortest path's steps double while over this share of episodes is cut, up to the most steps or (step, state) rows.
-_FIRST_STEPS, _CUT_SHARE, _MOST_STEPS, _MOST_ROWS = 64, 1e-3, 2048, 50_000
+# A shortest path's steps double while this share of episodes is slow, up to the most steps or (step, state) rows.
+_FIRST_STEPS, _SLOW_SHARE, _MOST_STEPS, _MOST_ROWS = 64, 1e-3, 2048, 20_000
 # What a free step costs the ensemble, as a share of the spread of G, so that it does not idle until the last moment.
 _TOLL = 1e-4
 
@@ -82,6 +82,8 @@ class QLearner:
             batch = collect(self.task, self.states, behaviour, self._first_step + int(end) - self.task.steps)
             self._note(batch)
             self.absorb(batch.samples, round_number)
+            if self.exits and end < steps:
+                self._lengthen()
             yield
 
     def absorb(self, samples: Samples, round_number: int) -> None:
@@ -96,13 +98,16 @@ class QLearner:
         self._totals = np.concatenate([self._totals, batch.totals[: 300 if len(self._totals) else None]])
         if self.exits:
             self.exits.note(batch.samples, self.states.legal)
-            self._lengthen(self.exits.cut_short(batch), batch.starts.sum())
 
-    def _lengthen(self, cut_short: float, episodes: float) -> None:
-        """Give a shortest path more steps if it needs them. The end of a round cuts a few episodes in any case."""
-        limit, farthest = self.task.cut.limit, self.ensemble.first_steps.max() if self.ensemble.rows else 0
-        has_room = 2 * limit <= min(_MOST_STEPS, _MOST_ROWS / np.count_nonzero(self.visits))
-        if (has_room and cut_short > 4 + _CUT_SHARE * episodes) or 2 * farthest >= limit:
+    def _lengthen(self) -> None:
+        """Give a shortest path more steps if the plan often needs half of them, or if new states lie that far."""
+        ensemble, limit = self.ensemble, self.task.cut.limit
+        needs_more = 2 * ensemble.first_steps.max() >= limit
+        if not needs_more and 2 * limit <= _MOST_STEPS and 2 * ensemble.rows <= _MOST_ROWS and limit < 2 * self.steps:
+            halfway = ensemble.tables.row_of[limit // 2]
+            masses = ensemble.masses(self.best, self.starts, self.samples)
+            needs_more = sum(mass[halfway[halfway >= 0]].sum() for mass in masses) > _SLOW_SHARE * self.starts.sum()
+        if needs_more:
             self.task.cut = Cut(min(2 * limit, self.task.simulator.episode_limit))
 
     @property

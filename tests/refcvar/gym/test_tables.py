@@ -86,10 +86,22 @@ def test_parameters_come_from_text_or_keywords():
     assert [refcvar.solve(model.with_options(horizon=steps)).mean for steps in (13, 14)] == [0, 1]
 
 
+def test_an_environment_without_a_time_limit_is_a_shortest_path():
+    model = refcvar.load("gym:CliffWalking-v1")
+    assert model.is_shortest_path and refcvar.solve(model).mean == -13  # Up, eleven to the right, and down.
+    assert refcvar.grade(model, None, refcvar.learn(model, steps=50_000).policy).gap == 0
+    assert refcvar.grade(model, None, np.zeros(len(model.states), int)).feasible is False
+
+
+def test_a_time_limit_can_be_dropped():
+    limited, free = (refcvar.load(f"gym:FrozenLake-v1{text}") for text in ("", ":max_episode_steps=-1"))
+    assert (limited.horizon, free.horizon) == (100, None)
+    assert refcvar.solve(free).mean == pytest.approx(14 / 17, rel=1e-12)  # The known best chance of crossing.
+
+
 @pytest.mark.parametrize(
     ("name", "cause"),
     [
-        ("CliffWalking-v1", "`horizon=`"),
         (f"{TAXI}:fickle_passenger=true", "fickle"),
         ("CartPole-v1", "no transition table"),
         ("Pendulum-v1", "only Discrete"),
