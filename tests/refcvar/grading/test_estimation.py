@@ -148,4 +148,5 @@ def test_every_learner_runs_on_every_problem(name, rewards):
                 batch = {"batch": 20} if hasattr(settings, "batch") else {}
                 run = refcvar.learn(model, one, algorithm=learner, steps=5000, **batch)
                 assert 0 < run.steps <= 5000
-                assert math.isfinite(estimate(model, one, run.policy, episodes=50).mean.value)
+                found = estimate(model, one, run.policy, episodes=50)
+                assert math.isfinite(found.mean.value) != (model.is_shortest_path and bool(found.measured.unending))
