@@ -222,6 +222,15 @@ def test_a_long_cheap_way_is_found(algorithm):
     assert refcvar.evaluate(model, run.policy).mean == approx(152, rel=1e-12)
 
 
+@pytest.mark.parametrize("algorithm", ["plug-in", "q-learning"])
+def test_a_slow_cheap_way_is_not_given_up_for_lack_of_steps(algorithm):
+    rows = [("s", "pay", "end", 1, 10), ("s", "wait", "end", 0.02, 1), ("s", "wait", "s", 0.98, 0)]
+    model = refcvar.from_outcomes(rows)
+    run = refcvar.learn(model, algorithm=algorithm, steps=100_000)
+    # Paying after 64 steps would lose 9 * 0.98^64 = 2.5.
+    assert refcvar.evaluate(model, run.policy).mean < 1.05
+
+
 def test_plug_in_returns_a_policy_with_no_step_that_is_near_the_optimum(tmp_path):
     run = refcvar.learn(CLIMB, steps=1e6)
     found = refcvar.score(CLIMB, GOAL, run.policy)

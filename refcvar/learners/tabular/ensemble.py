@@ -186,6 +186,13 @@ class Ensemble:
         """For each state, the first step at which an episode can be there, or 0."""
         return (self.tables.row_of >= 0).argmax(axis=0)
 
+    def cost_of_haste(self) -> Floats:
+        """For each state, what its risk-neutral value loses if it is met in the second half of the steps."""
+        row_of, values = self.tables.row_of, self.tables.neutral_values
+        state, late = np.arange(row_of.shape[1]), row_of[len(row_of) // 2 :]
+        first, later = row_of[self.first_steps, state], late[(late >= 0).argmax(axis=0), state]
+        return np.where(later >= 0, values[later] - values[first], 0.0)
+
     def choices(self) -> np.ndarray:
         return self.tables.choice.reshape(self.rows, self.bins, self.heads)
 
@@ -225,8 +232,8 @@ class Ensemble:
         heads_mixed = int(safe), int(risky if share[best] else safe)
         return Plan(int(bins[row]), *heads_mixed, float(share[best]), float(lam), True, mixed[best], risk.bound)
 
-    def masses(self, plan: Plan, starts: Floats, samples: Samples) -> list[Floats]:
-        """For each row and bin, the visits of the mixture's safe head and of its risky one, along these samples."""
+    def risky_share(self, plan: Plan, starts: Floats, samples: Samples) -> np.ndarray:
+        """For each row and bin, the risky head's part of the mixture's visits, along these samples."""
         masses, row_of, started = [], self.tables.row_of, np.flatnonzero(starts[:-1])
         for head, share in ((plan.safe, 1 - plan.share), (plan.risky, plan.share)):
             mass = np.zeros((self.rows, self.bins))
@@ -234,10 +241,5 @@ class Ensemble:
             choice = np.ascontiguousarray(self.choices()[..., head])
             occupation(row_of, choice, self.grid, samples, self.first_samples(samples), self.discount, mass)
             masses.append(mass)
-        return masses
-
-    def risky_share(self, plan: Plan, starts: Floats, samples: Samples) -> np.ndarray:
-        """The risky head's part of those."""
-        masses = self.masses(plan, starts, samples)
         total = masses[0] + masses[1]
         return np.divide(masses[1], total, out=np.full(total.shape, plan.share), where=total > 0).astype(np.float32)

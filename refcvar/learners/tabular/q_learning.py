@@ -38,8 +38,8 @@ _EXPLAINED = 3
 # A state with n visits acts at random with probability sqrt(_NOVELTY / n), and an episode _SLIPS times besides.
 _NOVELTY, _SLIPS = 40, 1.0
 _PLANNED, _ROAMING = 0.4, 0.15
-# A shortest path's steps double while this share of episodes is slow, up to the most steps or (step, state) rows.
-_FIRST_STEPS, _SLOW_SHARE, _MOST_STEPS, _MOST_ROWS = 64, 1e-3, 2048, 20_000
+# A shortest path's steps double while haste costs this share of the spread of G, up to the most steps or rows.
+_FIRST_STEPS, _HASTE, _MOST_STEPS, _MOST_ROWS = 64, 1e-3, 2048, 20_000
 # What a free step costs the ensemble, as a share of the spread of G, so that it does not idle until the last moment.
 _TOLL = 1e-4
 
@@ -83,7 +83,7 @@ class QLearner:
             self._note(batch)
             self.absorb(batch.samples, round_number)
             if self.exits and end < steps:
-                self._lengthen()
+                self._lengthen(self.exits)
             yield
 
     def absorb(self, samples: Samples, round_number: int) -> None:
@@ -99,15 +99,13 @@ class QLearner:
         if self.exits:
             self.exits.note(batch.samples, self.states.legal)
 
-    def _lengthen(self) -> None:
-        """Give a shortest path more steps if the plan often needs half of them, or if new states lie that far."""
-        ensemble, limit = self.ensemble, self.task.cut.limit
-        needs_more = 2 * ensemble.first_steps.max() >= limit
-        if not needs_more and 2 * limit <= _MOST_STEPS and 2 * ensemble.rows <= _MOST_ROWS and limit < 2 * self.steps:
-            halfway = ensemble.tables.row_of[limit // 2]
-            masses = ensemble.masses(self.best, self.starts, self.samples)
-            needs_more = sum(mass[halfway[halfway >= 0]].sum() for mass in masses) > _SLOW_SHARE * self.starts.sum()
-        if needs_more:
+    def _lengthen(self, exits: Exits) -> None:
+        """Give a shortest path more steps if half of them are too few to end well, or if new states lie that far."""
+        ensemble, limit, has_way = self.ensemble, self.task.cut.limit, exits.safe.any(axis=1)
+        is_hurried = (ensemble.cost_of_haste()[has_way] > _HASTE * self.scales[0]).any()
+        is_lost = not has_way[self.starts[:-1] > 0].all()
+        has_room = 2 * limit <= _MOST_STEPS and 2 * ensemble.rows <= _MOST_ROWS
+        if ((is_hurried or is_lost) and has_room and self.steps == limit) or 2 * ensemble.first_steps.max() >= limit:
             self.task.cut = Cut(min(2 * limit, self.task.simulator.episode_limit))
 
     @property
