@@ -142,7 +142,7 @@ class Ensemble:
         for name in ("weight", "neutral_q", "neutral_values"):
             getattr(self.tables, name)[:rows] = getattr(old, name)
         if not old_grid.exact and old_grid.unit > 4 * grid.unit:
-            self.tables.weight[:] = np.minimum(self.tables.weight, 1e-3)  # What was learned is too blurred to keep.
+            self.distrust()  # What was learned is too blurred to keep.
         for step, row_of in enumerate(old.row_of):
             budgets = grid.budgets(step)
             below, above, further = old_grid.around(step, budgets)
@@ -175,6 +175,10 @@ class Ensemble:
         for step in reversed(range(len(tables.row_of))):
             stage = SweepStage(step, self.discount**step, rest, retain, forfeit[0])
             in_threads(sweep, [(*common, stage, share) for share in shares])
+
+    def distrust(self) -> None:
+        """New samples all but replace what has been learned."""
+        self.tables.weight[:] = np.minimum(self.tables.weight, 1e-3)
 
     def forget(self, pairs: Bools) -> None:
         """No head chooses these `[state, action]` until it has new samples of them."""

@@ -68,6 +68,7 @@ class QLearner:
         self._totals, self._centre = np.zeros((0, 2)), 0.0
         self._costs, self._price_unit, self._headroom = StepCosts(), 1.0, math.inf
         self.exits = Exits(simulator.actions) if simulator.is_shortest_path else None
+        self._largest = np.zeros(2)
         if self.exits:
             task.cut = Cut(min(simulator.episode_limit, _FIRST_STEPS))
 
@@ -95,8 +96,12 @@ class QLearner:
         seen = np.bincount(batch.samples.pair // self.states.actions, batch.samples.seen, states)
         self.visits = np.pad(self.visits, (0, states - len(self.visits))) + seen
         # Early play is uniform and sees the whole spread; later play adds what that never found.
-        self._totals = np.concatenate([self._totals, batch.totals[: 300 if len(self._totals) else None]])
+        totals = batch.totals[: 300 if len(self._totals) else None]
+        # On a shortest path, hopeful play may go round for as long as it is let, which is no measure of the spread.
+        if not self.exits or self.task.cut.limit <= _FIRST_STEPS:
+            self._totals = np.concatenate([self._totals, totals])
         if self.exits:
+            self._largest = np.abs(np.vstack([self._largest, totals])).max(axis=0)
             self.exits.note(batch.samples, self.states.legal)
 
     def _lengthen(self, exits: Exits) -> None:
@@ -107,6 +112,7 @@ class QLearner:
         has_room = 2 * limit <= _MOST_STEPS and 2 * ensemble.rows <= _MOST_ROWS
         if ((is_hurried or is_lost) and has_room and self.steps == limit) or 2 * ensemble.first_steps.max() >= limit:
             self.task.cut = Cut(min(2 * limit, self.task.simulator.episode_limit))
+            ensemble.distrust()  # Or the noise between old rows and new ones would pass for the cost of haste.
 
     @property
     def steps(self) -> int:
@@ -120,7 +126,7 @@ class QLearner:
         if not self.exits:
             return 0.0, 0.0
         steps = np.column_stack([costs.values[[0, -1]] for costs in (self._costs, self.ensemble.costs)])
-        return self.task.forfeit(np.vstack([self._totals, steps]))
+        return self.task.forfeit(np.vstack([self._largest, steps]))
 
     @property
     def episode_length(self) -> float:
