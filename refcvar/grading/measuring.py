@@ -297,7 +297,8 @@ def _exactly(wanted: Wanted, policy: Policy, limit: int) -> Measurement:
         ends = (1.0, 1.0) if wanted.model.is_shortest_path else end_probability(wanted.model, policy, limit=limit)
         ending = _ending(ends)
     figures = {wanted.mean: Figure.exactly(mean)} | _means(wanted.model, policy, wanted.means, limit)
-    return wanted.measured(figures, ending)._replace(std=std, law=law)
+    # The variance of a shortest path that all but never ends can overflow.
+    return wanted.measured(figures, ending)._replace(std=std if std is None or math.isfinite(std) else None, law=law)
 
 
 def _means(model: Model, policy: Policy, terms: list[Term], limit: int) -> dict[Term, Figure]:
