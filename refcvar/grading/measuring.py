@@ -35,6 +35,7 @@ from refcvar.grading.wording import ASSUMPTION
 from refcvar.simulators.agents import Agent
 
 CONFIDENCE_LEVEL = 0.95
+_MOST_PAYMENTS = 1e6
 _WIDE = 0.02  # Past this relative width, an estimate may say more than a bracket.
 
 
@@ -231,7 +232,8 @@ def _measure(wanted: Wanted, policy: Policy | Agent, effort: Effort) -> Measurem
 
 def _on_paths(wanted: Wanted, policy: Policy, effort: Effort) -> Measurement:
     try:
-        return _exactly(wanted, policy, effort.transitions)
+        if not (wanted.tails and effort.tolerance and _is_too_slow(wanted.model, policy)):
+            return _exactly(wanted, policy, effort.transitions)
     except NeverEndsError as error:
         return _unending(wanted, error)
     except TooLargeError:
@@ -242,6 +244,15 @@ def _on_paths(wanted: Wanted, policy: Policy, effort: Effort) -> Measurement:
         return found
     means = _on_paths(wanted._replace(tails=[]), policy, effort)
     return means._replace(figures={**found.figures, **means.figures})
+
+
+def _is_too_slow(model: Model, policy: Policy) -> bool:
+    """Whether an episode adds to its total so many times that following its law would only use up the limit."""
+    if not is_stationary(policy):
+        return False
+    t = model.transitions
+    paying = np.add.reduceat(t.probability * (model.constraint_cost.floats != 0), t.first_outcome[:-1])
+    return bool(occupation(model, policy) @ paying > _MOST_PAYMENTS)
 
 
 def _unending(wanted: Wanted, error: NeverEndsError) -> Measurement:

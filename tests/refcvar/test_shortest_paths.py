@@ -108,6 +108,13 @@ def test_an_episode_in_a_trap_shows_that_the_policy_may_never_end(kind):
     assert avoiding.low <= avoiding.value == 5 and avoiding.high == math.inf
 
 
+def test_a_policy_that_all_but_never_ends_has_an_exact_mean_and_an_open_risk():
+    model = refcvar.from_outcomes([("s", "wait", "s", 1, 1), ("s", "go", "end", 1, 1)])
+    found = refcvar.grade(model, CVaR(confidence=0.5, bound=5), np.array([[1 - 2.0**-40, 2.0**-40], [0, 0]]))
+    assert found.mean_bounds == approx((2**40, 2**40)) and found.measured.unending is None
+    assert found.risk_bounds[1] == math.inf and found.feasible is False
+
+
 def test_a_simulator_that_never_ends_is_soon_given_up():
     simulator = Tempting()
     found = refcvar.estimate(simulator, CVaR(confidence=0.5, bound=9), np.array([0]), episodes=200)
