@@ -106,7 +106,7 @@ class QLearner:
 
     def _lengthen(self, exits: Exits) -> None:
         """Give a shortest path more steps if half of them are too few to end well, or if new states lie that far."""
-        ensemble, limit, has_way = self.ensemble, self.task.cut.limit, exits.safe.any(axis=1)
+        ensemble, limit, has_way = self.ensemble, self.task.cut.limit, exits.safe.sum(axis=1) > 0
         is_hurried = (ensemble.cost_of_haste()[has_way] > _HASTE * self.scales[0]).any()
         is_lost = not has_way[self.starts[:-1] > 0].all()
         has_room = 2 * limit <= _MOST_STEPS and 2 * ensemble.rows <= _MOST_ROWS
