@@ -175,7 +175,7 @@ def _notes(comparison: Comparison) -> str:
         notes += f" For a risk of {', '.join(short)}, {STOPPED_SHORT}."
     measured = [(row.name, result.grade.measured) for row in rows for result in row.results]
     if unending := dict.fromkeys(name for name, one in measured if one.unending):
-        notes += f" A policy of {', '.join(unending)} may never end: that counts as infinitely bad, and not feasible."
+        notes += f" A policy of {', '.join(unending)} may never end: that counts as infinitely bad."
     if any(one.assumption for _, one in measured):
         notes += f" The estimates assume {ASSUMPTION}."
     if comparison.seeds > 1:
