@@ -29,11 +29,13 @@ from dp.search.brackets.width import Width
 from dp.solution import Solution
 from dp.solve import TOLERANCE
 from dp.terms import FEASIBILITY_TOLERANCE, MeanTerm, PenaltyTerm, QuantileTerm, TailTerm, Term
-from refcvar.grading.figure import Figure, Method, weakest
+from refcvar.grading.figure import CONDITIONAL, Figure, Method, weakest
 from refcvar.grading.sampling import Rollouts
+from refcvar.grading.wording import ASSUMPTION
 from refcvar.simulators.agents import Agent
 
 CONFIDENCE_LEVEL = 0.95
+_MOST_PAYMENTS = 1e6
 _WIDE = 0.02  # Past this relative width, an estimate may say more than a bracket.
 
 
@@ -81,6 +83,11 @@ class Measurement(NamedTuple):
     @property
     def method(self) -> Method:
         return weakest(figure.method for figure in self.figures.values())
+
+    @property
+    def assumption(self) -> str | None:
+        """What the conditional intervals rest on, if there are any."""
+        return ASSUMPTION if any(figure.kind == CONDITIONAL for figure in self.figures.values()) else None
 
     def to_json(self) -> dict[str, Any]:
         """Lists, dictionaries, text and finite numbers, from which `from_json` makes the same measurement."""
@@ -186,7 +193,8 @@ class Wanted(NamedTuple):
     def estimated(self, rollouts: Rollouts, level: float = CONFIDENCE_LEVEL) -> Measurement:
         """The summands share the chance of a miss, so that their sum's interval has the `level` too."""
         each, terms = 1 - (1 - level) / self.summands, dict.fromkeys([self.mean, *self.means, *self.tails])
-        return self.measured({term: rollouts.figure(term, each) for term in terms}, rollouts.end_probability(level))
+        found = self.measured({term: rollouts.figure(term, each) for term in terms}, rollouts.end_probability(level))
+        return found._replace(unending=rollouts.unending, is_improper=bool(rollouts.trapped.any()))
 
 
 @limited_by("max_size")
@@ -224,7 +232,8 @@ def _measure(wanted: Wanted, policy: Policy | Agent, effort: Effort) -> Measurem
 
 def _on_paths(wanted: Wanted, policy: Policy, effort: Effort) -> Measurement:
     try:
-        return _exactly(wanted, policy, effort.transitions)
+        if not (wanted.tails and effort.tolerance and _is_too_slow(wanted.model, policy)):
+            return _exactly(wanted, policy, effort.transitions)
     except NeverEndsError as error:
         return _unending(wanted, error)
     except TooLargeError:
@@ -235,6 +244,15 @@ def _on_paths(wanted: Wanted, policy: Policy, effort: Effort) -> Measurement:
         return found
     means = _on_paths(wanted._replace(tails=[]), policy, effort)
     return means._replace(figures={**found.figures, **means.figures})
+
+
+def _is_too_slow(model: Model, policy: Policy) -> bool:
+    """Whether an episode adds to its total so many times that following its law would only use up the limit."""
+    if not is_stationary(policy):
+        return False
+    t = model.transitions
+    paying = np.add.reduceat(t.probability * (model.constraint_cost.floats != 0), t.first_outcome[:-1])
+    return bool(occupation(model, policy) @ paying > _MOST_PAYMENTS)
 
 
 def _unending(wanted: Wanted, error: NeverEndsError) -> Measurement:
@@ -290,7 +308,8 @@ def _exactly(wanted: Wanted, policy: Policy, limit: int) -> Measurement:
         ends = (1.0, 1.0) if wanted.model.is_shortest_path else end_probability(wanted.model, policy, limit=limit)
         ending = _ending(ends)
     figures = {wanted.mean: Figure.exactly(mean)} | _means(wanted.model, policy, wanted.means, limit)
-    return wanted.measured(figures, ending)._replace(std=std, law=law)
+    # The variance of a shortest path that all but never ends can overflow.
+    return wanted.measured(figures, ending)._replace(std=std if std is None or math.isfinite(std) else None, law=law)
 
 
 def _means(model: Model, policy: Policy, terms: list[Term], limit: int) -> dict[Term, Figure]:

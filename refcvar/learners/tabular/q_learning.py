@@ -10,17 +10,20 @@ from dataclasses import dataclass
 import numpy as np
 
 from dp.goals import Goal
-from dp.numerics.arrays import Floats
+from dp.numerics.arrays import Floats, Ints
 from refcvar.learners.risk import RiskBound
 from refcvar.learners.run import Proposal, Task
 from refcvar.learners.settings import Settings
 from refcvar.learners.tabular.collect import Behaviour, collect
 from refcvar.learners.tabular.costs import StepCosts
+from refcvar.learners.tabular.ending import Exits
 from refcvar.learners.tabular.ensemble import FEWEST_BINS, Ensemble, Plan
 from refcvar.learners.tabular.kernels import Heads
 from refcvar.learners.tabular.policy import GridPolicy
-from refcvar.learners.tabular.samples import Batch, Samples, States
+from refcvar.learners.tabular.samples import END, Batch, Samples, States
 from refcvar.learners.warm_up import scale_of
+from refcvar.simulators.base import Cut
+from refcvar.simulators.compiled import CompiledSimulator
 
 # Heads price the excess at 0, at these distances in the logarithm from the best guess, and at nearly everything.
 _LOG_OFFSETS = np.array([-2, -1, -0.45, -0.15, 0, 0.15, 0.45, 1, 2])
@@ -35,6 +38,10 @@ _EXPLAINED = 3
 # A state with n visits acts at random with probability sqrt(_NOVELTY / n), and an episode _SLIPS times besides.
 _NOVELTY, _SLIPS = 40, 1.0
 _PLANNED, _ROAMING = 0.4, 0.15
+# A shortest path's steps double while haste costs this share of the spread of G, up to the most steps or rows.
+_FIRST_STEPS, _HASTE, _MOST_STEPS, _MOST_ROWS = 64, 1e-3, 2048, 20_000
+# What a free step costs the ensemble, as a share of the spread of G, so that it does not idle until the last moment.
+_TOLL = 1e-4
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,6 +67,10 @@ class QLearner:
         self.best = Plan(0, 0, 0, 0.0, 0.0, True)
         self._totals, self._centre = np.zeros((0, 2)), 0.0
         self._costs, self._price_unit, self._headroom = StepCosts(), 1.0, math.inf
+        self.exits = Exits(simulator.actions) if simulator.is_shortest_path else None
+        self._largest = np.zeros(2)
+        if self.exits:
+            task.cut = Cut(min(simulator.episode_limit, _FIRST_STEPS))
 
     def learn(self, steps: int) -> Iterator[None]:
         """Take exactly `steps` steps, in rounds that grow, and pause after each."""
@@ -72,6 +83,8 @@ class QLearner:
             batch = collect(self.task, self.states, behaviour, self._first_step + int(end) - self.task.steps)
             self._note(batch)
             self.absorb(batch.samples, round_number)
+            if self.exits and end < steps:
+                self._lengthen(self.exits)
             yield
 
     def absorb(self, samples: Samples, round_number: int) -> None:
@@ -83,13 +96,37 @@ class QLearner:
         seen = np.bincount(batch.samples.pair // self.states.actions, batch.samples.seen, states)
         self.visits = np.pad(self.visits, (0, states - len(self.visits))) + seen
         # Early play is uniform and sees the whole spread; later play adds what that never found.
-        self._totals = np.concatenate([self._totals, batch.totals[: 300 if len(self._totals) else None]])
+        totals = batch.totals[: 300 if len(self._totals) else None]
+        # On a shortest path, hopeful play may go round for as long as it is let, which is no measure of the spread.
+        if not self.exits or self.task.cut.limit <= _FIRST_STEPS:
+            self._totals = np.concatenate([self._totals, totals])
+        if self.exits:
+            self._largest = np.abs(np.vstack([self._largest, totals])).max(axis=0)
+            self.exits.note(batch.samples, self.states.legal)
+
+    def _lengthen(self, exits: Exits) -> None:
+        """Give a shortest path more steps if half of them are too few to end well, or if new states lie that far."""
+        ensemble, limit, has_way = self.ensemble, self.task.cut.limit, exits.safe.sum(axis=1) > 0
+        is_hurried = (ensemble.cost_of_haste()[has_way] > _HASTE * self.scales[0]).any()
+        is_lost = not has_way[self.starts[:-1] > 0].all()
+        has_room = 2 * limit <= _MOST_STEPS and 2 * ensemble.rows <= _MOST_ROWS
+        if ((is_hurried or is_lost) and has_room and self.steps == limit) or 2 * ensemble.first_steps.max() >= limit:
+            self.task.cut = Cut(min(2 * limit, self.task.simulator.episode_limit))
+            ensemble.distrust()  # Or the noise between old rows and new ones would pass for the cost of haste.
 
     @property
     def steps(self) -> int:
-        """The horizon. Where episodes end by themselves, the longest so far."""
-        simulator = self.task.simulator
-        return simulator.episode_limit if simulator.horizon or simulator.endless else self.states.longest
+        """The horizon. Where episodes end by themselves, the longest so far, if that is known."""
+        if self.exits and not isinstance(self.task.simulator, CompiledSimulator):
+            return self.states.longest
+        return self.task.cut.limit
+
+    @property
+    def forfeit(self) -> tuple[float, float]:
+        if not self.exits:
+            return 0.0, 0.0
+        steps = np.column_stack([costs.values[[0, -1]] for costs in (self._costs, self.ensemble.costs)])
+        return self.task.forfeit(np.vstack([self._largest, steps]))
 
     @property
     def episode_length(self) -> float:
@@ -101,7 +138,12 @@ class QLearner:
         highest_nu = -math.inf if self.best.feasible else self.best.risk
         self.ensemble.grow(samples, np.flatnonzero(self.starts[:-1]), self.steps, len(self.visits), highest_nu)
         self._costs = self._costs.plus(samples.cost, samples.seen)
-        self.ensemble.update(samples, self._heads(), retain)
+        if self.exits:
+            self.ensemble.forget(avoided := self.exits.avoided)
+            samples = Samples._make(column[~avoided.ravel()[samples.pair]] for column in samples)
+            toll = _TOLL * self.scales[0] * ((samples.cost == 0) & (samples.next_state != END))
+            samples = samples._replace(cost=samples.cost + toll)
+        self.ensemble.update(samples, self._heads(), retain, self.forfeit)
         self.best = self.ensemble.plan(self.risk, self.starts, self.judges)
         if self.risk.free_level:
             self._headroom = abs(self.best.risk - self.ensemble.grid.budgets(0)[self.best.bin])
@@ -153,6 +195,13 @@ class QLearner:
         explore = np.minimum(min(0.1, _SLIPS / self.episode_length) + np.sqrt(_NOVELTY / np.maximum(self.visits, 1)), 1)
         return Behaviour(ensemble.tables.row_of, ensemble.choices(), explore, ensemble.grid, head, budget)
 
+    def way_out(self) -> Ints:
+        """An action for each state, by which episodes end. Where it can be, it is the risk-neutral head's."""
+        assert self.exits
+        ensemble = self.ensemble
+        row = ensemble.tables.row_of[ensemble.first_steps, np.arange(len(self.visits))]
+        return self.exits.way_out(np.where(row < 0, -1, ensemble.choices()[row, 0, 0].astype(np.int64)))
+
     def propose(self, goal: Goal, *, final: bool = True) -> Proposal:
         """The best policy for the task's goal, or one with another bound. Unless it is `final`, a quick one will do."""
         ensemble, sign = self.ensemble, self.task.simulator.constraint_sign
@@ -164,5 +213,6 @@ class QLearner:
         share = ensemble.risky_share(plan, self.starts, self.samples) if plan.share else None
         nu = float(ensemble.grid.budgets(0)[plan.bin])
         policy = GridPolicy(self.states, row_of, safe, risky, share, ensemble.grid, nu, sign)
+        policy = policy.followed_by(self.way_out()) if self.exits else policy
         lam = plan.lam * risk.tail if plan.feasible else None
         return Proposal(policy, nu, lam, plan.feasible)
