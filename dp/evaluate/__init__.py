@@ -1,5 +1,6 @@
 """Exact evaluation of a policy, with no sampling."""
 
+import contextlib
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -7,9 +8,11 @@ from functools import cached_property
 
 import numpy as np
 
+from dp.errors import TooLargeError
 from dp.evaluate.layers import followed
 from dp.evaluate.moments import Moments
 from dp.evaluate.occupation import occupation
+from dp.evaluate.remaining import least_share
 from dp.evaluate.stationary import stationary_moments
 from dp.evaluate.stepping import checked, reached_states
 from dp.evaluate.walk import Visit, Walk, cut_short
@@ -31,6 +34,8 @@ __all__ = [
     "mean_of",
     "reached_states",
 ]
+
+_UNSEEN = 1e-13  # Of a chance.
 
 
 @dataclass(frozen=True)
@@ -86,9 +91,14 @@ def evaluate(
         std = law.std if model.objective_name == model.constraint_name else None
         std = mean_and_std(model, policy)[1] if is_stationary(policy) else std
     else:
-        totals, moments = (walk := Walk(model, policy, limit=limit)).to_the_end()
-        (mean, std), ending = _overall(model, moments), walk.end_probability
+        totals, moments = (walk := Walk(model, policy, limit=limit, share=least_share(tails))).to_the_end()
         law = Law(totals, moments.mass, model.constraint_sign)
+        least = min((term.as_cost(term.of_law(law)) for term in tails if walk.left and not term.has_unit), default=1)
+        if walk.left > _UNSEEN * least:
+            with contextlib.suppress(TooLargeError):  # Beside so small a chance, the episodes that were left count.
+                totals, moments = Walk(model, policy, limit=limit, share=min(least, least_share(tails))).to_the_end()
+                law = Law(totals, moments.mass, model.constraint_sign)
+        (mean, std), ending = _overall(model, moments), walk.end_probability
     return Evaluation(mean, law, ending, model, kept, limit, {model.constraint_name: law}, std)
 
 

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dp.errors import CycleError, TooLargeError
-from dp.evaluate.remaining import Remaining, never_ends
+from dp.evaluate.remaining import Remaining, least_share, never_ends
 from dp.evaluate.stepping import checked, reached_states
 from dp.law import Law
 from dp.methods.paths.graph import END, spread
@@ -54,7 +54,7 @@ def followed(
         table[states] = answers
         kept, policy = table[model.pair_state, model.transitions.action] > 0, StatePolicy(table)
         view = view.keeping(kept)
-    layers, plays = _Layers(view, policy, limit), np.zeros(len(kept))
+    layers, plays = _Layers(view, policy, Remaining(view, limit, least_share(tails or ()))), np.zeros(len(kept))
     if is_stationary(policy):
         plays[kept] = layers.rest(
             Flow(layers.whole, view.start_states, 0 * view.start_states, view.start_probabilities)
@@ -72,8 +72,8 @@ class _NoLayersError(Exception):
 
 
 class _Layers:
-    def __init__(self, model: Model, policy: Policy, limit: int) -> None:
-        self.model, self.policy, self.remaining = model, policy, Remaining(model, limit)
+    def __init__(self, model: Model, policy: Policy, remaining: Remaining) -> None:
+        self.model, self.policy, self.remaining = model, policy, remaining
         states = model.successors_first[0]
         self.states = states[~model.true_ends[states]]
         self.whole = Network(model.transitions, self.states)
@@ -88,16 +88,19 @@ class _Layers:
         network = Network(model.transitions, self.states, ledger.spending)
         flow, ended = Flow(network, starts, ledger.least[starts], model.start_probabilities), dict[int, float]()
         settles, past, negligible = self._stops(ledger, tails, briefly=briefly)
-        plays, is_closed = np.zeros(len(model.pair_state)), False
+        plays, is_closed, may_end, recount = np.zeros(len(model.pair_state)), False, self._may_end(network), 0
         while flow.waiting:
             level = min(flow.waiting)
             if level >= settles and not is_closed:
                 self.rest(flow)
                 is_closed = True
-            left = sum(float(mass @ self._may_end(network)) for mass in flow.waiting.values())
+            if (recount := recount - 1) < 0:  # Where many levels wait, summing them takes longer than a push.
+                left, recount = sum(float(mass @ may_end) for mass in flow.waiting.values()), len(flow.waiting) // 16
             if (left <= negligible and (is_closed or settles == math.inf)) and (level > past or left < 1e-300):
                 break
-            work = _LAYER_WORK + _TRANSITION_WORK * (len(network.graph.target) + len(flow.waiting) * len(network))
+            work = _LAYER_WORK + _TRANSITION_WORK * (
+                len(network.graph.target) + min(len(flow.waiting), 16) * len(network)
+            )
             remaining.go_on(left, work, may_stall=settles == math.inf)
             play, given = self._play(network, flow.waiting[level], level)
             visits, ended[level], lost = flow.push(level, play)
@@ -105,7 +108,7 @@ class _Layers:
             remaining.note(ended[level], lost, network.state[visits == np.inf])
         rest = self.rest(flow) if is_closed else np.zeros(len(plays))
         if not is_closed:
-            trapped = flow.pooled(network) * ~self._may_end(network)
+            trapped = flow.pooled(network) * ~may_end
             remaining.note(0, float(trapped.sum()), network.state[trapped > 0])
         remaining.check()
         return Followed(plays + rest, None if tails is None else self._law(ledger, ended, flow, rest))
@@ -123,8 +126,8 @@ class _Layers:
         past = max((ledger.in_units(sign * term.sign * term.fixed_level) for term in chances), default=-math.inf)
         negligible = self.remaining.negligible
         if settles < math.inf and (briefly or tails is None):
-            shares = [float(getattr(term, "confidence", 0.5)) for term in tails or () if term not in chances]
-            negligible = max(min((min(share, 1 - share) / 2 for share in shares), default=2), negligible)
+            shares = [getattr(term, "confidence", 0.5) for term in tails or () if term not in chances]
+            negligible = max(min((float(min(share, 1 - share)) / 2 for share in shares), default=2), negligible)
         return settles, past, negligible
 
     def _situations(self, state: np.ndarray, level: int) -> Situations:

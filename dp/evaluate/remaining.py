@@ -1,25 +1,31 @@
 """How long to follow a policy whose episodes have no last step, and what to say of one that may never end."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from dp.errors import NeverEndsError, TooLargeError
 from dp.model import Model
 from dp.model.cycles import states_text
 from dp.numerics.arrays import Ints, smallest
+from dp.terms import CVaRTerm, QuantileTerm, TailTerm
 
 NEGLIGIBLE = 1e-18
 _PATIENCE, _STALLED = 2000, 1e-9
 
 
 class Remaining:
-    """It keeps the mass that has `ended`, and that which is `lost` since it never can. The work is within `limit`."""
+    """It keeps the mass that has `ended`, and that which is `lost` since it never can. The work is within `limit`.
 
-    def __init__(self, model: Model, limit: int) -> None:
+    What is `negligible` is so beside a `share` of the episodes.
+    """
+
+    def __init__(self, model: Model, limit: int, share: float = 1.0) -> None:
         self.model, self.ended, self.lost, self.traps = model, 0.0, 0.0, list[int]()
         columns = model.cost.floats, model.constraint_cost.floats
         # A rare cost may be so large that it counts although its chance does not.
         spans = [smallest(costs) / np.abs(costs).max() for costs in columns if costs.any()]
-        self.negligible = max(NEGLIGIBLE * float(min(spans, default=1)), 1e-250)
+        self.negligible = max(NEGLIGIBLE * share * float(min(spans, default=1)), 1e-250)
         self._limit, self._work, self._least, self._waited = limit, 0.0, 1.0, 0
 
     def note(self, ended: float, lost: float, traps: Ints) -> None:
@@ -44,6 +50,11 @@ class Remaining:
         """Once nothing is left."""
         if self.lost:
             raise never_ends(self, 0.0)
+
+
+def least_share(tails: Sequence[TailTerm]) -> float:
+    """The least share of the episodes that lies past the level of a CVaR or a quantile."""
+    return min((float(1 - term.confidence) for term in tails if isinstance(term, CVaRTerm | QuantileTerm)), default=1)
 
 
 def never_ends(remaining: Remaining, undecided: float) -> NeverEndsError:

@@ -9,7 +9,7 @@ from dp.evaluate.stepping import Moves, reached_moves
 from dp.methods.paths.network import Network
 from dp.model import Model, Transitions
 from dp.numerics.arrays import Bools, Floats, Ints
-from dp.numerics.graphs import distances, grouped
+from dp.numerics.graphs import distances, grouped, owners
 from dp.policy import Policy
 
 _ROUNDING = 1e-13
@@ -36,10 +36,22 @@ class StateChain:
         going = np.diff(self._first) > 0
         if not len(states := np.flatnonzero(going if among is None else going & among)):
             return np.zeros(len(going))
+        network = self._network(states, discount)
+        return np.asarray(network.least(self.expected(amounts)[None])[0][0, network.node])
+
+    def plays(self) -> Floats:
+        """How often an episode plays each of the model's pairs, discounted."""
+        model, t = self.model, self.model.transitions
+        network = self._network(np.flatnonzero(np.diff(self._first)), model.discount)
+        mass = np.bincount(network.node[model.start_states], model.start_probabilities, len(network))
+        visits = network.push(mass.astype(float), np.ones(len(network.pair)))[0][network.node[self.moves.source]]
+        pair = owners(t.first_outcome)[self.moves.outcome]
+        return np.bincount(pair, visits * self.moves.probability, len(t.action)).astype(float)
+
+    def _network(self, states: Ints, discount: Fraction) -> Network:
         one_each, unused = np.arange(len(self._first)), np.zeros(0)
         chain = Transitions(one_each, one_each, unused, self._first, self.target, self.moves.probability, unused)
-        network = Network(chain, states, discount=discount)
-        return np.asarray(network.least(self.expected(amounts)[None])[0][0, network.node])
+        return Network(chain, states, discount=discount)
 
     def chance_of_ending(self) -> Floats:
         stuck = ~self.can_reach(self.model.true_ends)

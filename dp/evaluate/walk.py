@@ -36,13 +36,17 @@ class Walk:
     """Iterates over a policy's visits, step by step, and collects the episodes that end.
 
     With `spend`, situations hold the model's constraint total, whichever total the policy reads. A situation comes once
-    for each memory that the policy can have there. A shortest path is followed until what is left is below rounding.
+    for each memory that the policy can have there. A shortest path is followed until what is `left` is below the
+    rounding of a `share` of the episodes, and that is dropped.
     """
 
-    def __init__(self, model: Model, policy: Policy, *, spend: bool = True, limit: int = MAX_TRANSITIONS) -> None:
+    def __init__(
+        self, model: Model, policy: Policy, *, spend: bool = True, limit: int = MAX_TRANSITIONS, share: float = 1.0
+    ) -> None:
         if model.is_discounted_for_ever:
             raise InputError("an endless model has no exact law; give it a `horizon=`")
         self.model, self.spend, self.limit, self._player = model, spend, limit, Player(model, policy)
+        self._share, self.left = share, 0.0
         self._arrived = float(model.start_probabilities @ model.true_ends[model.start_states])
         self._totals: list[Multiples] = []
         self._ended: list[Moments] = []
@@ -77,15 +81,12 @@ class Walk:
         return table
 
     def _goes_on(self, remaining: Remaining, here: Situations, moments: Moments) -> bool:
-        """If not, the episodes that are left count as they stand."""
         model, remaining.ended = self.model, self._arrived
-        left = float(moments.mass @ model.may_end[here.state])
+        self.left = left = float(moments.mass @ model.may_end[here.state])
         if left > remaining.negligible:
             remaining.go_on(left, _STEP_WORK + len(here) * len(model.cost.floats) / len(model.states))
             return True
         remaining.check()
-        self._totals.append(here.levels.take(here.level))
-        self._ended.append(moments)
         return False
 
     def _note_traps(self, remaining: Remaining, state: Ints, mass: Floats, probabilities: Floats) -> None:
@@ -106,7 +107,7 @@ class Walk:
         here, moments, memory = self._arrive(
             first_arrivals(model), Moments(model.start_probabilities, zeros, zeros), memory
         )
-        remaining = Remaining(model, self.limit) if model.is_shortest_path else None
+        remaining = Remaining(model, self.limit, self._share) if model.is_shortest_path else None
         for step in itertools.count():
             if not (self._goes_on(remaining, here, moments) if remaining else len(here)):
                 return

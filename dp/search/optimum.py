@@ -1,5 +1,6 @@
 """The optimum of any programme, by the first method that is within reach."""
 
+import contextlib
 import dataclasses
 import functools
 from bisect import bisect_left
@@ -61,9 +62,11 @@ class Optimiser:
 
     def _exact(self, programme: Programme) -> Answer | Unmet:
         if not (programme.constraints or programme.tie_break or programme.model.is_shortest_path):
-            best, weight = neutral_optimum(programme.model, self.limits), float(programme.objective[0][0])
-            optimum = weight * (best.mean - best.error), weight * (best.mean + best.error)
-            return Answer("bellman", best.policy, optimum, {programme.mean: best.mean}, {}, multipliers=())
+            # A discount near 1 takes too many backups, but policy iteration does not mind it.
+            with contextlib.suppress(*[TooLargeError] * programme.model.endless):
+                best, weight = neutral_optimum(programme.model, self.limits), float(programme.objective[0][0])
+                optimum = weight * (best.mean - best.error), weight * (best.mean + best.error)
+                return Answer("bellman", best.policy, optimum, {programme.mean: best.mean}, {}, multipliers=())
         for space in self.spaces.suiting(programme):
             try:
                 return self._on(space, programme)

@@ -110,9 +110,9 @@ def test_waiting_for_free_is_no_way_out(goal, mean):
 
 def test_a_far_tail_keeps_its_digits():
     model = from_outcomes(RETRY[:2])
-    assert solve(model, BestChance(threshold=201)).risk == approx(2.0**-200, rel=1e-12)
+    assert solve(model, BestChance(threshold=201)).risk == approx(2.0**-200, rel=1e-12, abs=0)
     graded = refcvar.grade(model, Chance(threshold=201, bound=0.5), {"s": "retry"})
-    assert graded.risk == approx(2.0**-200, rel=1e-12)
+    assert graded.risk == approx(2.0**-200, rel=1e-12, abs=0)
 
 
 def _ladder(rungs, cost):
@@ -189,3 +189,58 @@ def test_the_frontier_is_exact():
     assert curve.exact and (curve.least.bound, curve.least.mean, curve.slack.mean) == approx((3, 3, 2))
     for point in curve.points:
         assert point.mean == approx(solve(model, CVaR(confidence=0.9, bound=point.bound)).mean, rel=1e-9)
+
+
+def test_rounding_is_no_gain_on_cycles_whose_total_is_0():
+    """Each move costs the rise in `height`, so every episode costs 0."""
+    height, weights = [0, 1, -1, 1, 0, 0], [
+        [{4: 5, 0: 3, 1: 12}, {3: 1, 4: 3}, {4: 1}],
+        [{3: 2, 0: 3, 2: 3}, {2: 1, 1: 5}, {2: 1, 0: 6}],
+        [{3: 1}, {1: 2, 4: 3}, {0: 1}],
+        [{2: 1, 4: 11}, {3: 1}, {4: 1, 2: 6}],
+        [{0: 1, 5: 3}, {1: 1, 2: 3}, {1: 4, 2: 3}],
+    ]  # fmt: skip
+    rows = [
+        (x, action, y, Fraction(weight, sum(moves.values())), height[y] - height[x])
+        for x, actions in enumerate(weights)
+        for action, moves in enumerate(actions)
+        for y, weight in moves.items()
+    ]
+    for goal in Neutral(), CVaR(confidence=0.5, bound=3), Mean(of="steps", bound=10):
+        assert solve(from_outcomes(rows), goal).mean == approx(0, abs=1e-14)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_fair_bet_is_no_gain(sign):
+    rows = [("s", "bet", "s", 0.3, 7 * sign), ("s", "bet", "s", 0.7, -3 * sign)]
+    model = from_outcomes([*rows, ("s", "go", "end", 1, 1)])
+    assert model.transitions.mean_cost[0] != 0 and solve(model).mean == 1
+
+
+def _only_action(step, state, spent):
+    return np.ones((len(state), 1))
+
+
+@pytest.mark.parametrize("policy", [{"s": "retry"}, _only_action])
+def test_a_policy_is_followed_as_far_as_its_goal_looks(policy):
+    """After 70 misses the mean is 2 more."""
+    model, deep = from_outcomes(RETRY[:2]), CVaR(confidence=1 - Fraction(1, 2**70), bound=80)
+    assert (solve(model, deep).risk, refcvar.grade(model, deep, policy).risk) == approx((72, 72), rel=1e-12)
+    graded = refcvar.grade(model, Chance(threshold=101, bound=0), policy)
+    assert graded.risk == approx(2.0**-100, rel=1e-12, abs=0)
+
+
+def test_episodes_that_are_left_do_not_count_as_having_missed_their_prize():
+    model = from_outcomes([("s", "try", "s", 0.5, 0), ("s", "try", "end", 0.5, -1)])
+    graded = refcvar.grade(model, Chance(threshold=0, bound=0), _only_action)
+    assert (graded.risk, graded.feasible) == (0, True)
+
+
+def test_a_discount_near_1_has_its_means():
+    """The better action costs 1 a step and burns 2, and the other costs 3."""
+    steps, rows = 10**9, [(x, "fast", 1 - x, 1, 1, {"fuel": 2}) for x in range(2)]
+    rows += [(x, "slow", 1 - x, 1, 3, {"fuel": 0}) for x in range(2)]
+    model, goal = from_outcomes(rows, discount=1 - Fraction(1, steps)), Mean(of="fuel", bound=steps)
+    assert (solve(model).mean, solve(model, goal).mean) == approx((steps, 2 * steps), rel=1e-11)
+    graded = refcvar.grade(model, goal, np.array([[0.25, 0.75]] * 2))
+    assert graded.risk == approx(steps / 2, rel=1e-12)

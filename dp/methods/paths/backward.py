@@ -145,19 +145,21 @@ def _settle(graph: Graph, job: Job, budget: int, cycle: int, chosen: Ints) -> tu
         if status != SOLVED or is_last or steps == np.inf:
             return status, SLOW_TIE if steps == np.inf else doubt
         values, earlier = _values(graph, job, budget, cycle, column), values
-        margin *= 1 if _is_anywhere_less(values, earlier, margin) else 10
+        margin *= (
+            1 if _is_anywhere_less(values, earlier, margin, _cancelling(graph, job, budget, cycle, column)) else 10
+        )
         _copy(chosen, before)
-        if _improve(graph, job, budget, low, chosen, column, allowed, margin):
+        if _improve(graph, job, budget, cycle, chosen, column, allowed, margin):
             continue
         if column == job.first:
             doubt = _find_ties(graph, job, budget, low, chosen, values, steps, allowed)
             if job.first == job.second or np.count_nonzero(allowed) == len(chosen):
                 return SOLVED, doubt
             column, untied, least = job.second, chosen.copy(), values
-            if _improve(graph, job, budget, low, chosen, column, allowed, margin):
+            if _improve(graph, job, budget, cycle, chosen, column, allowed, margin):
                 values = np.full(len(chosen), np.inf)
                 continue
-        if not _is_anywhere_less(least, _values(graph, job, budget, cycle, job.first), 100 * job.tie):
+        if not _is_anywhere_less(least, _values(graph, job, budget, cycle, job.first), 100 * job.tie, 0.0):
             return SOLVED, doubt
         _copy(untied, chosen)  # Over many steps, the ties were none.
         doubt, is_last = max(doubt, FREE_TIE), True
@@ -185,16 +187,21 @@ def _find_ties(
 
 @lean_kernel
 def _improve(
-    graph: Graph, job: Job, budget: int, low: int, chosen: Ints, column: int, allowed: Bools, margin: float
+    graph: Graph, job: Job, budget: int, cycle: int, chosen: Ints, column: int, allowed: Bools, margin: float
 ) -> bool:
-    """Backups in place, which carry an improvement further at little cost. True if a choice changed."""
+    """Backups in place, which carry an improvement further at little cost. True if a choice changed.
+
+    A `margin` that had to be widened also covers what cancels, since a value of 0 may be all rounding.
+    """
+    low = graph.cycles[cycle, 0]
     base = graph.first_pair[low]
+    noise = margin * _cancelling(graph, job, budget, cycle, column) if margin > _MARGIN else 0.0
     for backup in range(_MOST_BACKUPS):
         changed = False
         for index in range(len(chosen)):
             own, cell = chosen[index], _cell(graph, job, budget, low + index)
             value = _q(graph, job, budget, column, own)
-            to_beat = value - margin * (abs(value) + abs(job.costs[column, own]))
+            to_beat = value - margin * (abs(value) + abs(job.costs[column, own])) - noise
             for pair in range(graph.first_pair[low + index], graph.first_pair[low + index + 1]):
                 q = _q(graph, job, budget, column, pair) if pair != own and allowed[pair - base] else np.inf
                 if q < to_beat:
@@ -236,11 +243,22 @@ def _copy(source: Ints, target: Ints) -> None:
         target[index] = own
 
 
+@lean_kernel
+def _cancelling(graph: Graph, job: Job, budget: int, cycle: int, column: int) -> float:
+    """The size that a cycle's costs and values reach in both signs."""
+    low, high, least, most = graph.cycles[cycle, 0], graph.cycles[cycle, 1], 0.0, 0.0
+    for node in range(low, high):
+        value = job.ring[column, _cell(graph, job, budget, node)]
+        for pair in range(graph.first_pair[node], graph.first_pair[node + 1]):
+            least, most = min(least, value, job.costs[column, pair]), max(most, value, job.costs[column, pair])
+    return min(-least, most)
+
+
 @inlined
-def _is_anywhere_less(values: Floats, others: Floats, margin: float) -> bool:
+def _is_anywhere_less(values: Floats, others: Floats, margin: float, cancelling: float) -> bool:
     found = False
     for index, value in enumerate(values):
-        found |= value + margin * abs(value) < others[index]
+        found |= value + margin * (abs(value) + cancelling) < others[index]
     return found
 
 

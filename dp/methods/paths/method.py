@@ -226,6 +226,10 @@ class PathMethod(Method):
         return mixed_policy(self.paths, top, [table[rows] for table in tables], list(map(float, shares)))
 
     @cached_property
+    def step_costs(self) -> Floats:
+        return np.array([self.paths.mean_costs(term.total, term.sign) for term in self.means])
+
+    @cached_property
     def cancelling(self) -> Floats:
         """With no discount, ten times the fewest steps stand for the most."""
         if self.model.discount < 1:

@@ -16,6 +16,8 @@ from dp.numerics.exact import as_text
 from dp.numerics.graphs import grouped
 from dp.terms import Term
 
+_ROUNDING = 1e-15
+
 
 class Paths:
     """The model is discounted, or has only safe actions. `whole` has every outcome in one layer, and `layered` those
@@ -49,6 +51,14 @@ class Paths:
         """Of each pair."""
         t = self.model.transitions
         return np.add.reduceat(t.probability * self.ledger.spending, t.first_outcome[:-1])
+
+    def mean_costs(self, total: str, sign: int) -> Floats:
+        """Of each pair. A fair bet has 0, lest its rounding seem to gain for ever."""
+        t, means = self.model.transitions, self.model.mean_costs(total, sign)
+        if means.min() >= 0:
+            return means
+        sizes = np.add.reduceat(t.probability * np.abs(self.model.costs(total, sign).floats), t.first_outcome[:-1])
+        return np.where(np.abs(means) > _ROUNDING * sizes, means, 0.0)
 
     def least_mean(self, costs: Floats) -> float:
         """Of the pairs' `costs`."""
@@ -90,7 +100,7 @@ class Paths:
         if self.model.discount < 1 or (total, sign) in self._bounded:
             return
         try:
-            if (costs := self.model.mean_costs(total, sign)).min() < 0:
+            if (costs := self.mean_costs(total, sign)).min() < 0:
                 self.least_mean(costs)
         except GainingCycleError as cycle:
             raise self.refusal(cycle, repr(total)) from None
