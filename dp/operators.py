@@ -43,7 +43,7 @@ class AugmentedMDP:
     """Values are arrays over `nodes`. Policies are arrays `mu[node, action]`, and an end plays action 0."""
 
     def __init__(self, model: Model, goal: Goals, *, nu: Number | None = None, lam: float = 0.0) -> None:
-        if model.endless:
+        if model.endless or model.is_shortest_path:
             raise InputError("an endless model cannot be written out exactly; give it a `horizon=`")
         programme = Programme.of(model, goal)
         self.model, self.lam, self.gamma = programme.model, lam, float(model.discount)

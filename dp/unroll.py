@@ -97,7 +97,7 @@ class Unrolled:
 
 def unroll(model: Model, limit: int = MAX_TRANSITIONS) -> Unrolled:
     """Enumerate forwards, refusing as soon as there would be more than `limit` transitions."""
-    if model.endless:
+    if model.endless or model.is_shortest_path:
         raise InputError("an endless model cannot be written out exactly; give it a `horizon=`")
     steps, outcomes = [first_arrivals(model)], np.diff(model.state_first_outcome)
     size = layer = 0

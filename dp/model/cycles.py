@@ -16,11 +16,12 @@ def cycle_text(model: Process, pairs: Ints | None = None) -> str:
     t, pair = model.transitions, owners(model.transitions.first_outcome)
     source = model.pair_state[pair]
     used = model.reachable[source] if pairs is None else np.isin(pair, pairs)
-    component = components(model.state_first_outcome, t.next_state, used, np.unique(source[used]))
-    inside = component[source] == component[t.next_state]
-    cycles = np.unique(component[source[used & inside]])
-    cycle = [*np.setdiff1d(cycles, component[source[used & ~inside]]), *cycles][0]
-    own = np.unique(pair[used & inside & (component[source] == cycle)])
+    roots = np.flatnonzero(np.bincount(source[used]))
+    component = components(model.state_first_outcome, t.next_state, used, roots)
+    inside, size = component[source] == component[t.next_state], len(component)
+    is_cycle, is_left = (np.bincount(component[source[used & side]], minlength=size) > 0 for side in (inside, ~inside))
+    cycle = (is_cycle * (2 - is_left)).argmax()
+    own = np.flatnonzero(np.bincount(pair[used & inside & (component[source] == cycle)]))
     labels = ((model.states[model.pair_state[one]], model.actions[t.action[one]]) for one in own[:_NAMED].tolist())
     return _listed([f"{str(state)!r} by {str(action)!r}" for state, action in labels], len(own))
 

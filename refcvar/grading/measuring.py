@@ -13,6 +13,7 @@ from dp.evaluate import evaluate, mean_and_std, mean_of
 from dp.evaluate.counting import Counting
 from dp.evaluate.ending import end_probability
 from dp.evaluate.guarantee import Guarantee
+from dp.evaluate.layers import followed
 from dp.evaluate.occupation import occupation
 from dp.goals import Goals, Neutral, SimpleGoal
 from dp.law import Law
@@ -233,7 +234,7 @@ def _measure(wanted: Wanted, policy: Policy | Agent, effort: Effort) -> Measurem
 def _on_paths(wanted: Wanted, policy: Policy, effort: Effort) -> Measurement:
     try:
         if not (wanted.tails and effort.tolerance and _is_too_slow(wanted.model, policy)):
-            return _exactly(wanted, policy, effort.transitions)
+            return _with_the_law_if_cheap(wanted, policy, effort.transitions)
     except NeverEndsError as error:
         return _unending(wanted, error)
     except TooLargeError:
@@ -244,6 +245,19 @@ def _on_paths(wanted: Wanted, policy: Policy, effort: Effort) -> Measurement:
         return found
     means = _on_paths(wanted._replace(tails=[]), policy, effort)
     return means._replace(figures={**found.figures, **means.figures})
+
+
+def _with_the_law_if_cheap(wanted: Wanted, policy: Policy, limit: int) -> Measurement:
+    """A policy's tail figures need its law only as far as they look, and the rest of it can be very long."""
+    if not wanted.tails or not (is_stationary(policy) or (policy.changes_within and not policy.reads_step)):
+        return _exactly(wanted, policy, limit)
+    try:
+        return _exactly(wanted, policy, limit // 5)
+    except TooLargeError:
+        if not ((found := followed(wanted.model, policy, wanted.tails, limit, briefly=True)) and (law := found.law)):
+            raise
+    tails: dict[Term, Figure] = {term: Figure.exactly(term.of_law(law), term.rounding(law)) for term in wanted.tails}
+    return _exactly(wanted._replace(tails=[]), policy, limit).with_figures(tails)
 
 
 def _is_too_slow(model: Model, policy: Policy) -> bool:

@@ -1,5 +1,6 @@
 """Shortest-path problems against an LP, long horizons and closed forms."""
 
+import dataclasses
 import math
 import pickle
 from fractions import Fraction
@@ -10,6 +11,7 @@ from pytest import approx
 
 import refcvar
 from dp.errors import CycleError, InputError, TooLargeError
+from dp.gradients import softmax_gradient
 from refcvar import BestChance, BestCVaR, BestVaR, Chance, CVaR, Mean, MeanCVaR, Neutral, from_outcomes, solve
 from tests.path_lp import PathLP, model_of, random_rows
 
@@ -244,3 +246,18 @@ def test_a_discount_near_1_has_its_means():
     assert (solve(model).mean, solve(model, goal).mean) == approx((steps, 2 * steps), rel=1e-11)
     graded = refcvar.grade(model, goal, np.array([[0.25, 0.75]] * 2))
     assert graded.risk == approx(steps / 2, rel=1e-12)
+
+
+def test_a_rare_long_loop_leaves_the_tail_figures_exact():
+    rows = [("s", "go", "end", 1 - Fraction(1, 10**9), 1), ("s", "go", "loop", Fraction(1, 10**9), 1)]
+    model = from_outcomes([*rows, ("loop", "go", "loop", 0.999999, 1), ("loop", "go", "end", 0.000001, 1)])
+    graded = refcvar.grade(model, CVaR(confidence=0.9, bound=2), {"s": "go", "loop": "go"}, max_size=3e6)
+    assert (graded.method, graded.mean, graded.risk) == ("exact", approx(1.001), approx(1.01))
+
+
+def test_a_gradient_does_not_take_a_dead_end_for_an_end():
+    model = from_outcomes([("s", "go", "end", 1, 5), ("s", "gamble", "end", 0.9, 0), ("s", "gamble", "trap", 0.1, 0)])
+    with pytest.raises(InputError, match="horizon="):
+        softmax_gradient(
+            dataclasses.replace(model, dead_ends=(model.state_index("trap"),)), Neutral(), np.zeros((3, 2))
+        )

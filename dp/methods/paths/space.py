@@ -1,5 +1,6 @@
 """What the sweeps of one endless model share."""
 
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
@@ -26,7 +27,7 @@ class Paths:
 
     def __init__(self, model: Model, limits: Limits) -> None:
         self.model, self.limits = model, limits
-        self.spare = self.meter(limits.max_size / 6)  # For checks in fractions that are made only where they are cheap.
+        self.spare = _meter(limits.max_size / 6, lambda: "a check that is made only where it is cheap")
         states, distance = model.successors_first[0], model.safety[1]
         states = states[~model.ends[states]]
         self._states = states[grouped(distance[states] + 1, int(distance.max()) + 2)[1]]
@@ -84,17 +85,13 @@ class Paths:
             )
 
     def meter(self, most: float) -> Charge:
-        """It counts work in fractions, and refuses any past `most`."""
-
-        def charge(size: float) -> None:
-            nonlocal most
-            if (most := most - size) < 0:
-                raise TooLargeError(
-                    f"episodes can stay so long on the cycle {cycle_text(self.model)} that floats cannot choose among "
-                    "its actions, and it is too large for fractions; give a `horizon=` or a `discount=` below 1"
-                )
-
-        return charge
+        return _meter(
+            most,
+            lambda: (
+                f"episodes can stay so long on the cycle {cycle_text(self.model)} that floats cannot choose among its "
+                "actions, and it is too large for fractions; give a `horizon=` or a `discount=` below 1"
+            ),
+        )
 
     def check_bounded(self, total: str, sign: int) -> None:
         if self.model.discount < 1 or (total, sign) in self._bounded:
@@ -111,3 +108,14 @@ class Paths:
             f"a policy can improve {total} without limit, on the cycle {cycle_text(self.model, cycle.pairs)}; "
             "check the signs there, or give a `horizon=` or a `discount=` below 1"
         )
+
+
+def _meter(most: float, refusal: Callable[[], str]) -> Charge:
+    """It counts work in fractions, and refuses any past `most`."""
+
+    def charge(size: float) -> None:
+        nonlocal most
+        if (most := most - size) < 0:
+            raise TooLargeError(refusal())
+
+    return charge
