@@ -13,6 +13,7 @@ from dp.evaluate.moments import Moments
 from dp.goals import BestCVaR, Chance, Neutral
 from dp.limits import Limits
 from dp.methods.lattice.layout import Lattice
+from dp.methods.neutral import neutral_optimum
 from dp.model.build import from_outcomes
 from dp.policy import StatePolicy
 from dp.search.levels import Search, least_risks
@@ -45,7 +46,7 @@ def test_a_neutral_policy_counts_four_bytes_for_each_state_and_each_step_that_ma
 @pytest.mark.parametrize("discount", [0.5, 1 - Fraction(1, 10**400)])
 def test_the_rounds_of_value_iteration_count(discount):
     with pytest.raises(TooLargeError):
-        solve(from_outcomes([("s", "go", "s", 1, 1)], discount=discount), Neutral(), max_size=100)
+        neutral_optimum(from_outcomes([("s", "go", "s", 1, 1)], discount=discount), Limits(100))
 
 
 def test_an_evaluation_past_its_limit_is_refused():
@@ -139,7 +140,7 @@ def test_value_iteration_runs_until_the_discount_leaves_only_rounding():
     rows = [("s", "go", "s", 1, 1)]
     assert solve(from_outcomes(rows, discount=1e-10), Neutral()).upper == approx(1)
     with pytest.raises(TooLargeError, match="over 52 steps"):
-        solve(from_outcomes(rows, discount=0.5), Neutral(), max_size=100)
+        neutral_optimum(from_outcomes(rows, discount=0.5), Limits(100))
 
 
 def test_a_candidate_counts_as_a_hundred_triples():
