@@ -18,7 +18,7 @@ EPISODE_OPTIONS = ("start", "horizon", "discount")
 
 
 class Verified(NamedTuple):
-    """`horizon_assumed` says that the model's file needed a horizon, and was given the certificate's."""
+    """`horizon_assumed` says that nothing in the model's file limited its episodes, so it got the certificate's horizon."""
 
     certificate: dict[str, Any]
     horizon_assumed: bool
@@ -30,7 +30,7 @@ def verify(
     """The certificate, if it proves its claim; else `RejectedError`.
 
     With `model`, it must be about the same outcomes, signs, start, horizon and discount. A file or a name is read by
-    `load` with `parameters`. A file that cannot be read without a horizon, and is given none, takes the certificate's.
+    `load` with `parameters`. One with a cycle, no discount and no horizon takes the certificate's horizon.
     """
     return verified(path, model, parameters).certificate
 
@@ -72,14 +72,17 @@ def _loaded(
         return model.with_options(**parameters), False
     if not isinstance(model, str | os.PathLike):
         raise InputError(f"the model is a {type(model).__name__}; give a Model, a file or the name of a built-in")
+    may_assume = parameters.get("horizon") is None and certified_horizon is not None
     try:
-        return load(model, **parameters), False
+        loaded = load(model, **parameters)
     except InputError:
-        if parameters.get("horizon") is not None or certified_horizon is None:
+        if not may_assume:
             raise
-    # This raises again unless a horizon was all that the file lacked.
-    parameters = parameters | {"horizon": certified_horizon}
-    return load(model, **parameters), True
+        # This raises again unless a horizon was all that the file lacked.
+        return load(model, **{**parameters, "horizon": certified_horizon}), True
+    if may_assume and loaded.is_shortest_path:
+        return loaded.with_options(horizon=certified_horizon), True
+    return loaded, False
 
 
 def model_difference(certified: dict[str, Any], model: "Model") -> str | None:
