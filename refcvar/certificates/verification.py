@@ -18,7 +18,7 @@ EPISODE_OPTIONS = ("start", "horizon", "discount")
 
 
 class Verified(NamedTuple):
-    """`horizon_assumed` says that nothing in the model's file limited its episodes, so it got the certificate's horizon."""
+    """`horizon_assumed` says that the model's file had no limit on its episodes, and got the certificate's."""
 
     certificate: dict[str, Any]
     horizon_assumed: bool
