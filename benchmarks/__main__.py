@@ -1,7 +1,7 @@
 import argparse
 import importlib
 
-BENCHMARKS = ("rollouts", "actor_critic", "tabular", "features", "engine", "goals", "brackets", "paths")
+BENCHMARKS = ("rollouts", "actor_critic", "tabular", "features", "engine", "goals", "brackets", "paths", "certificates")
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description="Time refcvar beside its peers.")
 parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(BENCHMARKS)}; all by default")
@@ -11,5 +11,5 @@ names = arguments.names or BENCHMARKS
 for unknown in set(names) - set(BENCHMARKS):
     parser.error(f"there is no benchmark {unknown!r}")
 for name in names:
-    options = {"quick": arguments.quick} if name in ("engine", "goals", "brackets", "paths") else {}
+    options = {"quick": arguments.quick} if name in ("engine", "goals", "brackets", "paths", "certificates") else {}
     importlib.import_module(f"benchmarks.{name}").main(**options)

@@ -1,33 +1,49 @@
 """Checks a refcvar certificate from its model alone, in exact arithmetic: python checker.py CERTIFICATE
 
-Rewards are negated into costs. G is the discounted cost, J the discounted constraint cost, and tail = 1 - confidence.
-The policy shows that the claim is attained. The witnesses show that no randomised, history-dependent policy beats it:
+A row is `sum of weight * term <= bound`. A mixture of policies must meet the goal's rows and attain the claim. The
+witnesses must show that no randomised, history-dependent policy meets those rows and does strictly better.
 
-1. CVaR(J) = nu + E[(J - nu)+] / tail for some possible value nu of J, namely the value at risk.
-2. If that nu lies in a witness's [a, b], then CVaR(J) >= R = a + E[(J - b)+] / tail. For chance, R = P(J >= t).
-3. So such a policy with risk <= bound has E[G] >= E[G] + lam (R - bound), for any lam >= 0.
-4. The least E[G] + lam R of any policy, or the least R, is found by one backward pass over (step, state, budget).
+1. A mean or a chance is an expectation. So is R(nu) = E[nu + (J - nu)+ / tail], and CVaR(J) is the least R(nu).
+2. The least is at a possible value of J. If that is in [a, b], clipping J to [a, b] gives a nu with CVaR(J) >= R(nu).
+3. A backward pass over (step, state, spent) that only rounds down bounds an expectation from below, for all policies.
+4. If some policy met all the rows, then `sum of price * (row - bound)` could be 0 or less, for any prices >= 0.
+5. So it is enough that every choice of values at risk lies in the box of a witness whose pass puts that sum above 0.
+
+A pass on a negated row, kept to one policy, bounds that row from above. If episodes have no last step, the file gives
+each pass's values, and one backup confirms them. Policies must then end in a finite mean number of (discounted) steps.
 """
 
 import json
 import math
+import operator
 import re
 import sys
 from bisect import bisect_left, bisect_right
-from collections import Counter, defaultdict
+from collections import defaultdict
 from decimal import MAX_EMAX, Context, Decimal
 from fractions import Fraction
-from pathlib import Path
-from typing import Any
+from functools import cache, lru_cache, partial
+from itertools import groupby, product
+from typing import Any, NamedTuple
 
-FORMAT = 1
-SIGNS = {"cost": 1, "reward": -1}
-MOST_STEPS, MOST_TRANSITIONS, SHORT_BITS = 1_000_000, 20_000_000, 5000
+FORMAT, MOST_CHARACTERS, MOST_WORK = 2, 200_000_000, 2_000_000_000
+CLAIMS, SIDES = ("optimum", "mean", "best_risk"), {"minimise": 1, "<=": 1, "maximise": -1, ">=": -1}
+CHANCES = {">=": operator.ge, ">": operator.gt, "<=": operator.le, "<": operator.lt}
+START = STEPS = None  # A state before step 0, whose one action draws the first state; and a total of 1 a step.
 
 # The shape of a file. Text is a pattern, a list holds any number of one shape, a tuple is a row, and a set is a choice.
-NUMBER = r"(-?[0-9]+(?:\.[0-9]+)?)(?:/(0*[1-9][0-9]*))?"
-NUMBER_OR_NULL, SIGN = {NUMBER, None}, set(SIGNS)
-GOALS = {"neutral": [], "cvar": ["confidence", "bound"], "chance": ["threshold", "bound"], "best-cvar": ["confidence"]}
+NUMBER, SIDE, KIND = r"-?[0-9]+(\.[0-9]+)?(/0*[1-9][0-9]*)?", "minimise|maximise", "mean|cvar|[<>]=?"
+MAYBE, SHARES, VALUES = {NUMBER, None}, [(str, NUMBER)], [(str, NUMBER, "-?[0-9]+")]
+SUM, CONSTRAINT = [(NUMBER, KIND + "|quantile", str, NUMBER)], (KIND, str, NUMBER, "[<>]=", NUMBER)
+SHAPE = dict.fromkeys(CLAIMS, MAYBE) | {
+    "format": int, "made_by": {str, None}, "status": "optimal|infeasible", "conflict": [int],
+    "goal": {"objective": (SIDE, SUM), "constraints": [CONSTRAINT], "ties": {(SIDE, str), None}},
+    "model": dict.fromkeys(("objective", "constraint"), "cost|reward")
+    | {"totals": [str], "discount": NUMBER, "horizon": {int, None}, "start": dict, "outcomes": [[str]]},
+    "unit": NUMBER, "cap": NUMBER, "endless": bool, "traps": [(str, int)], "least": [SHARES], "nu": [NUMBER],
+    "policies": [{"share": NUMBER, "cap": NUMBER, "moves": [(int, str, NUMBER, SHARES)], "passes": [(NUMBER, VALUES)]}],
+    "witnesses": [[{"prices": [NUMBER], "cap": NUMBER, "box": [(MAYBE, MAYBE)], "shifts": [NUMBER], "values": VALUES}]],
+}  # fmt: skip
 
 
 class MalformedError(ValueError):
@@ -42,318 +58,342 @@ class RejectedError(ValueError):
     """The certificate does not prove its claim."""
 
 
-def require(holds: bool, otherwise: str) -> None:
+def require(holds: object, otherwise: str, error: type[ValueError] = RejectedError) -> None:
     if not holds:
-        raise RejectedError(otherwise)
+        raise error(otherwise)
 
 
+@lru_cache(maxsize=10_000)
 def number(text: str) -> Fraction:
-    if not (parts := re.fullmatch(NUMBER, text)):
-        raise MalformedError(f'{text!r:.40} is not an exact number in a string, such as "3/2"')
-    return Fraction(Decimal(parts[1])) / Fraction(Decimal(parts[2] or 1))
+    require(fits(text, NUMBER), f'{text!r:.40} is not an exact number in a string, such as "3/2"', MalformedError)
+    return Fraction(Decimal(text.partition("/")[0])) / Fraction(Decimal(text.partition("/")[2] or 1))
 
 
-def fits(part: Any, shape: Any) -> bool:
-    if isinstance(shape, str):
-        return type(part) is str and bool(re.fullmatch(shape, part))
-    if isinstance(shape, set):
-        return any(fits(part, choice) for choice in shape)
-    if isinstance(shape, list):
-        return type(part) is list and all(fits(item, shape[0]) for item in part)
-    if isinstance(shape, tuple):
-        return type(part) is list and len(part) == len(shape) and all(map(fits, part, shape))
-    if isinstance(shape, dict):
-        for key in [*part.keys(), *shape]:
-            if key not in shape or not fits(part.get(key), shape[key]):
-                raise MalformedError(f"{key!r:.40} is {'missing or of the wrong form' if key in shape else 'unknown'}")
-        return True
-    return part is None if shape is None else shape is object or type(part) is shape
+def length(*numbers: Any) -> int:
+    return sum(x.numerator.bit_length() + x.denominator.bit_length() for x in numbers)
 
 
-def afford(steps: int, transitions: int, bits: int) -> None:
-    """Arithmetic on long numbers takes time by the square of their length."""
-    if steps > MOST_STEPS or transitions * max(bits, SHORT_BITS) ** 2 > MOST_TRANSITIONS * SHORT_BITS**2:
-        raise PastLimitError(
-            f"the problem is past the checker's limit of {MOST_STEPS:,} steps and {MOST_TRANSITIONS:,} transitions "
-            "(fewer if the numbers grow long); certify a shorter horizon"
-        )
+def as_whole(x: Any) -> int:
+    require(x.denominator == 1, "a price is too small to be whole, or an amount is no multiple of the unit")
+    return int(x)
 
 
-def is_distribution(probabilities: Any) -> bool:
-    return min(probabilities, default=-1) >= 0 and sum(probabilities) == 1
+class Term(NamedTuple):
+    weight: Fraction  # It is negative where more is better.
+    kind: str
+    total: str | None
+    level: Fraction = Fraction(0)  # A confidence, or the threshold of a chance.
+
+
+class Values(dict[int, int]):
+    """By the ticks spent. From `last` on, the total is sure to reach the cap, so the value is linear."""
+
+    def __init__(self, last: int, slope: int) -> None:
+        self.last, self.slope = last, slope
+
+    def __missing__(self, spent: int) -> int:
+        if spent <= self.last:
+            raise RejectedError("a pass lacks a value")
+        return self[self.last] + self.slope * (spent - self.last)
 
 
 class Process:
-    """`steps[k][state][action]` lists (probability, cost, constraint cost, next state), discounted to step 0.
+    """`table[state][action]` is (sum of weights, weighted sum of each total, [(weight, amount, next state)]).
 
-    A state has no actions once the episode is over. Constraint costs are whole numbers of `tick`, for speed.
+    In layer `k`, an amount of the `tracked` total spends `clock[k]` ticks, and a state can still spend no less than
+    `least[k][state]`. Layer 0 has the START. If the process is `endless`, layer 1 leads back to itself.
     """
 
-    def __init__(self, model: Any, with_constraint: bool, other_totals: list[Fraction]) -> None:
-        self.sign, self.constraint_sign = SIGNS[model["objective"]], SIGNS[model["constraint"]]
-        gamma, horizon = number(model["discount"]), model["horizon"]
+    def __init__(self, file: Any, tracked: str | None) -> None:
+        model, unit, layers, self.work = file["model"], number(file["unit"]), len(file["least"]) + 1, 0
+        gamma, self.horizon, self.endless = number(model["discount"]), model["horizon"], file["endless"]
         require(0 < gamma <= 1, "the discount is not above 0 and at most 1")
-        self.start = {state: number(p) for state, p in model["start"].items()}
-        require(is_distribution(self.start.values()), "the start probabilities are not a distribution")
-        self.start = {state: p for state, p in self.start.items() if p}
-        table: Any = defaultdict(lambda: defaultdict(list))
-        for state, action, after, p, cost, constraint in model["outcomes"]:
-            paid = self.constraint_sign * number(constraint) * with_constraint
-            table[state][action].append((number(p), self.sign * number(cost), paid, after))
-        pairs = [rows for actions in table.values() for rows in actions.values()]
-        require(
-            all(is_distribution([row[0] for row in rows]) for rows in pairs), "an action's outcomes do not sum to 1"
-        )
+        require(self.horizon is None or (self.horizon > 0 and not self.endless), "the horizon does not fit the proof")
+        require(gamma == 1 or tracked is None or not self.endless, "a discounted tail needs a last step")
+        require(not file["traps"] or (gamma, self.horizon) == (1, None), "a horizon or a discount leaves no traps")
+        self.weights, self.longest = cache(self.distribution), length(unit, gamma)  # The bits of any factor, at most.
+        self.read_outcomes(model, dict(file["traps"]), tracked, unit, gamma if self.endless else Fraction(1))
+        top, bottom = (1, 1) if self.endless else gamma.as_integer_ratio()
+        self.charge(10 * layers + 50 * sum(map(len, file["least"])), layers * (bottom - 1).bit_length(), square=True)
+        self.clock = [top**k * bottom ** (layers - k) for k in range(layers)]
+        self.tick, self.ticks = unit / self.clock[1], cache(lambda amount: math.floor(number(amount) / self.tick))
+        self.least = [{START: 0}] + [{state: self.ticks(amount) for state, amount in layer} for layer in file["least"]]
+        for k, x in ((i, y) for i in range(1, layers) for y in self.least[i]):
+            ways = [d + self.least[k + 1 - self.endless][after] for d, after in self.moves(k, x, self.actions(k, x))]
+            require(self.least[k][x] <= min(ways, default=0), f"less can be spent from {x!r} than the file says")
 
-        unit = math.lcm(*(x.denominator for x in other_totals + [row[2] for rows in pairs for row in rows]))
-        growth = gamma.denominator * max((row[0].denominator for rows in pairs for row in rows), default=1)
-        layers, transitions = [set(self.start)], 0
-        while len(layers) - 1 != horizon and layers[-1] & table.keys():
-            cycles = len(layers) > len(table)
-            require(horizon is not None or not cycles, "the model has a cycle and no horizon")
-            arrivals = [row[3] for x in layers[-1] for rows in table.get(x, {}).values() for row in rows]
-            last, transitions = horizon if cycles else len(layers), transitions + len(arrivals)
-            afford(last, transitions + last - len(layers), unit.bit_length() + last * (growth - 1).bit_length())
-            layers.append(set(arrivals))
-        self.bits = unit.bit_length() + (len(layers) - 1) * (growth - 1).bit_length()
-        self.tick = Fraction(1, unit * gamma.denominator ** len(layers))
-        self.steps: list[Any] = [
-            {
-                x: {
-                    action: [(p, c * weight, int(d * unit) * ticks, after) for p, c, d, after in rows if p]
-                    for action, rows in (table.get(x, {}) if k != horizon else {}).items()
-                }
-                for x in layer
-            }
-            for k, layer in enumerate(layers)
-            for weight in [gamma**k]
-            for ticks in [weight.numerator * gamma.denominator ** (len(layers) - k)]
-        ]
-        # The least and the most constraint cost that can still come, and the transitions along the busiest path.
-        self.to_come: dict[tuple[int, Any], tuple[int, int]] = {}
-        self.ahead: dict[tuple[int, Any], int] = {}
-        for k in reversed(range(len(layers))):
-            for x in layers[k]:
-                moves = self.moves(k, x)
-                ends = [d + end for d, after in moves for end in self.to_come[k + 1, after]]
-                self.to_come[k, x] = min(ends, default=0), max(ends, default=0)
-                self.ahead[k, x] = self.width(k, x) + max((self.ahead[k + 1, after] for _, after in moves), default=0)
+    def charge(self, operations: int, bits: int = 0, square: bool = False) -> None:
+        """Work counts in operations on short numbers. These have `bits`, and meet a factor or, if `square`, another."""
+        bits += self.longest
+        self.work += operations * (1 + bits * (50 + (bits if square else self.longest)) // 100_000)
+        require(self.work <= MOST_WORK, f"it is past the checker's limit of {MOST_WORK:,} operations", PastLimitError)
 
-    def width(self, k: int, state: Any) -> int:
-        return sum(map(len, self.steps[k][state].values()))
+    def denominator(self, numbers: Any) -> int:
+        common = 1
+        for x in numbers:
+            self.charge(50, length(common, x), square=True)
+            common = math.lcm(common, x.denominator)
+        return common
 
-    def moves(self, k: int, state: Any) -> set[tuple[int, Any]]:
-        return {(d, after) for rows in self.steps[k][state].values() for _, _, d, after in rows}
+    def distribution(self, *shares: str) -> list[int]:
+        whole = self.denominator(fractions := list(map(number, shares)))
+        require(sum(fractions) == 1 and min(fractions) >= 0, f"the probabilities {shares!r:.60} do not sum to 1")
+        return [int(share * whole) for share in fractions]
 
-    def possible_totals(self) -> list[int]:
-        """In ticks. No other pass meets more situations than this one, so this one counts them against the limit."""
-        totals, spent, transitions = set[int](), {x: {0} for x in self.start}, 0
-        for k, layer in enumerate(self.steps):
-            for x, values in spent.items():
-                afford(k, transitions + len(values) * self.ahead[k, x], self.bits)
-                transitions += len(values) * self.width(k, x)
-            totals.update(*(values for x, values in spent.items() if not layer[x]))
-            before, spent = spent, defaultdict(set)
-            for x, values in before.items():
-                for d, after in self.moves(k, x):
-                    spent[after].update(value + d for value in values)
-        return sorted(totals)
+    def read_outcomes(self, model: Any, traps: Any, tracked: str | None, unit: Fraction, survival: Fraction) -> None:
+        """Each action of a trap keeps to traps of its rank or risks a lower one, so no policy that ends goes there."""
+        first = [[START, "", state, p, *["0"] * len(model["totals"])] for state, p in model["start"].items()]
+        outcomes: Any = defaultdict(list, {(START, ""): []})
+        for state, action, after, p, *added in first + model["outcomes"]:
+            outcomes[state, action] += [(after, p, "1", *added)] * bool(number(p))
+        amounts = {text: number(text) for rows in outcomes.values() for row in rows for text in row[2:]}
+        weights = {pair: self.weights(*(row[1] for row in rows)) for pair, rows in outcomes.items()}
+        self.cents, self.table = self.denominator(amounts.values()), {state: dict[str, Any]() for state, _ in outcomes}
+        self.longest += length(self.cents, max(map(abs, amounts.values())), max(map(sum, weights.values())))
+        self.charge(50 * len(first + model["outcomes"]) * (1 + len(model["totals"])))
+        cents, units = cache(lambda x: int(amounts[x] * self.cents)), cache(lambda x: as_whole(amounts[x] / unit))
+        for (state, action), own in weights.items():
+            afters, _, *columns = zip(*outcomes[state, action], strict=True)
+            rank, *ranks = (traps.get(x, math.inf) for x in (state, *afters))
+            require(max(ranks) <= rank or min(ranks) < rank, f"{state!r} is no trap")
+            if min(ranks) == math.inf:
+                totals = dict(zip([STEPS, *model["totals"]], columns, strict=True))
+                going, whole = (1, 1) if state is START else survival.as_integer_ratio()  # A discount acts as an end.
+                sums = {name: whole * sum(map(operator.mul, own, map(cents, totals[name]))) for name in totals}
+                paid = [0 if tracked is None else units(amount) for amount in totals[tracked]]
+                moves = [(going * weight, amount, x) for weight, amount, x in zip(own, paid, afters, strict=True)]
+                self.table[state][action] = whole * sum(own), sums, moves
+        require(traps.keys() == {x for x in self.table if not self.table[x]}, "a trap is not listed, or is an end")
 
-    def play(self, policy: Any) -> tuple[Fraction, dict[Fraction, Fraction]]:
-        """E[G] and the law of J. A row whose `spent` is null serves wherever no row names the amount."""
-        plays: Any = defaultdict(list)
-        for k, state, spent, action, p in policy:
-            ticks = None if spent is None else self.constraint_sign * number(spent) / self.tick
-            plays[k, state, ticks].append((action, number(p)))
-        require(all(is_distribution([p for _, p in play]) for play in plays.values()), "a policy row does not sum to 1")
-        require(all(len(dict(play)) == len(play) for play in plays.values()), "a policy row is there twice")
-        mean, law = Fraction(0), defaultdict[int, Fraction](Fraction)
-        mass = {(x, 0): p for x, p in self.start.items()}
-        for k, layer in enumerate(self.steps):
-            before, mass = mass, defaultdict(Fraction)
-            for (x, spent), reached in before.items():
-                if not layer[x]:
-                    law[spent] += reached
-                    continue
-                play = plays.get((k, x, spent)) or plays.get((k, x, None), [])
-                require(bool(play) and all(a in layer[x] for a, _ in play), f"the policy has no legal move in {x!r}")
-                for action, q in play:
-                    for p, c, d, after in layer[x][action] if q else ():
-                        mass[after, spent + d] += (flow := reached * q * p)
-                        mean += flow * c
-        return mean, {total * self.tick: p for total, p in law.items()}
+    def actions(self, k: int, state: Any) -> Any:
+        return self.table.get(state, {}) if self.horizon is None or k <= self.horizon else {}
 
-    def least(self, on_cost: int, price: Fraction, level: Fraction, chance: bool) -> Fraction:
-        """The least `on_cost E[G] + price E[(J - level)+]` of any policy; for chance, with `P(J >= level)`.
+    def runs(self, k: int, state: Any, spents: Any, policy: Any) -> Any:
+        """The amounts spent, in runs. Each has the weights of the policy's actions, or else 0 for every action."""
+        if (k, state) not in policy or not self.actions(k, state):
+            return [(spents, dict.fromkeys(self.actions(k, state), 0))]
+        starts, plays = policy[k, state]
+        return [(list(run), plays[index]) for index, run in groupby(spents, partial(bisect_right, starts[1:]))]
 
-        The budget is `level - spent`. Past the most that can come, more changes nothing. Below the least, the event is
-        certain, and each missing tick adds itself to (J - level)+. So a budget can be clamped between the two.
-        """
-        per_tick = Fraction(0) if chance else price * self.tick
+    def moves(self, k: int, state: Any, actions: Any) -> set[tuple[int, Any]]:
+        moves = [(paid * self.clock[k], x) for action in actions for _, paid, x in self.table[state][action][2]]
+        self.charge(20 + 5 * len(moves), self.clock[0].bit_length())
+        return set(moves)
 
-        def clamp(k: int, x: Any, budget: int) -> int:
-            return max(self.to_come[k, x][0], min(budget, self.to_come[k, x][1] + 1))
+    def reach(self, firsts: tuple[int, ...], cap: int, policy: Any) -> Any:
+        """Each layer's states, with the ticks that they can have spent. Those sure to reach the cap are one."""
+        layers: Any = [{START: firsts}]
+        for k, least in enumerate([] if self.endless else self.least[1:]):
+            later, bits = defaultdict[Any, set[int]](set), length(self.clock[0], cap, max(firsts))
+            for x, (spents, play) in ((y, run) for y in layers[k] for run in self.runs(k, y, layers[k][y], policy)):
+                for paid, after in self.moves(k, x, play):
+                    known, last = len(own := later[after]), cap - least[after]
+                    own.update([spent + paid if spent + paid < last else last for spent in spents])
+                    self.charge(len(spents) + 100 * (len(own) - known), bits + last.bit_length())
+            layers.append({state: sorted(spents) for state, spents in later.items()})
+        return layers
 
-        def arrive(k: int, x: Any, budget: int) -> Fraction:
-            kept = clamp(k, x, budget)
-            return value[k][x, kept] + per_tick * (kept - budget) if kept > budget else value[k][x, kept]
+    def possible_totals(self, cap: int) -> set[int]:
+        """In ticks. The cap stands for all from there on."""
+        layers, lowest = self.reach((0,), cap, {}), min(self.least[1][x] for _, x in self.moves(0, START, [""]))
+        ended = {s for k, layer in enumerate(layers) for x in layer if not self.actions(k, x) for s in layer[x]}
+        self.charge(100 * abs(cap - lowest) * self.endless)
+        return {*range(lowest, cap), cap} if self.endless else {min(spent, cap) for spent in ended}
 
-        first = int(level / self.tick)
-        value: list[Any] = [dict.fromkeys((x, clamp(0, x, first)) for x in self.start)]
-        for k, layer in enumerate(self.steps[:-1]):
-            moves = {x: self.moves(k, x) for x in layer}
-            value.append(dict.fromkeys((y, clamp(k + 1, y, s - d)) for x, s in value[k] for d, y in moves[x]))
-        for k, layer in reversed(list(enumerate(self.steps))):
-            now = {x: [on_cost * sum(p * c for p, c, _, _ in rows) for rows in layer[x].values()] for x in layer}
-            for x, s in value[k]:
-                later = (sum(p * arrive(k + 1, y, s - d) for p, _, d, y in rows) for rows in layer[x].values())
-                value[k][x, s] = min(map(sum, zip(now[x], later, strict=True)), default=price * (chance and s <= 0))
-        return sum((p * arrive(0, x, first) for x, p in self.start.items()), Fraction(0))
+    def backup(self, k: int, state: Any, spents: Any, play: Any, rates: Any, later: Any) -> Any:
+        """The least over the actions, or the mean by their weights, at each amount spent. It rounds down."""
+        options, actions = [], [self.table[state][action] for action in play]
+        for whole, means, outcomes in actions:
+            sums = [sum(rate * means[total] for total, rate in rates)] * len(spents)
+            for weight, paid, after in outcomes:
+                values, paid = later[after], paid * self.clock[k]
+                sums = [so_far + weight * values[spent + paid] for so_far, spent in zip(sums, spents, strict=True)]
+            options.append([total // whole for total in sums])
+        whole, work = sum(play.values()), (10 + len(rates) + 2 * len(spents)) * sum(len(own[2]) for own in actions)
+        self.charge(work * (1 + whole.bit_length() // 50), max(sums, key=abs).bit_length())
+        choose = (lambda each: sum(map(operator.mul, play.values(), each)) // whole) if whole > 1 else min
+        return map(choose, zip(*options, strict=True))
+
+    def lower_bounds(self, priced: Any, box: Any, cap: int, layers: Any, values: Any, policy: Any) -> list[Fraction]:
+        """On the expected sum of `price * term`, from each amount spent at the START. Larger prices round less."""
+        scale, tick, later = self.cents * self.clock[1], self.tick, dict[Any, Values]()
+        size = length(scale, tick, cap, *(x for price, term in priced for x in (price, term.weight, term.level)))
+        self.charge(100 * (len(priced) + len(values)), size, square=True)
+        means = [(t.total, as_whole(price * t.weight)) for price, t in priced if t.kind == "mean"]
+        chances = [(as_whole(price * t.weight) * scale, t) for price, t in priced if t.kind not in ("mean", "cvar")]
+        cvars = [(price * t.weight * tick * scale, t.weight * tick > 0, t) for price, t in priced if t.kind == "cvar"]
+        hinges = [(as_whole(rate), as_whole(rate / (1 - t.level)), rises, *box[axis(t)]) for rate, rises, t in cvars]
+        levels = [t.level / tick for _, t in chances] + [x for span in box.values() for x in span if abs(x) < math.inf]
+        require(all(level < cap for level in levels), "a level is not short of the cap")
+
+        @cache
+        def at_end(spent: int) -> int:
+            self.charge(10 * len(hinges) + 50 * len(chances), size + spent.bit_length(), square=True)
+            value = sum(rate for rate, term in chances if CHANCES[term.kind](spent * tick, term.level))
+            for rate, steep, rises, low, high in hinges:
+                nu = min(max(spent, low), high)
+                value += rate * nu + steep * (spent - nu) * ((spent > nu) == rises)
+            return value
+
+        slope = at_end(cap + 1) - at_end(cap)
+        for x, spent, value in values:
+            own = later.setdefault(x, Values(cap - self.least[1][x], slope))
+            own[min(self.ticks(spent), own.last)] = scale * int(number(value))
+        for k, layer in reversed(list(enumerate(layers + [given := later] * self.endless))):
+            rates, now = [(total, rate * self.clock[k]) for total, rate in means], {}
+            for x, spents in layer.items():
+                now[x] = Values(cap - self.least[k][x], slope)
+                for run, play in self.runs(k, x, spents, policy):
+                    found = self.backup(k, x, run, play, rates, later) if play else map(at_end, run)
+                    now[x].update(zip(run, found, strict=True))
+                require(layer is not given or all(now[x][s] >= given[x][s] for s in spents), "a value is too high")
+            later = later if layer is given else now
+        return [Fraction(later[START][first], scale) for first in layers[0][START]]
 
 
-def cvar(law: dict[Fraction, Fraction], tail: Fraction) -> Fraction:
-    """The mean of the worst `tail` of the mass."""
-    left, total = tail, Fraction(0)
-    for value in sorted(law, reverse=True):
-        total, left = total + min(left, law[value]) * value, max(left - law[value], Fraction(0))
-    return total / tail
+def axis(cvar: Term) -> Any:
+    return cvar.weight > 0, cvar.level  # CVaRs of one side and one confidence share their nu.
 
 
-def check(certificate: Any) -> None:
+def attain(process: Process, rows: Any, file: Any) -> None:
+    """The mixture meets the rows. Past the cap, a policy plays as it does at the cap."""
+    shares, figures = process.weights(*(policy["share"] for policy in file["policies"])), []
+    axes = dict.fromkeys(axis(term) for terms, _ in rows for term in terms if term.kind == "cvar")
+    box = {own: [process.ticks(nu)] * 2 for own, nu in zip(axes, file["nu"], strict=True)}
+    sums = [terms for terms, _ in rows] + [[Term(Fraction(1), "mean", STEPS)]] * process.endless
+    for given in file["policies"]:
+        policy, cap = defaultdict[Any, Any](lambda: ([], [])), process.ticks(given["cap"])
+        for step, state, spent, play in given["moves"]:
+            (starts, plays), (actions, chances) = policy[step + 1, state], zip(*play, strict=True)
+            starts.append(process.ticks(spent))
+            plays.append(dict(zip(actions, process.weights(*chances), strict=True)))
+        layers = process.reach((0,), cap, policy)
+        for terms, (price, values) in zip(sums, given["passes"], strict=True):
+            priced = [(-abs(number(price)), term) for term in terms]
+            figures.append(process.lower_bounds(priced, box, cap, layers, values, policy)[0] / priced[0][0])
+    process.charge(100 * len(figures), length(*shares, *figures), square=True)
+    for index, (_, bound) in enumerate(rows):
+        mixed = sum(map(operator.mul, shares, figures[index :: len(sums)]))
+        require(mixed <= bound * sum(shares), "the policies break a bound, or miss the claim")
+
+
+def rule_out(process: Process, rows: Any, strictly: bool, witnesses: Any, top: int) -> None:
+    """No policy meets the rows, or the first `strictly`. Lowering a box by a shift is like starting with that spent."""
+    axes = dict.fromkeys(axis(term) for terms, _ in rows for term in terms if term.kind == "cvar")
+    ticks, tick, boxes = process.ticks, process.tick, []
+    for witness in witnesses:
+        prices, shifts = list(map(number, witness["prices"])), tuple(map(ticks, witness["shifts"]))
+        spans = [(ticks(low) if low else -math.inf, ticks(high) if high else math.inf) for low, high in witness["box"]]
+        priced = [(price, term) for price, (terms, _) in zip(prices, rows, strict=True) for term in terms if price]
+        require(min(*prices, *shifts, 0) == 0, "a price or a shift is negative")
+        require(not any(shifts) or all(term.kind not in CHANCES for _, term in priced), "a threshold is shifted")
+        box, cap = dict(zip(axes, spans, strict=True)), min(ticks(witness["cap"]), top)
+        found = process.lower_bounds(priced, box, cap, process.reach(shifts, cap, {}), witness["values"], {})
+        process.charge(100 * len(shifts) * len(priced), length(tick, *found[:1], *prices, *(b for _, b in rows)), True)
+        for shift, least in zip(shifts, found, strict=True):
+            slack = least - shift * tick * sum(price * term.weight for price, term in priced if term.kind == "cvar")
+            slack -= sum(price * bound for price, (_, bound) in zip(prices, rows, strict=True))
+            require(slack > 0 or (slack == 0 and strictly and prices[0] > 0), "a witness rules nothing out")
+            boxes.append([(low - shift, high - shift) for low, high in spans])
+    needed, covered = dict.fromkeys(axes, sorted(process.possible_totals(top)) if axes else []), set[Any]()
+    for (term, *others), bound in rows:  # A CVaR is no better than its nu.
+        if term.kind == "cvar" and not others and term.weight * tick > 0:
+            needed[axis(term)] = needed[axis(term)][: bisect_right(needed[axis(term)], bound / (term.weight * tick))]
+    for spans in boxes:
+        pairs = zip(needed.values(), spans, strict=True)
+        inside = [range(bisect_left(own, low), bisect_right(own, high)) for own, (low, high) in pairs]
+        process.charge(100 * math.prod(map(len, inside)))
+        covered.update(product(*inside))
+    require(len(covered) == math.prod(map(len, needed.values())), "a possible value at risk has no witness")
+
+
+def row_of(side: str, terms: Any, bound: str) -> Any:
+    own = [Term(SIDES[side] * number(weight), kind, total, number(level)) for weight, kind, total, level in terms]
+    require(all(0 <= t.level < 1 for t in own if t.kind in ("cvar", "quantile")), "a confidence is not from 0 up to 1")
+    return own, SIDES[side] * number(bound)
+
+
+def prove(file: Any) -> None:
+    goal, is_optimal = file["goal"], file["status"] == "optimal"
+    claims = ["optimum", "mean"][: 1 + bool(goal["ties"])] if is_optimal else ["best_risk"]
+    require(claims == list(filter(file.get, CLAIMS)), f"it must claim {' and '.join(claims)}, and nothing else")
+    rows = [row_of(side, [["1", *term]], bound) for *term, side, bound in goal["constraints"]]
+    if is_optimal:
+        best = better = row_of(goal["objective"][0], goal["objective"][1], file["optimum"])
+    else:  # Among the policies that meet the others, the last of the conflicting constraints is at best `best_risk`.
+        *rows, (terms, bound) = (rows[index] for index in file["conflict"])
+        best = better = terms, terms[0].weight * number(file["best_risk"])
+        require(best[1] > bound, "the policy meets the bound, so the goal is feasible")
+    if is_quantile := [term.kind for term in best[0]] == ["quantile"]:  # Under q, it has P(J < q) >= confidence.
+        weight, _, total, confidence = best[0][0]
+        kinds, level = ("<=", "<") if weight > 0 else (">=", ">"), best[1] / weight
+        best, better = (([Term(Fraction(-1), kind, total, level)], -confidence) for kind in kinds)
+    ties = [row_of(goal["ties"][0], [["1", "mean", goal["ties"][1], "0"]], file["mean"])] if "mean" in claims else []
+    tracked, *others = {t.total for terms, _ in (best, *rows) for t in terms if t.kind != "mean"} or {None}
+    require(not others, "its tail terms are on different totals")
+    attain(process := Process(file, tracked), [best, *rows, *ties], file)
+    stages = [([better, *rows], not is_quantile)] + [([tie, *rows, best], True) for tie in ties]
+    for (stage, strictly), witnesses in zip(stages, file["witnesses"], strict=True):
+        rule_out(process, stage, strictly, witnesses, process.ticks(file["cap"]))
+
+
+def check(file: Any) -> None:
     """A certificate that has been `read` must prove its claim."""
-    goal, status = certificate["goal"], certificate["status"]
-    kind, chance = goal["kind"], goal["kind"] == "chance"
-    about_risk, about_mean = kind == "best-cvar" or status == "infeasible", kind != "neutral" and status == "optimal"
-    for name, needed in (("risk_witnesses", about_risk), ("witnesses", about_mean)):
-        require(needed or not certificate[name], f"it has {name} that play no part in its claim")
-    every = certificate["witnesses"] + certificate["risk_witnesses"]
-    levels = [goal["threshold"]] if chance else [witness["nu"][1] for witness in every]
-    process = Process(certificate["model"], kind != "neutral", [number(level) for level in levels])
-    totals = process.possible_totals()
-    mean, law = process.play(certificate["policy"])
-    claims = {"optimum": process.sign * mean}
-    if kind == "neutral":
-        require(process.least(1, Fraction(0), Fraction(0), False) >= mean, "some policy has a better mean")
-        return match(certificate, claims)
-
-    risk_sign = 1 if chance else process.constraint_sign
-    tail = Fraction(1) if chance else 1 - number(goal["confidence"])
-    require(0 < tail <= 1, "the confidence is not from 0 up to 1")
-    threshold = process.constraint_sign * number(goal["threshold"]) if chance else Fraction(0)
-    risk = sum((p for total, p in law.items() if total >= threshold), Fraction(0)) if chance else cvar(law, tail)
-    bound = risk if kind == "best-cvar" else risk_sign * number(goal["bound"])
-    nus = [Fraction(0)] if chance else [total * process.tick for total in totals]
-
-    def least(witness: Any, on_cost: int, lam: Fraction) -> Fraction:
-        """The least `on_cost E[G] + lam R` of any policy."""
-        a, b = (Fraction(0), threshold) if chance else interval(witness)
-        return lam * a + process.least(on_cost, lam / tail, b, chance)
-
-    def interval(witness: Any) -> list[Fraction]:
-        return [Fraction(0)] * 2 if chance else [number(end) for end in witness["nu"]]
-
-    def require_cover(witnesses: Any, up_to: Fraction) -> None:
-        """A nu past the bound needs no witness, since CVaR is at least the value at risk."""
-        left = set(range(bisect_right(nus, up_to)))
-        for a, b in map(interval, witnesses):
-            left.difference_update(range(bisect_left(nus, a), bisect_right(nus, b)))
-        require(not left, "a possible value of nu has no witness")
-
-    if about_risk:
-        require_cover(certificate["risk_witnesses"], risk)
-        for witness in certificate["risk_witnesses"]:
-            require(least(witness, 0, Fraction(1)) >= risk, "a witness does not rule out a smaller risk")
-        claims = {"optimum": risk_sign * risk, "mean": process.sign * mean}
-    if status == "infeasible":
-        require(risk > bound, "the policy meets the bound, so the goal is feasible")
-        return match(certificate, {"best_risk": risk_sign * risk})
-    require(risk <= bound, "the policy breaks the bound")
-    require_cover(certificate["witnesses"], bound)
-    for witness in certificate["witnesses"]:
-        if witness.get("lam") is None:
-            require(least(witness, 0, Fraction(1)) > bound, "a witness does not show that its nu is infeasible")
-        else:
-            lam = number(witness["lam"])
-            require(
-                lam >= 0 and least(witness, 1, lam) - lam * bound >= mean, "a witness does not rule out a better mean"
-            )
-    return match(certificate, claims)
+    try:
+        prove(file)
+    except (LookupError, ArithmeticError, TypeError, ValueError) as error:
+        misfit = RejectedError(f"its parts do not fit one another ({error!r:.80})")
+        raise error if isinstance(error, RejectedError | MalformedError) else misfit from None
 
 
-def match(certificate: Any, proved: dict[str, Fraction]) -> None:
-    """The certificate must claim what has been proved, and nothing else."""
-    for name in ("optimum", "mean", "best_risk"):
-        claimed = None if certificate.get(name) is None else number(certificate[name])
-        require(claimed == proved.get(name), f"the claimed {name} is not the one that the policy attains")
+def fits(part: Any, shape: Any) -> bool:
+    if type(shape) is type or shape is None:
+        return type(part) is (shape or type(None))
+    if isinstance(shape, str):
+        return type(part) is str and bool(re.fullmatch(shape, part))
+    if isinstance(shape, dict):
+        wrong = [key for key in [*part.keys(), *shape] if key not in shape or not fits(part.get(key), shape[key])]
+        require(not wrong, f"{wrong[:1]!r:.40} is unknown, missing or of the wrong form", ValueError)
+        return True
+    if isinstance(shape, list | tuple):
+        shapes = shape * len(part) if isinstance(shape, list) and type(part) is list else shape
+        return type(part) is list and len(part) == len(shapes) and all(map(fits, part, shapes))
+    return any(fits(part, choice) for choice in shape)
 
 
 def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     """Of two values under one key, a person reads the first and a JSON parser the last."""
-    for key, count in Counter(key for key, _ in pairs).most_common(1):
-        if count > 1:
-            raise MalformedError(f"the key {key!r:.40} is there twice")
+    require(len(dict(pairs)) == len(pairs), "a key is there twice", ValueError)
     return dict(pairs)
 
 
-def check_shape(certificate: Any) -> None:
-    """Nothing may stand in the file that the proof does not read, but for the name of its maker."""
-    if certificate["format"] != FORMAT:
-        raise MalformedError(f"it has format {certificate['format']!r:.40}, and this checker reads format {FORMAT}")
-    kind, start = certificate["goal"]["kind"], certificate["model"]["start"]
-    nu = {} if kind == "chance" else {"nu": (NUMBER, NUMBER)}
-    model = {"objective": SIGN, "constraint": SIGN, "discount": NUMBER, "horizon": object}
-    shape = dict.fromkeys(("optimum", "mean", "best_risk"), NUMBER_OR_NULL) | {
-        "format": int,
-        "made_by": {str, None},
-        "model": model | {"start": dict.fromkeys(start, NUMBER), "outcomes": [(str, str, str, NUMBER, NUMBER, NUMBER)]},
-        "goal": {"kind": str} | dict.fromkeys(GOALS[kind], NUMBER),
-        "status": "optimal|infeasible" if "bound" in GOALS[kind] else "optimal",
-        "policy": [(int, str, NUMBER_OR_NULL, str, NUMBER)],
-        "witnesses": [nu | {"lam": NUMBER_OR_NULL}],
-        "risk_witnesses": [nu | {"lam": None}],
-    }
-    fits(certificate, shape)
-
-
-def read(text: str) -> Any:
+def read(text: str, shape_of: Any = lambda file: SHAPE if file["format"] == FORMAT else None) -> Any:
     """The certificate in `text`, well formed but not yet checked."""
+    size = len(text) + sum(len(run) ** 2 for run in re.findall("[0-9]{1000,}", text)) // 50_000
+    require(size <= MOST_CHARACTERS, "it is past the checker's limit in length", PastLimitError)
     try:
-        certificate = json.loads(text, object_pairs_hook=without_repeats)
-        check_shape(certificate)
-        horizon = certificate["model"]["horizon"]
+        shape = shape_of(file := json.loads(text, object_pairs_hook=without_repeats))
+        require(fits(file, shape), "this checker lacks its format; `refcvar verify` also reads format 1", ValueError)
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
-        cause = f"{error} is missing or unknown" if isinstance(error, KeyError) else error
-        raise MalformedError(f"the certificate is cut off or malformed ({cause}); write it again") from None
-    require(horizon is None or (type(horizon) is int and horizon > 0), "the horizon is not a positive integer")
-    return certificate
+        raise MalformedError(f"the certificate is cut off or malformed ({error}); write it again") from None
+    return file
 
 
-def verify(text: str) -> Any:
-    """The certificate in `text`, if it proves its claim."""
-    check(certificate := read(text))
-    return certificate
-
-
-def describe(certificate: Any) -> str:
+def describe(file: Any) -> str:
     """The problem and the claim. Text from the file is escaped, so that it cannot pass for a line of ours."""
-    model = certificate["model"]
-    shown = {key: model[key] for key in ("objective", "constraint", "discount", "horizon", "start")}
-    claims = [(name, certificate[name]) for name in ("optimum", "mean", "best_risk") if certificate.get(name)]
-    lines = [
-        f"model: {len(model['outcomes'])} outcomes, {json.dumps(shown)}",
-        f"goal: {json.dumps(certificate['goal'])}",
-    ]
-    for name, text in claims:
-        rounded = Context(prec=12, Emax=MAX_EMAX).divide(*number(text).as_integer_ratio())  # A float could overflow.
-        lines.append(f"{name}: {text} (about {rounded:g})")
-    return "\n".join([*lines, f"verified: {certificate['status']}"])
+    model = file["model"] | {"outcomes": len(file["model"]["outcomes"])}
+    lines = [f"model: {json.dumps(model)}", f"goal: {json.dumps(file['goal'])}"]
+    for name in filter(file.get, CLAIMS):
+        rounded = Context(prec=12, Emax=MAX_EMAX).divide(*number(file[name]).as_integer_ratio())
+        lines.append(f"{name}: {file[name]} (about {rounded:g})")
+    return "\n".join([*lines, f"verified: {file['status']}"])
 
 
 if __name__ == "__main__":
     try:
-        if len(sys.argv) != 2:
-            raise MalformedError("give one certificate file")
-        print(describe(verify(Path(sys.argv[1]).read_text(encoding="utf-8-sig"))))
+        require(len(sys.argv) == 2, "give one certificate file", MalformedError)
+        check(certificate := read(open(sys.argv[1], encoding="utf-8-sig").read(MOST_CHARACTERS + 1)))  # noqa: PTH123, SIM115
+        print(describe(certificate))
     except (OSError, ValueError) as problem:
         print("rejected:" if isinstance(problem, RejectedError) else "error:", problem, file=sys.stderr)
         sys.exit(1 if isinstance(problem, RejectedError) else 2)

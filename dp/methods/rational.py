@@ -1,6 +1,5 @@
 """Sweeps in exact arithmetic, for what floats cannot settle and for certificates."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from fractions import Fraction
 
@@ -9,12 +8,11 @@ import numpy as np
 from dp.limits import Limits
 from dp.methods.base import Method, Shares, Sweep, Weights
 from dp.methods.paths.method import PathMethod
-from dp.methods.stages import DIGIT_SIZE, EDGE_SIZE, STEP_SIZE, Layer, Stages, Whole, distinct_pairs, row_sums
+from dp.methods.screening import Screen, Screened
+from dp.methods.stages import DIGIT_SIZE, EDGE_SIZE, STEP_SIZE, Layer, Stages, Whole, row_sums
 from dp.numerics.arrays import Floats, Ints, expand
 from dp.numerics.exact import Multiples
 from dp.policy import Policy, Situations, Table, TablePolicy
-
-Play = dict[int, Fraction]  # The probability of each action.
 
 
 class ExactMethod(Method):
@@ -24,7 +22,7 @@ class ExactMethod(Method):
         super().__init__(floats.programme)
         self.name, self.levels, self.limits, self._work = floats.name, floats.levels, limits, 0.0
 
-    def _charge(self, size: float) -> None:
+    def charge(self, size: float) -> None:
         self._work += size
         if self.limits:
             self.limits.check(self._work, "settling a tie in fractions")
@@ -40,7 +38,7 @@ class RationalMethod(ExactMethod):
     def __init__(self, floats: Method, limits: Limits | None) -> None:
         super().__init__(floats, limits)
         costs = [self.model.costs(term.total, term.sign) for term in self.means]
-        self.stages = Stages(self.model, costs, self._charge, spend=bool(self.penalties))
+        self.stages = Stages(self.model, costs, self.charge, spend=bool(self.penalties))
         self._units = self.stages.units + [self.stages.tick**term.slope for term in self.penalties]
         self._ways = [term.sign * self.model.constraint_sign for term in self.penalties]
         self._candidate = -1
@@ -51,22 +49,28 @@ class RationalMethod(ExactMethod):
             self._layers = list(
                 self.stages.layers([way * own for way, own in zip(self._ways, self._level, strict=True)])
             )
-            self._candidate, self._choices = candidate, dict[Weights, list[Ints]]()
+            levels = dict(zip(self.penalties, self._level, strict=True))
+            self._screen, self._candidate = Screen(self.stages, self._layers, self.means, levels), candidate
+            self._choices = dict[Weights, list[Ints]]()
 
     def sweep(self, candidate: int, weights: Weights) -> Sweep:
         self._turn_to(candidate)
         whole = Multiples.of(
             weight * unit for weight, unit in zip(weights, self._units, strict=True)
         ).numerators.tolist()
-        self._charge_sweep(max(whole))
+        self._charge_sweep(max(whole), screened := self._screen.at(weights))
         values, scale, choices = [np.zeros(0, object)] * len(self.terms), 1, []
-        for stage, layer in zip(reversed(self.stages.steps), reversed(self._layers), strict=True):
+        for stage, (layer, nodes, kept, guess), every in zip(
+            self.stages.steps[::-1], screened[::-1], self._layers[::-1], strict=True
+        ):
             p, arriving = stage.probability[layer.outcome], self._arriving(values, layer.target, layer.beyond, scale)
             options = [row_sums(p * own, layer.first_edge) for own in arriving]
             for own, cost in zip(options, stage.mean_costs, strict=False):
                 own += (cost * scale)[layer.pair]
             score = sum((weight * own for weight, own in zip(whole, options, strict=True) if weight), options[0] * 0)
-            choices.append(best := _least_of_each(layer, score, options[-1 if whole[0] else 0]))
+            best = _least_of_each(layer, score, options[-1 if whole[0] else 0])
+            guess[np.searchsorted(every.going, nodes[layer.going])] = kept[best]
+            choices.append(guess)
             scale *= stage.denominator
             values = self._if_ended(layer, scale)
             for own, option in zip(values, options, strict=True):
@@ -76,11 +80,12 @@ class RationalMethod(ExactMethod):
         figures = [[start @ own * unit / scale] for own, unit in zip(values, self._units, strict=True)]
         return Sweep(weights, candidate, np.array(figures, object))
 
-    def _charge_sweep(self, weight: int) -> None:
+    def _charge_sweep(self, weight: int, screened: list[Screened]) -> None:
         bits = [stage.denominator.bit_length() for stage in self.stages.steps]
         products = (sum(bits) + self._units[0].denominator.bit_length()) * (max(bits) + weight.bit_length()) / 1800
-        edges = sum(len(layer.target) for layer in self._layers) * len(self.terms) / 2
-        self._charge(STEP_SIZE * len(bits) + edges * (EDGE_SIZE + DIGIT_SIZE * products))
+        edges = sum(len(one.layer.target) for one in screened) * len(self.terms) / 2
+        in_floats = sum(len(layer.target) for layer in self._layers)
+        self.charge(STEP_SIZE * len(bits) + in_floats + edges * (EDGE_SIZE + DIGIT_SIZE * products))
 
     def _arriving(self, values: list[Whole], target: Ints, beyond: Whole, scale: int) -> list[Whole]:
         """Past its clamp, a penalty is linear in what was spent."""
@@ -129,22 +134,24 @@ class RationalMethod(ExactMethod):
             tables.append(Table(Situations(state[order], level[order], levels), rows[order]))
         return ClampedPolicy(tables, len(self.model.actions), reads_spent=bool(self.penalties))
 
-    def exact_policy(self, candidate: int, shares: Shares) -> Iterator[tuple[int, int, dict[int, Play]]]:
-        """For each step and state that the mixture reaches: what it plays at each amount spent, in ticks."""
-        node, spent = np.arange(len(self.model.start)), np.zeros_like(self.stages.steps[0].least)
-        for step, plays in enumerate(self._plays(candidate, shares)):
-            stage, layer = self.stages.steps[step], self._layers[step]
-            going = np.isin(node, layer.going)
-            row, spent = np.searchsorted(layer.going, node[going]), spent[going]
-            which, entry = np.nonzero([part[row] > 0 for _, part in plays])
-            choice, part = (np.array(column)[which, row[entry]] for column in zip(*plays, strict=True))
-            by_state: dict[int, dict[int, Play]] = defaultdict(lambda: defaultdict(lambda: defaultdict(Fraction)))
-            columns = stage.state[layer.place[node[going]]][entry], spent[entry], stage.action[layer.pair[choice]], part
-            for state, amount, action, p in zip(*(column.tolist() for column in columns), strict=True):
-                by_state[state][amount][action] += p
-            yield from ((step, state, dict(sorted(own.items()))) for state, own in sorted(by_state.items()))
-            source, edge = expand(layer.first_edge, choice)
-            node, spent, _ = distinct_pairs(layer.target[edge], spent[entry][source] + stage.paid[layer.outcome[edge]])
+    def runs(self, candidate: int, weights: Weights, way: int) -> Iterator[tuple[int, Ints, Whole, Ints]]:
+        """A sweep's policy, where it goes: each step, with the states, ticks spent and actions at which it changes.
+
+        The ticks increase, or with a `way` of -1 they decrease.
+        """
+        self._turn_to(candidate)
+        if weights not in self._choices:
+            self.sweep(candidate, weights)
+        node = np.arange(len(self.model.start))
+        for step, (stage, layer, choices) in enumerate(
+            zip(self.stages.steps, self._layers, self._choices[weights], strict=True)
+        ):
+            node = node[np.diff(layer.first_choice)[node] > 0][::way]
+            choice = choices[np.searchsorted(layer.going, node)]
+            state, action = stage.state[layer.place[node]], stage.action[layer.pair[choice]]
+            opens = (np.diff(state, prepend=-1) != 0) | (np.diff(action, prepend=-1) != 0)
+            yield step, state[opens], layer.spent[node][opens], action[opens]
+            node = np.unique(layer.target[expand(layer.first_edge, choice)[1]])
 
 
 class ClampedPolicy(TablePolicy):
@@ -172,13 +179,13 @@ class RationalPaths(ExactMethod):
 
     def __init__(self, floats: PathMethod, limits: Limits | None) -> None:
         super().__init__(floats, limits)
-        self.floats, self._found = floats, dict[tuple[int, Weights], np.ndarray]()
+        self.floats, self.choices = floats, dict[tuple[int, Weights], np.ndarray]()
 
     def sweep(self, candidate: int, weights: Weights) -> Sweep:
-        sweep, self._found[candidate, weights] = self.floats.exact_sweep(candidate, weights, self._charge)
+        sweep, self.choices[candidate, weights] = self.floats.exact_sweep(candidate, weights, self.charge)
         return sweep
 
     def policy(self, candidate: int, shares: Shares) -> Policy:
         """With its probabilities in floats."""
-        tables = [self._found[candidate, weights] for weights, _ in shares]
+        tables = [self.choices[candidate, weights] for weights, _ in shares]
         return self.floats.mixture(candidate, tables, [share for _, share in shares])

@@ -36,6 +36,7 @@ class Stage(NamedTuple):
     paid: Whole
     least: Whole
     most: Whole
+    outcome: Ints  # In the model's numbering.
 
 
 class Layer(NamedTuple):
@@ -96,7 +97,7 @@ class Stages:
             yield Stage(
                 state, offsets(np.bincount(owner, minlength=len(state))), t.action[pair], first_outcome, after,
                 probability, denominator, mean_costs, (paid[outcome] * weight).astype(kind),
-                np.zeros(len(state), kind), np.zeros(len(state), kind),
+                np.zeros(len(state), kind), np.zeros(len(state), kind), outcome,
             )  # fmt: skip
             state = following
 

@@ -169,13 +169,14 @@ class Model(Process):
     def outcomes(self) -> Iterator[Outcome]:
         """Every outcome exactly, with the probabilities of each pair normalised."""
         t = self.transitions
-        written, cost, constraint = (c.fractions() for c in (self.written_probability, self.cost, self.constraint_cost))
+        written, cost = self.written_probability.fractions(), self.cost.times(self.objective_sign).fractions()
+        constraint = self.constraint_cost.times(self.constraint_sign).fractions()
         for pair, (first, last) in enumerate(pairwise(t.first_outcome.tolist())):
-            total = sum(written[first:last])
+            total = sum(written[first + 1 : last], written[first])
+            shares = written[first:last] if total == 1 else [p / total for p in written[first:last]]
             for o in range(first, last):
                 labels = int(self.pair_state[pair]), int(t.action[pair]), int(t.next_state[o])
-                totals = self.objective_sign * cost[o], self.constraint_sign * constraint[o]
-                yield Outcome(*labels, written[o] / total, *totals)
+                yield Outcome(*labels, shares[o - first], cost[o], constraint[o])
 
     @cached_property
     def fingerprint(self) -> str:

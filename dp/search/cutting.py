@@ -90,6 +90,11 @@ class Cutting:
         lines, shares = [self.lines[number] for number in self._mix.shares], list(self._mix.shares.values())
         return Mixture(self.candidate, lines, shares, self._mix.prices, self._mix.cost - self.allowance[0])
 
+    @property
+    def prices(self) -> Prices:
+        """The master's. Once it is settled, they prove the optimum, or that no mixture is feasible."""
+        return self._mix.prices
+
     def next_prices(self) -> Prices:
         """The master's, but for two kinds of trial that usually land nearer the optimum."""
         if not self.lines:

@@ -61,7 +61,7 @@ class Optimiser:
         return self.route == "auto" and self.tolerance > 0 and not self.spaces.model.is_shortest_path
 
     def _exact(self, programme: Programme) -> Answer | Unmet:
-        if not (programme.constraints or programme.tie_break or programme.model.is_shortest_path):
+        if not (programme.constraints or programme.tie_break or programme.tails or programme.model.is_shortest_path):
             # A discount near 1 takes too many backups, but policy iteration does not mind it.
             with contextlib.suppress(*[TooLargeError] * programme.model.endless):
                 best, weight = neutral_optimum(programme.model, self.limits), float(programme.objective[0][0])

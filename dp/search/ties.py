@@ -112,17 +112,17 @@ def _tie_broken(first: Search, mixture: Mixture, lower: float) -> Answer:
 
 
 def _in_fractions(search: Search, exact: Method) -> Answer | Unmet:
-    best, tie_break = _least_in_fractions(search, exact), exact.programme.tie_break
+    best, tie_break = least_in_fractions(search, exact), exact.programme.tie_break
     if best is None:
         return "infeasible"
     if tie_break is None:
         return Answer.of(exact, best)
     rows = search.rows.then(tie_break, best.value)
-    broken = _least_in_fractions(Search(rows, rows.hopeful).run(), exact) or best
+    broken = least_in_fractions(Search(rows, rows.hopeful).run(), exact) or best
     return Answer.of(exact, broken._replace(prices=best.prices, value=best.value))
 
 
-def _least_in_fractions(search: Search, exact: Method) -> Mixture | None:
+def least_in_fractions(search: Search, exact: Method) -> Mixture | None:
     """Solve the most promising candidate exactly, until floats rule out the rest."""
     rows, best, done = dataclasses.replace(search.rows, method=exact), None, []
     while search.best and not (best and search.lower_bound >= best.value - 0.1 * SAME * abs(best.value)):

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from dp.errors import InputError, TooLargeError
 from proofs_check import checker
+from refcvar.certificates import format_1
 
 if TYPE_CHECKING:
     from dp.model import Model
@@ -41,21 +42,26 @@ def verified(
     if model is None and parameters:
         raise InputError(f"`{next(iter(parameters))}=` describes a model to compare with; give a `model=` too")
     try:
-        certificate, assumed = checker.read(_text(path)), False
+        certificate, assumed = checker.read(_text(path), _shape), False
         if model is not None:
             mine, assumed = _loaded(model, certificate["model"]["horizon"], parameters)
             if difference := model_difference(certificate["model"], mine):
                 raise checker.RejectedError(f"the certificate does not fit your model: {difference}")
-        checker.check(certificate)
+        checker.check(certificate if certificate["format"] == checker.FORMAT else format_1.upgraded(certificate))
     except checker.MalformedError as error:
         kind = TooLargeError if isinstance(error, checker.PastLimitError) else InputError
         raise kind(f"cannot use {str(path)!r}: {error}") from None
     return Verified(certificate, assumed)
 
 
+def _shape(file: Any) -> Any:
+    return format_1.shape(file) if file["format"] == 1 else checker.SHAPE if file["format"] == checker.FORMAT else None
+
+
 def _text(path: str | os.PathLike[str]) -> str:
     try:
-        return Path(path).read_text(encoding="utf-8-sig")
+        with Path(path).open(encoding="utf-8-sig") as file:
+            return file.read(checker.MOST_CHARACTERS + 1)
     except (UnicodeDecodeError, OSError) as error:
         raise InputError(f"cannot use {str(path)!r}: {error}") from None
 
@@ -87,12 +93,17 @@ def _loaded(
 
 def model_difference(certified: dict[str, Any], model: "Model") -> str | None:
     """How a model differs from the one in a certificate, whatever the order of their rows. None if it does not."""
-    from refcvar.certificates.writing import _model_part
+    from refcvar.certificates.writing import model_part
 
-    given, depth = _model_part(model), model.successors_first[1]
+    named = [name for name in certified.get("totals", []) if name in model.totals]
+    given, depth = model_part(model, named), model.successors_first[1]
     for part in ("objective", "constraint"):
         if certified[part] != given[part]:
             return f"your {part} is a {given[part]}, not a {certified[part]}"
+    if "totals" not in certified:  # Format 1 has the objective and the constraint total, even if they are one.
+        given["outcomes"] = [[*row[:5], row[-1]] for row in given["outcomes"]]
+    elif certified["totals"] != given["totals"]:
+        return f"its totals are {json.dumps(certified['totals']):.200}, and yours {json.dumps(given['totals'])}"
 
     def meaning(part: dict[str, Any]) -> dict[str, Any]:
         return {

@@ -1,130 +1,157 @@
-"""Writing certificates of exact optima, and checking them."""
+"""Writing certificates of exact answers."""
 
 import json
 import os
-from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable
 from fractions import Fraction
+from functools import cache
 from pathlib import Path
 from typing import Any
 
-from dp.errors import InputError, TooLargeError
-from dp.goals import BestCVaR, Chance, CVaR, Goals, Neutral
+from dp.errors import TooLargeError
+from dp.goals import Goals
 from dp.limits import Limits
-from dp.methods.base import Shares
-from dp.methods.rational import RationalMethod
-from dp.methods.states import StateMethod
 from dp.model import Model
-from dp.numerics.exact import as_ratio, as_text, exact
-from dp.programme import Programme, paper_goal
-from dp.proving.witnesses import MAX_TRANSITIONS, Prover, Witness
-from dp.terms import Term
+from dp.numerics.exact import as_ratio, as_text
+from dp.programme import Programme
+from dp.progress import Tell, progress_line
+from dp.proving.frames import Frame, Values, frame_of, free_terms, trap_ranks
+from dp.proving.stages import Proof, prove
+from dp.terms import ChanceTerm, CVaRTerm, QuantileTerm, Term
 from proofs_check import checker
 from refcvar.files import write_atomically
 from refcvar.version import __version__
 
 Certificate = dict[str, Any]
-_KINDS = {Neutral: "neutral", CVaR: "cvar", Chance: "chance", BestCVaR: "best-cvar"}
-_SIGN_NAMES = {sign: name for name, sign in checker.SIGNS.items()}
+_ROLES, _DIRECTIONS, _RELATIONS = {1: "cost", -1: "reward"}, {1: "minimise", -1: "maximise"}, {1: "<=", -1: ">="}
+_STAY = "stay"
 
 
-def certify(model: Model, goal: Goals | None = None, path: str | os.PathLike[str] | None = None) -> Certificate:
-    """The exact rational optimum with its witnesses. It has passed the checker, and is written to `path` if given."""
-    view, goal = paper_goal(model, goal, "a certificate")
-    if view is not model:
-        raise InputError(
-            "a certificate is about the model's own totals; load it with `cost=`, `reward=` or `constraint_cost=`"
-        )
-    if model.is_shortest_path:
-        raise InputError("a shortest-path problem has no certificate; give the model a `horizon=`")
-    if model.longest_episode is None:
-        raise InputError("a certificate needs episodes that end; give the model a `horizon=`")
-    certificate = {
-        "format": checker.FORMAT,
-        "made_by": f"refcvar {__version__}",
-        "goal": {"kind": _KINDS[type(goal)], **{name: as_text(exact(value)) for name, value in goal.given().items()}},
-        "status": "optimal",
-        "optimum": None,
-        "witnesses": [],
-        "risk_witnesses": [],
-        **(_neutral_proof(model) if isinstance(goal, Neutral) else _proof(Programme.of(model, goal))),
-        "model": _model_part(model),
-    }
-    text = _one_row_a_line(certificate)
-    try:
-        checker.verify(text)
-    except checker.PastLimitError as error:
-        raise TooLargeError(str(error)) from None
-    except checker.RejectedError as error:
-        raise ArithmeticError(f"the checker refused our own certificate ({error}); please report this model") from None
+def certify(
+    model: Model, goal: Goals | None = None, path: str | os.PathLike[str] | None = None,
+    *, progress: Tell | bool | None = None,
+) -> Certificate:  # fmt: skip
+    """The exact rational optimum with its proof. It has passed the checker, and is written to `path` if given.
+
+    Raises:
+        InputError: The goal has no exact answer on this model.
+        TooLargeError: The proof would be past the checker's limit.
+    """
+    programme = Programme.of(model, goal)
+    with progress_line("Proving", progress) as tell:
+        proof = prove(programme, limits := Limits(progress=tell))
+        certificate = {
+            "format": checker.FORMAT,
+            "made_by": f"refcvar {__version__}",
+            **_claim_part(programme, proof),
+            **_proof_part(model, frame_of(proof)),
+            "model": model_part(model, [term.total for term in programme.terms]),
+        }
+        limits.tell("checking the proof")
+        _check(text := _one_row_a_line(certificate))
     if path is not None:
         write_atomically(Path(path), text)
     return certificate
 
 
-def _neutral_proof(model: Model) -> Certificate:
-    assert model.longest_episode is not None
-    size = len(model.cost.floats) * (model.longest_episode if model.clocked else 1)
-    if size > MAX_TRANSITIONS:
-        raise InputError(
-            f"{size:,} transitions are past a certificate's limit of {MAX_TRANSITIONS:,}; shorten the `horizon=`"
-        )
-    exactly = RationalMethod(StateMethod(Programme.of(model, Neutral()), Limits()), None)
-    mean, policy = exactly.sweep(0, (1,)).figures[0, 0], list(_policy_rows(exactly, 0, [((1,), Fraction(1))]))
-    return {"optimum": as_ratio(model.objective_sign * mean), "policy": policy}
+def _check(text: str) -> None:
+    try:
+        checker.check(checker.read(text))
+    except checker.PastLimitError as error:
+        raise TooLargeError(f"the certificate cannot be checked: {error}; shorten the `horizon=`") from None
+    except checker.RejectedError as error:
+        raise ArithmeticError(f"the checker refused our own certificate ({error}); please report this model") from None
 
 
-def _proof(programme: Programme) -> Certificate:
-    prover, proof = Prover(programme), Certificate()
-    term, bound = prover.term, programme.constraints[0].bound if programme.constraints else None
-    best = None if bound is None else prover.guess(bound)
-    if bound is None or best is None:
-        least, candidate, witnesses = prover.least_risk()
-        risk_proof = {"risk_witnesses": _witness_part(witnesses, term)}
-        if bound is None:
-            bound, proof = least, risk_proof | {"optimum": as_ratio(term.shown(least))}
-        elif least > bound:
-            policy = list(_policy_rows(prover.exact, candidate, [((0, 1), Fraction(1))]))
-            return risk_proof | {"status": "infeasible", "best_risk": as_ratio(term.shown(least)), "policy": policy}
-        best = prover.at(candidate, bound)
-    assert best is not None
-    best, witnesses = prover.least_mean(bound, best)
-    proof["mean" if proof else "optimum"] = as_ratio(programme.mean.shown(best.value))
-    policy = list(_policy_rows(prover.exact, best.candidate, best.policies))
-    return proof | {"witnesses": _witness_part(witnesses, term), "policy": policy}
-
-
-def _witness_part(witnesses: list[Witness], term: Term) -> list[Certificate]:
-    return [
-        ({"nu": [as_text(low), as_text(high)]} if term.has_free_level else {})
-        | {"lam": None if lam is None else as_text(lam)}
-        for low, high, lam in witnesses
+def _claim_part(programme: Programme, proof: Proof) -> Certificate:
+    side, ties = programme.side, None if proof.mean is None else programme.tie_break
+    summands = [[as_text(weight * term.side * side), *_term_part(term)] for weight, term in programme.objective]
+    constraints = [
+        [*_term_part(term), _RELATIONS[term.side], as_text(term.shown(bound))] for term, bound in programme.constraints
     ]
-
-
-def _policy_rows(rational: RationalMethod, candidate: int, shares: Shares) -> Iterator[list[Any]]:
-    """Each state's commonest play is written once, for any amount spent, and then its exceptions."""
-    model = rational.model
-    for step, state, plays in rational.exact_policy(candidate, shares):
-        usual = dict(Counter(tuple(play.items()) for play in plays.values()).most_common(1)[0][0])
-        for ticks, play in [(None, usual), *(item for item in plays.items() if item[1] != usual)]:
-            spent = None if ticks is None else as_text(model.constraint_sign * ticks * rational.stages.tick)
-            for action, p in play.items():
-                yield [step, str(model.states[state]), spent, str(model.actions[action]), as_text(p)]
-
-
-def _model_part(model: Model) -> Certificate:
-    states, actions = [str(state) for state in model.states], [str(action) for action in model.actions]
+    claims: Certificate = {"status": "optimal", "optimum": as_ratio(programme.shown(proof.optimum))}
+    if proof.conflict:
+        best_risk = programme.constraints[proof.conflict[-1]].term.shown(proof.optimum)
+        claims = {"status": "infeasible", "optimum": None, "best_risk": as_ratio(best_risk)}
+    if ties and proof.mean is not None:
+        claims["mean"] = as_ratio(ties.shown(proof.mean))
+    goal = {"objective": [_DIRECTIONS[side], summands], "constraints": constraints}
     return {
-        "objective": _SIGN_NAMES[model.objective_sign],
-        "constraint": _SIGN_NAMES[model.constraint_sign],
+        "goal": goal | {"ties": ties and [_DIRECTIONS[ties.side], ties.total]},
+        **claims,
+        "conflict": proof.conflict,
+    }
+
+
+def _term_part(term: Term) -> list[str]:
+    if isinstance(term, ChanceTerm):
+        return [">=" if (term.sign > 0) != term.success else "<=", term.total, as_text(term.sign * term.threshold)]
+    if isinstance(term, CVaRTerm | QuantileTerm):
+        return ["cvar" if term.has_free_level else "quantile", term.total, as_text(term.confidence)]
+    return ["mean", term.total, "0"]
+
+
+def _proof_part(model: Model, frame: Frame) -> Certificate:
+    states, actions, text = list(map(str, model.states)), list(map(str, model.actions)), cache(as_text)
+
+    def listed(values: Values) -> list[list[str]]:
+        return [[states[state], text(spent), as_ratio(Fraction(value))] for state, spent, value in values]
+
+    policies = [
+        {
+            "share": as_text(share),
+            "cap": text(frame.policy_cap),
+            "moves": [
+                [step, states[x], text(spent), [[actions[a], "1"]]] for step, x, spent, a in frame.moves(weights)
+            ],
+            "passes": [[as_ratio(Fraction(price)), listed(values)] for price, values in frame.attained(weights)],
+        }
+        for weights, share in frame.best.policies
+    ]
+    witnesses = [
+        [
+            {
+                "prices": list(map(as_text, prices)),
+                "cap": text(cap),
+                "box": [[None if end is None else text(end) for end in span] for span in box],
+                "shifts": list(map(text, shifts)),
+                "values": listed(values),
+            }
+            for prices, cap, box, shifts, values in frame.passes(stage)
+        ]
+        for stage in range(len(frame.proof.stages))
+    ]
+    return {
+        "unit": text(frame.unit),
+        "cap": text(frame.cap),
+        "endless": frame.model.endless,
+        "nu": [text(term.shown(frame.nu[term])) for term in free_terms([own for own, _ in frame.proof.attained])],
+        "witnesses": witnesses,
+        "policies": policies,
+        "traps": [[states[state], rank] for state, rank in trap_ranks(model).items()],
+        "least": [[[states[state], text(amount)] for state, amount in layer] for layer in frame.least],
+    }
+
+
+def model_part(model: Model, named: Iterable[str]) -> Certificate:
+    """With a column for the model's objective, its constraint total, and each other total that is `named`."""
+    states, actions, text = list(map(str, model.states)), list(map(str, model.actions)), cache(as_text)
+    totals = list(dict.fromkeys([model.objective_name, model.constraint_name, *named]))
+    columns = zip(*(model.costs(name, 1).fractions() for name in totals), strict=True)
+    outcomes = [
+        [states[one.state], actions[one.action], states[one.next_state], *map(text, (one.probability, *amounts))]
+        for one, amounts in zip(model.outcomes(), columns, strict=True)
+    ]
+    if model.is_shortest_path:  # A state with no rows would count as an end.
+        outcomes += [[states[state], _STAY, states[state], "1", *["0"] * len(totals)] for state in model.dead_ends]
+    return {
+        "objective": _ROLES[model.objective_sign],
+        "constraint": _ROLES[model.constraint_sign],
+        "totals": totals,
         "discount": as_text(model.discount),
         "horizon": model.horizon,
         "start": {states[state]: as_text(p) for state, p in model.start.items()},
-        "outcomes": [
-            [states[state], actions[action], states[after], *map(as_text, numbers)]
-            for state, action, after, *numbers in model.outcomes()
-        ],
+        "outcomes": outcomes,
     }
 
 
@@ -134,6 +161,6 @@ def _one_row_a_line(part: Any, depth: int = 0) -> str:
     if isinstance(part, dict):
         items = (f"{indent}{json.dumps(key)}: {_one_row_a_line(value, depth + 1)}" for key, value in part.items())
         return "{" + ",".join(items) + indent[:-1] + "}"
-    if isinstance(part, list) and part:
-        return "[" + ",".join(indent + json.dumps(row) for row in part) + indent[:-1] + "]"
+    if isinstance(part, list) and part and isinstance(part[0], list | dict):
+        return "[" + ",".join(indent + _one_row_a_line(row, depth + 1) for row in part) + indent[:-1] + "]"
     return json.dumps(part)

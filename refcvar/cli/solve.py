@@ -35,7 +35,7 @@ def run(options: Namespace) -> int:
     written = {}
     with progress_line("Solving") as progress:
         if options.certificate:  # First, since it refuses models that a solve would work long to bracket.
-            certificate = refcvar.certify(model, goal, options.certificate)
+            certificate = refcvar.certify(model, goal, options.certificate, progress=progress)
             written["certificate"] = options.certificate
         solution = refcvar.solve(model, goal, route=options.route, progress=progress, **read_limits(options))
     if options.certificate and solution.exact:
@@ -54,7 +54,11 @@ def _check_agreement(solution: "Solution", certificate: dict[str, Any]) -> None:
     from proofs_check.checker import number
 
     scale = 1e-12 * abs(solution.programme.model.cost.floats).max()
-    found = {"optimum": solution.upper, "mean": solution.mean, "best_risk": solution.best_risk}
+    found = {
+        "optimum": solution.upper,
+        "mean": solution.figure(solution.programme.tie_break or solution.programme.mean),
+        "best_risk": solution.best_risk,
+    }
     if certificate["status"] != solution.status or not all(
         math.isclose(number(certificate[name]), figure or 0.0, rel_tol=1e-6, abs_tol=scale)
         for name, figure in found.items()

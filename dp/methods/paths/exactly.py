@@ -1,7 +1,7 @@
 """A sweep over an endless model in fractions, for what floats cannot settle."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from fractions import Fraction
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -11,7 +11,6 @@ import numpy as np
 from dp.methods.paths.network import GainingCycleError, Network
 from dp.methods.paths.space import Paths
 from dp.methods.stages import Charge, Whole
-from dp.terms import MeanTerm
 
 OPERATION_SIZE = 150  # What a sum of two products of short fractions counts for, in triples.
 
@@ -27,34 +26,36 @@ class Option(NamedTuple):
 
 
 class ExactSweep:
-    """`at_end[b]` has each term's figure for an episode that ends with `b` units to spare. Each unit short adds
-    `slopes`.
+    """The best policy for the weighted columns, or else the one that has these `choices` at each budget.
 
-    `values[b][state]` are the figures of the best policy, and `choice[b, node]` its choices in the `network`.
+    The first columns are the totals of `costs[pair]`. `at_end[b]` has each column's figure for an episode that ends
+    with `b` units to spare, and each unit short of 0 adds `slopes`. `values[b][state]` are the policy's figures.
     """
 
     def __init__(
-        self, paths: Paths, means: Sequence[MeanTerm], weights: Whole, at_end: Whole, slopes: Whole, charge: Charge
-    ) -> None:
-        model, t, is_layered = paths.model, paths.model.transitions, len(slopes) > len(means)
+        self, paths: Paths, network: Network, costs: Whole, weights: Whole, at_end: Whole, slopes: Whole,
+        charge: Charge, choices: np.ndarray | None = None,
+    ) -> None:  # fmt: skip
+        t, self._is_fixed = paths.model.transitions, choices is not None
         charge(OPERATION_SIZE * len(t.cost) * (10 + at_end.size))
         self._weights, self._at_end, self._slopes, self._charge = weights, at_end, slopes, charge
-        self._first_pair, self.network = t.first_pair.tolist(), paths.layered if is_layered else paths.whole
-        p = np.array([outcome.probability for outcome in model.outcomes()])
-        costs = [p * np.array(model.costs(term.total, term.sign).fractions()) for term in means]
-        self._costs = np.zeros((len(t.action), len(slopes)), object)
-        self._costs[:, : len(means)] = np.add.reduceat(costs, t.first_outcome[:-1], axis=1).T
-        spending = paths.ledger.spending.tolist() if is_layered else [0] * len(p)
-        outcomes = list(zip(model.discount * p, t.next_state.tolist(), spending, strict=True))
+        self._first_pair, self._costs = t.first_pair.tolist(), np.zeros((len(t.action), len(slopes)), object)
+        self._costs[:, : costs.shape[1]] = costs
+        spending = [0] * len(t.cost) if network is paths.whole else paths.ledger.spending.tolist()
+        outcomes = list(
+            zip(paths.model.discount * paths.exact_probability, t.next_state.tolist(), spending, strict=True)
+        )
         self._outcomes = [outcomes[first:last] for first, last in pairwise(t.first_outcome.tolist())]
         self._slot = dict(zip(paths.whole.state.tolist(), paths.choices.tolist(), strict=True))
         self.values: list[dict[int, Whole]] = []
-        self.choice = self.network.no_choices(len(at_end))
+        self.choice, states = network.no_choices(len(at_end)), network.state.tolist()
         for budget in range(len(at_end)):
             self.values.append({})
-            for states in _components(self.network if budget else paths.whole):
-                self._settle(budget, states)
-            self.choice[budget] = [self._slot[state] for state in self.network.state.tolist()]
+            if choices is not None:
+                self._slot = dict(zip(states, choices[budget].tolist(), strict=True))
+            for cycle in _components(network if budget else paths.whole):
+                self._settle(budget, cycle)
+            self.choice[budget] = [self._slot[state] for state in states]
 
     def at(self, state: int, budget: int) -> Whole:
         values = self.values[max(budget, 0)].get(state, self._at_end[max(budget, 0)])
@@ -80,6 +81,9 @@ class ExactSweep:
     def _settle(self, budget: int, states: list[int]) -> None:
         """Policy iteration, from the choices of the budget below. A choice changes only for a strict gain."""
         cycle, first, slot, changed = set(states), self._first_pair, self._slot, True
+        if self._is_fixed:
+            self.values[budget] |= self._solved({x: self._option(budget, first[x] + slot[x], cycle) for x in states})
+            return
         options = {x: [self._option(budget, pair, cycle) for pair in range(first[x], first[x + 1])] for x in states}
         while changed:
             values, changed = self._solved({x: options[x][slot[x]] for x in states}), False

@@ -9,7 +9,7 @@ from dp.errors import CycleError, TooLargeError
 from dp.limits import Limits
 from dp.methods.paths.ledger import Ledger
 from dp.methods.paths.network import GainingCycleError, Network
-from dp.methods.stages import Charge
+from dp.methods.stages import Charge, Whole
 from dp.model import Model
 from dp.model.cycles import cycle_text
 from dp.numerics.arrays import Floats
@@ -52,6 +52,15 @@ class Paths:
         """Of each pair."""
         t = self.model.transitions
         return np.add.reduceat(t.probability * self.ledger.spending, t.first_outcome[:-1])
+
+    @cached_property
+    def exact_probability(self) -> Whole:
+        return np.array([outcome.probability for outcome in self.model.outcomes()])
+
+    def exact_costs(self, total: str, sign: int) -> Whole:
+        """Each pair's mean, in fractions."""
+        costs = self.exact_probability * np.array(self.model.costs(total, sign).fractions())
+        return np.add.reduceat(costs, self.model.transitions.first_outcome[:-1])
 
     def mean_costs(self, total: str, sign: int) -> Floats:
         """Of each pair. A fair bet has 0, lest its rounding seem to gain for ever."""
