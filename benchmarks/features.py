@@ -34,7 +34,7 @@ def shell(*arguments: object) -> float:
     return min(times)
 
 
-def timings(folder: Path, states: int, *, proofs: bool) -> dict[str, tuple[float, float | None]]:
+def timings(folder: Path, states: int) -> dict[str, tuple[float, float | None]]:
     path, saved, proof = folder / "model.csv", folder / "policy.csv", folder / "proof.json"
     write_model(path, states)
     model = refcvar.load(path, horizon=HORIZON)
@@ -55,18 +55,16 @@ def timings(folder: Path, states: int, *, proofs: bool) -> dict[str, tuple[float
         "certify": (lambda: refcvar.certify(model, goal, proof), ("solve", *problem, "--certificate", proof)),
         "verify": (lambda: refcvar.verify(proof), ("verify", proof)),
     }  # fmt: skip
-    wanted = {name: pair for name, pair in features.items() if (name in ("certify", "verify")) == proofs}
-    return {name: (fastest(call, 0.2)[0], command and shell(*command)) for name, (call, command) in wanted.items()}
+    return {name: (fastest(call, 0.2)[0], command and shell(*command)) for name, (call, command) in features.items()}
 
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        for states, proofs in ((100, False), (5, True)):
-            usual, large = (timings(folder, size, proofs=proofs) for size in (states, 10 * states))
-            heading("Seconds", f"{states} states, Python", "Shell", f"{10 * states:,} states, Python", "Shell")
-            for feature in usual:
-                row(feature, *("" if time is None else f"{time:.2g}" for time in (*usual[feature], *large[feature])))
+        usual, large = (timings(folder, states) for states in (100, 1000))
+        heading("Seconds", "100 states, Python", "Shell", "1,000 states, Python", "Shell")
+        for feature in usual:
+            row(feature, *("" if time is None else f"{time:.2g}" for time in (*usual[feature], *large[feature])))
         write_model(folder / "million.csv", 83_334)
         long_stopping = "solve", "stopping", "--horizon", 100
         stopping = refcvar.load("stopping")

@@ -244,5 +244,5 @@ class WeightedSum(CompoundGoal):
 
 Goals = Goal | Sequence[Goal]
 RiskGoal = CVaR | Chance | BestCVaR
-# The paper's problems, and the best CVaR: what learners, comparisons and certificates take.
+# The paper's problems, and the best CVaR: what learners and comparisons take.
 PaperGoal = Neutral | RiskGoal
