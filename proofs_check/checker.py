@@ -1,12 +1,12 @@
 """Checks a refcvar certificate from its model alone, in exact arithmetic: python checker.py CERTIFICATE
 
-A row is `sum of weight * term <= bound`. A mixture of policies must meet the goal's rows and attain the claim. The
-witnesses must show that no randomised, history-dependent policy meets those rows and does strictly better.
+The goal and the claim become rows, `sum of weight * term <= bound`. The file's mixture of policies must meet them all
+(`attain`). Its witnesses must show that no randomised, history-dependent policy does strictly better (`rule_out`):
 
 1. A mean or a chance is an expectation. So is R(nu) = E[nu + (J - nu)+ / tail], and CVaR(J) is the least R(nu).
-2. The least is at a possible value of J. If that is in [a, b], clipping J to [a, b] gives a nu with CVaR(J) >= R(nu).
+2. The least is at a possible total, the value at risk. If that is in a box [a, b], then CVaR(J) >= R(J clipped to it).
 3. A backward pass over (step, state, spent) that only rounds down bounds an expectation from below, for all policies.
-4. If some policy met all the rows, then `sum of price * (row - bound)` could be 0 or less, for any prices >= 0.
+4. A policy that met all the rows would have `sum of price * (row - bound)` at 0 or less, for any prices >= 0.
 5. So it is enough that every choice of values at risk lies in the box of a witness whose pass puts that sum above 0.
 
 A pass on a negated row, kept to one policy, bounds that row from above. If episodes have no last step, the file gives
@@ -24,9 +24,10 @@ from decimal import MAX_EMAX, Context, Decimal
 from fractions import Fraction
 from functools import cache, lru_cache, partial
 from itertools import groupby, product
+from time import monotonic
 from typing import Any, NamedTuple
 
-FORMAT, MOST_CHARACTERS, MOST_WORK = 2, 200_000_000, 2_000_000_000
+FORMAT, MOST_CHARACTERS, MOST_WORK, MOST_BITS, MOST_SECONDS = 2, 200_000_000, 2_000_000_000, 16_000_000_000, 3600
 CLAIMS, SIDES = ("optimum", "mean", "best_risk"), {"minimise": 1, "<=": 1, "maximise": -1, ">=": -1}
 CHANCES = {">=": operator.ge, ">": operator.gt, "<=": operator.le, "<": operator.lt}
 START = STEPS = None  # A state before step 0, whose one action draws the first state; and a total of 1 a step.
@@ -84,10 +85,11 @@ class Term(NamedTuple):
     total: str | None
     level: Fraction = Fraction(0)  # A confidence, or the threshold of a chance.
 
+    def axis(self) -> Any:
+        return self.weight > 0, self.level  # CVaRs of one side and one confidence share their nu.
 
-class Values(dict[int, int]):
-    """By the ticks spent. From `last` on, the total is sure to reach the cap, so the value is linear."""
 
+class Values(dict[int, int]):  # By ticks spent. From `last` on, the total is sure to reach the cap, so they are linear.
     def __init__(self, last: int, slope: int) -> None:
         self.last, self.slope = last, slope
 
@@ -99,49 +101,53 @@ class Values(dict[int, int]):
 
 class Process:
     """`table[state][action]` is (sum of weights, weighted sum of each total, [(weight, amount, next state)]).
-
     In layer `k`, an amount of the `tracked` total spends `clock[k]` ticks, and a state can still spend no less than
     `least[k][state]`. Layer 0 has the START. If the process is `endless`, layer 1 leads back to itself.
     """
 
     def __init__(self, file: Any, tracked: str | None) -> None:
-        model, unit, layers, self.work = file["model"], number(file["unit"]), len(file["least"]) + 1, 0
+        model, unit, layers = file["model"], number(file["unit"]), len(file["least"]) + 1
         gamma, self.horizon, self.endless = number(model["discount"]), model["horizon"], file["endless"]
         require(0 < gamma <= 1, "the discount is not above 0 and at most 1")
         require(self.horizon is None or (self.horizon > 0 and not self.endless), "the horizon does not fit the proof")
         require(gamma == 1 or tracked is None or not self.endless, "a discounted tail needs a last step")
         require(not file["traps"] or (gamma, self.horizon) == (1, None), "a horizon or a discount leaves no traps")
-        self.weights, self.longest = cache(self.distribution), length(unit, gamma)  # The bits of any factor, at most.
+        self.weights, self.ticks, self.work, self.began = cache(self.as_weights), cache(self.as_ticks), 0, monotonic()
+        self.longest, self.widest = length(unit, gamma), 0  # The most bits in any factor, and in any count of ticks.
         self.read_outcomes(model, dict(file["traps"]), tracked, unit, gamma if self.endless else Fraction(1))
         top, bottom = (1, 1) if self.endless else gamma.as_integer_ratio()
-        self.charge(10 * layers + 50 * sum(map(len, file["least"])), layers * (bottom - 1).bit_length(), square=True)
+        self.charge(10 * layers, layers * (bottom - 1).bit_length(), square=True)
         self.clock = [top**k * bottom ** (layers - k) for k in range(layers)]
-        self.tick, self.ticks = unit / self.clock[1], cache(lambda amount: math.floor(number(amount) / self.tick))
+        self.tick, self.widest = unit / self.clock[1], self.clock[0].bit_length()
         self.least = [{START: 0}] + [{state: self.ticks(amount) for state, amount in layer} for layer in file["least"]]
         for k, x in ((i, y) for i in range(1, layers) for y in self.least[i]):
-            ways = [d + self.least[k + 1 - self.endless][after] for d, after in self.moves(k, x, self.actions(k, x))]
+            ways = (d + self.least[k + 1 - self.endless][after] for d, after in self.moves(k, x, self.actions(k, x)))
             require(self.least[k][x] <= min(ways, default=0), f"less can be spent from {x!r} than the file says")
 
-    def charge(self, operations: int, bits: int = 0, square: bool = False) -> None:
-        """Work counts in operations on short numbers. These have `bits`, and meet a factor or, if `square`, another."""
-        bits += self.longest
+    def charge(self, operations: int, bits: int = 0, square: bool = False, kept: int = 0) -> None:
+        """For work to come on numbers of `bits`, some of them `kept`. Each meets a factor or, if `square`, another."""
+        bits += self.longest + self.widest
         self.work += operations * (1 + bits * (50 + (bits if square else self.longest)) // 100_000)
-        require(self.work <= MOST_WORK, f"it is past the checker's limit of {MOST_WORK:,} operations", PastLimitError)
+        if self.work > MOST_WORK or kept * (500 + bits) > MOST_BITS or monotonic() > self.began + MOST_SECONDS:
+            raise PastLimitError(f"it is past the checker's limit of {MOST_WORK:,} operations, or of memory or time")
 
     def denominator(self, numbers: Any) -> int:
-        common = 1
-        for x in numbers:
-            self.charge(50, length(common, x), square=True)
-            common = math.lcm(common, x.denominator)
-        return common
+        self.charge(50 * len(numbers) + (bits := length(*(own := {x.denominator for x in numbers}))) // 10, bits)
+        return math.lcm(*own)
 
-    def distribution(self, *shares: str) -> list[int]:
+    def as_weights(self, *shares: str) -> list[int]:
         whole = self.denominator(fractions := list(map(number, shares)))
         require(sum(fractions) == 1 and min(fractions) >= 0, f"the probabilities {shares!r:.60} do not sum to 1")
         return [int(share * whole) for share in fractions]
 
+    def as_ticks(self, amount: str) -> int:
+        self.charge(50, len(amount), square=True)
+        self.widest = max(self.widest, (ticks := number(amount) // self.tick).bit_length())
+        return ticks
+
     def read_outcomes(self, model: Any, traps: Any, tracked: str | None, unit: Fraction, survival: Fraction) -> None:
         """Each action of a trap keeps to traps of its rank or risks a lower one, so no policy that ends goes there."""
+        self.charge(size := 25 * (len(model["start"]) + len(model["outcomes"])) * (1 + len(model["totals"])))
         first = [[START, "", state, p, *["0"] * len(model["totals"])] for state, p in model["start"].items()]
         outcomes: Any = defaultdict(list, {(START, ""): []})
         for state, action, after, p, *added in first + model["outcomes"]:
@@ -149,15 +155,15 @@ class Process:
         amounts = {text: number(text) for rows in outcomes.values() for row in rows for text in row[2:]}
         weights = {pair: self.weights(*(row[1] for row in rows)) for pair, rows in outcomes.items()}
         self.cents, self.table = self.denominator(amounts.values()), {state: dict[str, Any]() for state, _ in outcomes}
-        self.longest += length(self.cents, max(map(abs, amounts.values())), max(map(sum, weights.values())))
-        self.charge(50 * len(first + model["outcomes"]) * (1 + len(model["totals"])))
+        self.longest += length(self.cents, max(amounts.values(), key=length), max(map(sum, weights.values())))
+        self.charge(size)  # Again, now that the length of the numbers is known.
         cents, units = cache(lambda x: int(amounts[x] * self.cents)), cache(lambda x: as_whole(amounts[x] / unit))
         for (state, action), own in weights.items():
             afters, _, *columns = zip(*outcomes[state, action], strict=True)
             rank, *ranks = (traps.get(x, math.inf) for x in (state, *afters))
             require(max(ranks) <= rank or min(ranks) < rank, f"{state!r} is no trap")
             if min(ranks) == math.inf:
-                totals = dict(zip([STEPS, *model["totals"]], columns, strict=True))
+                totals = without_repeats(list(zip([STEPS, *model["totals"]], columns, strict=True)))
                 going, whole = (1, 1) if state is START else survival.as_integer_ratio()  # A discount acts as an end.
                 sums = {name: whole * sum(map(operator.mul, own, map(cents, totals[name]))) for name in totals}
                 paid = [0 if tracked is None else units(amount) for amount in totals[tracked]]
@@ -173,66 +179,64 @@ class Process:
         if (k, state) not in policy or not self.actions(k, state):
             return [(spents, dict.fromkeys(self.actions(k, state), 0))]
         starts, plays = policy[k, state]
-        return [(list(run), plays[index]) for index, run in groupby(spents, partial(bisect_right, starts[1:]))]
+        return [(list(run), plays[index - 1]) for index, run in groupby(spents, partial(bisect_right, starts, lo=1))]
 
-    def moves(self, k: int, state: Any, actions: Any) -> set[tuple[int, Any]]:
-        moves = [(paid * self.clock[k], x) for action in actions for _, paid, x in self.table[state][action][2]]
-        self.charge(20 + 5 * len(moves), self.clock[0].bit_length())
-        return set(moves)
+    def moves(self, k: int, state: Any, actions: Any) -> Any:
+        moves = [(paid, x) for action in actions for _, paid, x in self.table[state][action][2]]
+        self.charge(20 + 5 * len(moves))
+        return ((paid * self.clock[k], x) for paid, x in set(moves))
 
     def reach(self, firsts: tuple[int, ...], cap: int, policy: Any) -> Any:
         """Each layer's states, with the ticks that they can have spent. Those sure to reach the cap are one."""
         layers: Any = [{START: firsts}]
         for k, least in enumerate([] if self.endless else self.least[1:]):
-            later, bits = defaultdict[Any, set[int]](set), length(self.clock[0], cap, max(firsts))
+            later = defaultdict[Any, set[int]](set)
             for x, (spents, play) in ((y, run) for y in layers[k] for run in self.runs(k, y, layers[k][y], policy)):
                 for paid, after in self.moves(k, x, play):
                     known, last = len(own := later[after]), cap - least[after]
                     own.update([spent + paid if spent + paid < last else last for spent in spents])
-                    self.charge(len(spents) + 100 * (len(own) - known), bits + last.bit_length())
+                    self.charge(len(spents) + 100 * (len(own) - known))
             layers.append({state: sorted(spents) for state, spents in later.items()})
         return layers
 
-    def possible_totals(self, cap: int) -> set[int]:
-        """In ticks. The cap stands for all from there on."""
+    def possible_totals(self, cap: int) -> set[int]:  # In ticks. The cap stands for all from there on.
         layers, lowest = self.reach((0,), cap, {}), min(self.least[1][x] for _, x in self.moves(0, START, [""]))
         ended = {s for k, layer in enumerate(layers) for x in layer if not self.actions(k, x) for s in layer[x]}
         self.charge(100 * abs(cap - lowest) * self.endless)
         return {*range(lowest, cap), cap} if self.endless else {min(spent, cap) for spent in ended}
 
-    def backup(self, k: int, state: Any, spents: Any, play: Any, rates: Any, later: Any) -> Any:
+    def backup(self, k: int, state: Any, spents: Any, play: Any, rates: Any, later: Any, bits: int) -> Any:
         """The least over the actions, or the mean by their weights, at each amount spent. It rounds down."""
-        options, actions = [], [self.table[state][action] for action in play]
+        options, actions, mixed = [], [self.table[state][action] for action in play], sum(play.values())
+        work = (10 + len(rates) + 2 * len(spents)) * sum(len(own[2]) for own in actions)
+        self.charge(work * (1 + mixed.bit_length() // 50), bits, kept=len(play) * len(spents))
         for whole, means, outcomes in actions:
             sums = [sum(rate * means[total] for total, rate in rates)] * len(spents)
             for weight, paid, after in outcomes:
                 values, paid = later[after], paid * self.clock[k]
                 sums = [so_far + weight * values[spent + paid] for so_far, spent in zip(sums, spents, strict=True)]
             options.append([total // whole for total in sums])
-        whole, work = sum(play.values()), (10 + len(rates) + 2 * len(spents)) * sum(len(own[2]) for own in actions)
-        self.charge(work * (1 + whole.bit_length() // 50), max(sums, key=abs).bit_length())
-        choose = (lambda each: sum(map(operator.mul, play.values(), each)) // whole) if whole > 1 else min
+        choose = (lambda each: sum(map(operator.mul, play.values(), each)) // mixed) if mixed > 1 else min
         return map(choose, zip(*options, strict=True))
 
     def lower_bounds(self, priced: Any, box: Any, cap: int, layers: Any, values: Any, policy: Any) -> list[Fraction]:
         """On the expected sum of `price * term`, from each amount spent at the START. Larger prices round less."""
         scale, tick, later = self.cents * self.clock[1], self.tick, dict[Any, Values]()
-        size = length(scale, tick, cap, *(x for price, term in priced for x in (price, term.weight, term.level)))
-        self.charge(100 * (len(priced) + len(values)), size, square=True)
+        bits = max([0, *(length(price, t.weight, t.level) for price, t in priced), *(3 * len(v) for *_, v in values)])
+        self.charge(100 * (len(priced) + len(box) + len(values) + len(layers[0][START])), bits, square=True)
         means = [(t.total, as_whole(price * t.weight)) for price, t in priced if t.kind == "mean"]
         chances = [(as_whole(price * t.weight) * scale, t) for price, t in priced if t.kind not in ("mean", "cvar")]
         cvars = [(price * t.weight * tick * scale, t.weight * tick > 0, t) for price, t in priced if t.kind == "cvar"]
-        hinges = [(as_whole(rate), as_whole(rate / (1 - t.level)), rises, *box[axis(t)]) for rate, rises, t in cvars]
+        hinges = [(as_whole(rate), as_whole(rate / (1 - t.level)), rises, *box[t.axis()]) for rate, rises, t in cvars]
         levels = [t.level / tick for _, t in chances] + [x for span in box.values() for x in span if abs(x) < math.inf]
         require(all(level < cap for level in levels), "a level is not short of the cap")
 
         @cache
         def at_end(spent: int) -> int:
-            self.charge(10 * len(hinges) + 50 * len(chances), size + spent.bit_length(), square=True)
+            self.charge(10 * len(hinges) + 50 * len(chances), bits, square=True)
             value = sum(rate for rate, term in chances if CHANCES[term.kind](spent * tick, term.level))
             for rate, steep, rises, low, high in hinges:
-                nu = min(max(spent, low), high)
-                value += rate * nu + steep * (spent - nu) * ((spent > nu) == rises)
+                value += rate * (nu := min(max(spent, low), high)) + steep * (spent - nu) * ((spent > nu) == rises)
             return value
 
         slope = at_end(cap + 1) - at_end(cap)
@@ -240,25 +244,22 @@ class Process:
             own = later.setdefault(x, Values(cap - self.least[1][x], slope))
             own[min(self.ticks(spent), own.last)] = scale * int(number(value))
         for k, layer in reversed(list(enumerate(layers + [given := later] * self.endless))):
+            self.charge(20 + 5 * len(means) + (size := sum(map(len, layer.values()))), bits, kept=size)
             rates, now = [(total, rate * self.clock[k]) for total, rate in means], {}
             for x, spents in layer.items():
                 now[x] = Values(cap - self.least[k][x], slope)
                 for run, play in self.runs(k, x, spents, policy):
-                    found = self.backup(k, x, run, play, rates, later) if play else map(at_end, run)
+                    found = self.backup(k, x, run, play, rates, later, bits) if play else map(at_end, run)
                     now[x].update(zip(run, found, strict=True))
                 require(layer is not given or all(now[x][s] >= given[x][s] for s in spents), "a value is too high")
             later = later if layer is given else now
         return [Fraction(later[START][first], scale) for first in layers[0][START]]
 
 
-def axis(cvar: Term) -> Any:
-    return cvar.weight > 0, cvar.level  # CVaRs of one side and one confidence share their nu.
-
-
 def attain(process: Process, rows: Any, file: Any) -> None:
     """The mixture meets the rows. Past the cap, a policy plays as it does at the cap."""
     shares, figures = process.weights(*(policy["share"] for policy in file["policies"])), []
-    axes = dict.fromkeys(axis(term) for terms, _ in rows for term in terms if term.kind == "cvar")
+    axes = dict.fromkeys(term.axis() for terms, _ in rows for term in terms if term.kind == "cvar")
     box = {own: [process.ticks(nu)] * 2 for own, nu in zip(axes, file["nu"], strict=True)}
     sums = [terms for terms, _ in rows] + [[Term(Fraction(1), "mean", STEPS)]] * process.endless
     for given in file["policies"]:
@@ -266,7 +267,7 @@ def attain(process: Process, rows: Any, file: Any) -> None:
         for step, state, spent, play in given["moves"]:
             (starts, plays), (actions, chances) = policy[step + 1, state], zip(*play, strict=True)
             starts.append(process.ticks(spent))
-            plays.append(dict(zip(actions, process.weights(*chances), strict=True)))
+            plays.append(without_repeats(list(zip(actions, process.weights(*chances), strict=True))))
         layers = process.reach((0,), cap, policy)
         for terms, (price, values) in zip(sums, given["passes"], strict=True):
             priced = [(-abs(number(price)), term) for term in terms]
@@ -279,32 +280,32 @@ def attain(process: Process, rows: Any, file: Any) -> None:
 
 def rule_out(process: Process, rows: Any, strictly: bool, witnesses: Any, top: int) -> None:
     """No policy meets the rows, or the first `strictly`. Lowering a box by a shift is like starting with that spent."""
-    axes = dict.fromkeys(axis(term) for terms, _ in rows for term in terms if term.kind == "cvar")
-    ticks, tick, boxes = process.ticks, process.tick, []
+    axes = dict.fromkeys(term.axis() for terms, _ in rows for term in terms if term.kind == "cvar")
+    ticks, tick, bounds, boxes = process.ticks, process.tick, [bound for _, bound in rows], []
     for witness in witnesses:
         prices, shifts = list(map(number, witness["prices"])), tuple(map(ticks, witness["shifts"]))
         spans = [(ticks(low) if low else -math.inf, ticks(high) if high else math.inf) for low, high in witness["box"]]
-        priced = [(price, term) for price, (terms, _) in zip(prices, rows, strict=True) for term in terms if price]
+        priced = [(price, term) for price, (terms, _) in zip(prices, rows, strict=True) if price for term in terms]
         require(min(*prices, *shifts, 0) == 0, "a price or a shift is negative")
         require(not any(shifts) or all(term.kind not in CHANCES for _, term in priced), "a threshold is shifted")
         box, cap = dict(zip(axes, spans, strict=True)), min(ticks(witness["cap"]), top)
         found = process.lower_bounds(priced, box, cap, process.reach(shifts, cap, {}), witness["values"], {})
-        process.charge(100 * len(shifts) * len(priced), length(tick, *found[:1], *prices, *(b for _, b in rows)), True)
+        process.charge(50 * len(shifts) * len(priced + spans + rows), length(found[0], *prices, *bounds), square=True)
         for shift, least in zip(shifts, found, strict=True):
             slack = least - shift * tick * sum(price * term.weight for price, term in priced if term.kind == "cvar")
-            slack -= sum(price * bound for price, (_, bound) in zip(prices, rows, strict=True))
+            slack -= sum(map(operator.mul, prices, bounds))
             require(slack > 0 or (slack == 0 and strictly and prices[0] > 0), "a witness rules nothing out")
             boxes.append([(low - shift, high - shift) for low, high in spans])
-    needed, covered = dict.fromkeys(axes, sorted(process.possible_totals(top)) if axes else []), set[Any]()
-    for (term, *others), bound in rows:  # A CVaR is no better than its nu.
+    totals = sorted(process.possible_totals(top)) if axes else []
+    needed, covered = dict.fromkeys(axes, len(totals)), set[Any]()  # Each value at risk is among so many of the first.
+    for (term, *others), bound in rows:  # A CVaR is no better than its value at risk.
         if term.kind == "cvar" and not others and term.weight * tick > 0:
-            needed[axis(term)] = needed[axis(term)][: bisect_right(needed[axis(term)], bound / (term.weight * tick))]
-    for spans in boxes:
-        pairs = zip(needed.values(), spans, strict=True)
-        inside = [range(bisect_left(own, low), bisect_right(own, high)) for own, (low, high) in pairs]
-        process.charge(100 * math.prod(map(len, inside)))
+            needed[term.axis()] = bisect_right(totals, bound // (term.weight * tick), hi=needed[term.axis()])
+    for pairs in (zip(needed.values(), spans, strict=True) for spans in boxes):
+        inside = [range(bisect_left(totals, low), bisect_right(totals, high, hi=most)) for most, (low, high) in pairs]
+        process.charge((100 + len(axes)) * math.prod(map(len, inside)) + sum(map(len, inside)))
         covered.update(product(*inside))
-    require(len(covered) == math.prod(map(len, needed.values())), "a possible value at risk has no witness")
+    require(len(covered) == math.prod(needed.values()), "a possible value at risk has no witness")
 
 
 def row_of(side: str, terms: Any, bound: str) -> Any:
@@ -315,13 +316,12 @@ def row_of(side: str, terms: Any, bound: str) -> Any:
 
 def prove(file: Any) -> None:
     goal, is_optimal = file["goal"], file["status"] == "optimal"
-    claims = ["optimum", "mean"][: 1 + bool(goal["ties"])] if is_optimal else ["best_risk"]
-    require(claims == list(filter(file.get, CLAIMS)), f"it must claim {' and '.join(claims)}, and nothing else")
+    claims = ["optimum", "mean"][: 1 + bool(goal["ties"])] if is_optimal else ["best_risk", "conflict"]
+    require(claims == list(filter(file.get, [*CLAIMS, "conflict"])), f"it must claim just {' and '.join(claims)}")
     rows = [row_of(side, [["1", *term]], bound) for *term, side, bound in goal["constraints"]]
-    if is_optimal:
-        best = better = row_of(goal["objective"][0], goal["objective"][1], file["optimum"])
-    else:  # Among the policies that meet the others, the last of the conflicting constraints is at best `best_risk`.
-        *rows, (terms, bound) = (rows[index] for index in file["conflict"])
+    best = better = row_of(goal["objective"][0], goal["objective"][1], file[claims[0]])
+    if not is_optimal:  # Among the policies that meet the rest of the conflict, its last is at best `best_risk`.
+        *rows, (terms, bound) = map(dict(enumerate(rows)).__getitem__, file["conflict"])
         best = better = terms, terms[0].weight * number(file["best_risk"])
         require(best[1] > bound, "the policy meets the bound, so the goal is feasible")
     if is_quantile := [term.kind for term in best[0]] == ["quantile"]:  # Under q, it has P(J < q) >= confidence.
@@ -361,7 +361,7 @@ def fits(part: Any, shape: Any) -> bool:
     return any(fits(part, choice) for choice in shape)
 
 
-def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def without_repeats(pairs: list[Any]) -> dict[Any, Any]:
     """Of two values under one key, a person reads the first and a JSON parser the last."""
     require(len(dict(pairs)) == len(pairs), "a key is there twice", ValueError)
     return dict(pairs)
@@ -369,7 +369,7 @@ def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 def read(text: str, shape_of: Any = lambda file: SHAPE if file["format"] == FORMAT else None) -> Any:
     """The certificate in `text`, well formed but not yet checked."""
-    size = len(text) + sum(len(run) ** 2 for run in re.findall("[0-9]{1000,}", text)) // 50_000
+    size = len(text) + sum(len(run) ** 2 for run in re.findall(r"(?<![0-9\\u])[0-9\\u]{1000,}", text)) // 50_000
     require(size <= MOST_CHARACTERS, "it is past the checker's limit in length", PastLimitError)
     try:
         shape = shape_of(file := json.loads(text, object_pairs_hook=without_repeats))
@@ -381,8 +381,8 @@ def read(text: str, shape_of: Any = lambda file: SHAPE if file["format"] == FORM
 
 def describe(file: Any) -> str:
     """The problem and the claim. Text from the file is escaped, so that it cannot pass for a line of ours."""
-    model = file["model"] | {"outcomes": len(file["model"]["outcomes"])}
-    lines = [f"model: {json.dumps(model)}", f"goal: {json.dumps(file['goal'])}"]
+    shown = file | {"model": file["model"] | {"outcomes": len(file["model"]["outcomes"])}}
+    lines = [f"{name}: {json.dumps(shown[name])}" for name in filter(file.get, ("model", "goal", "conflict"))]
     for name in filter(file.get, CLAIMS):
         rounded = Context(prec=12, Emax=MAX_EMAX).divide(*number(file[name]).as_integer_ratio())
         lines.append(f"{name}: {file[name]} (about {rounded:g})")
@@ -394,6 +394,6 @@ if __name__ == "__main__":
         require(len(sys.argv) == 2, "give one certificate file", MalformedError)
         check(certificate := read(open(sys.argv[1], encoding="utf-8-sig").read(MOST_CHARACTERS + 1)))  # noqa: PTH123, SIM115
         print(describe(certificate))
-    except (OSError, ValueError) as problem:
+    except (OSError, ValueError, MemoryError) as problem:
         print("rejected:" if isinstance(problem, RejectedError) else "error:", problem, file=sys.stderr)
         sys.exit(1 if isinstance(problem, RejectedError) else 2)
