@@ -216,7 +216,7 @@ class Process:
                 values, paid = later[after], paid * self.clock[k]
                 sums = [so_far + weight * values[spent + paid] for so_far, spent in zip(sums, spents, strict=True)]
             options.append([total // whole for total in sums])
-        choose = (lambda each: sum(map(operator.mul, play.values(), each)) // mixed) if mixed > 1 else min
+        choose = (lambda each: sum(map(operator.mul, play.values(), each)) // mixed) if mixed and actions[1:] else min
         return map(choose, zip(*options, strict=True))
 
     def lower_bounds(self, priced: Any, box: Any, cap: int, layers: Any, values: Any, policy: Any) -> list[Fraction]:

@@ -34,7 +34,7 @@ NEED_COMPILER |= {f"dp/methods/lattice/{name}.py" for name in ("method", "passes
 TARGETS = {
     "dp/law.py": "tests/dp/test_law.py tests/dp/test_evaluate.py::test_a_small_spread_survives_a_large_mean",
     "dp/goals.py": f"tests/dp/test_goals.py {SOLVE} -k 'not (lp or brute_force or unit_of_cost)'",
-    "proofs_check/checker.py": "tests/proofs_check/test_checker.py",
+    "proofs_check/checker.py": "tests/proofs_check/test_checker.py tests/proofs_check/test_checker_files.py",
     **{f"{LEARNERS}/{name}.py": POLICY_GRADIENT for name in ("policy_gradient", "risk")},
     **{f"{LEARNERS}/{name}.py": ACTOR_CRITIC for name in ("actor_critic", "augmented")},
     f"{LEARNERS}/projections.py": f"{TESTS}/test_projections.py {TESTS}/test_policy_gradient.py "

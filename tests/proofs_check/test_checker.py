@@ -1,294 +1,335 @@
-import copy
+"""True certificates and forgeries, none of which needs the solver."""
+
 import json
-import shutil
-import subprocess
-import sys
 from fractions import Fraction
+from itertools import product
+from pathlib import Path
 
 import pytest
-from hypothesis import HealthCheck, assume, given, settings
-from hypothesis import strategies as st
 
-import refcvar
-from proofs_check import brute_force, checker
-from proofs_check.brute_force import Problem, Row
-from proofs_check.checker import MalformedError, RejectedError, number
-from refcvar.testing.strategies import cases
-from tests.strategies import questions
-
-TINY = Fraction(1, 10**30)
-NUDGES = st.sampled_from([TINY, -TINY, Fraction(1, 7), Fraction(-1), Fraction(3)])
-
-
-def verify(certificate):
-    return checker.verify(json.dumps(certificate))
-
-
-def true_claims(certificate):
-    """What brute force says about the problem that a certificate states."""
-    model, goal = certificate["model"], certificate["goal"]
-    sign, constraint_sign = checker.SIGNS[model["objective"]], checker.SIGNS[model["constraint"]]
-    rows = [
-        Row(x, a, y, number(p), sign * number(c), constraint_sign * number(d)) for x, a, y, p, c, d in model["outcomes"]
-    ]
-    start = {state: number(p) for state, p in model["start"].items()}
-    problem = Problem(tuple(rows), start, number(model["discount"]), model["horizon"])
-    if goal["kind"] == "neutral":
-        return {"status": "optimal", "optimum": sign * brute_force.neutral_optimum(problem)}
-    if goal["kind"] == "chance":
-        frontiers, risk_sign = [brute_force.chance_frontier(problem, constraint_sign * number(goal["threshold"]))], 1
-    else:
-        frontiers, risk_sign = brute_force.cvar_frontiers(problem, number(goal["confidence"])), constraint_sign
-    least = brute_force.least_risk(frontiers)
-    if goal["kind"] == "best-cvar":
-        mean = brute_force.constrained_optimum(frontiers, least)
-        return {"status": "optimal", "optimum": risk_sign * least, "mean": sign * mean}
-    mean = brute_force.constrained_optimum(frontiers, risk_sign * number(goal["bound"]))
-    if mean is None:
-        return {"status": "infeasible", "best_risk": risk_sign * least}
-    return {"status": "optimal", "optimum": sign * mean}
-
-
-def claims(certificate):
-    figures = {name: number(certificate[name]) for name in ("optimum", "mean", "best_risk") if certificate.get(name)}
-    return {"status": certificate["status"], **figures}
-
-
-@st.composite
-def certificates(draw):
-    question = draw(questions(cases()))
-    return refcvar.certify(question.case.model, draw(st.sampled_from([question.goal] * 7 + [refcvar.Neutral()])))
-
-
-def numbers_in(part):
-    """Every (container, key) that holds a number. Labels of states are digits too, so rows are read by position."""
-    yield from ((part, name) for name in ("optimum", "mean", "best_risk") if part.get(name))
-    yield from ((part["goal"], name) for name in part["goal"] if name != "kind")
-    yield part["model"], "discount"
-    yield from ((row, column) for row in part["model"]["outcomes"] for column in (4, 5))
-
-
-@given(certificates())
-def test_a_certificate_claims_exactly_what_brute_force_finds(certificate):
-    assert claims(verify(certificate)) == true_claims(certificate)
-
-
-@given(certificates(), NUDGES, st.data())
-def test_changing_any_one_number_so_that_the_claim_is_false_is_rejected(certificate, nudge, data):
-    places = list(numbers_in(certificate))
-    for part, key in places[:3] + data.draw(st.lists(st.sampled_from(places), max_size=4)):
-        before = part[key]
-        part[key] = str(number(before) + nudge)
-        try:
-            verify(certificate)
-        except RejectedError:
-            pass
-        else:
-            assert claims(certificate) == true_claims(certificate)
-        part[key] = before
-
-
-@given(certificates(), st.data())
-def test_moving_probability_so_that_the_claim_is_false_is_rejected(certificate, data):
-    rows = certificate["model"]["outcomes"]
-    pairs = [(one, other) for one in rows for other in rows if one is not other and one[:2] == other[:2]]
-    assume(pairs)
-    for row, change in zip(data.draw(st.sampled_from(pairs)), (TINY, -TINY), strict=True):
-        row[3] = str(number(row[3]) + change)
-    if claims(certificate) != true_claims(certificate):
-        with pytest.raises(RejectedError):
-            verify(certificate)
-
-
-@settings(suppress_health_check=[HealthCheck.filter_too_much, HealthCheck.too_slow])  # Few constraints bind.
-@given(questions(cases()), st.sampled_from([TINY, Fraction(1, 50)]), st.data())
-def test_a_feasible_but_worse_policy_is_rejected_whatever_its_witnesses(question, tighter, data):
-    """The optimum under a tighter bound is feasible and attains its claim, so only the witnesses can fail."""
-    assume(not isinstance(question.goal, refcvar.BestCVaR) and question.bound - tighter >= question.least_risk)
-    honest = refcvar.certify(question.case.model, question.goal)
-    sign = 1 if isinstance(question.goal, refcvar.Chance) else question.case.constraint_sign
-    goal = type(question.goal)(**{**vars(question.goal), "bound": sign * (question.bound - tighter)})
-    worse = refcvar.certify(question.case.model, goal) | {"goal": honest["goal"]}
-    assume(worse["optimum"] != honest["optimum"])
-    pool = [*honest["witnesses"], *worse["witnesses"]]
-    pool += [witness | {"lam": lam} for witness in pool for lam in (None, "0", "-1", "1000")]
-    for witnesses in (worse["witnesses"], honest["witnesses"], [], data.draw(st.lists(st.sampled_from(pool)))):
-        with pytest.raises(RejectedError, match="witness"):
-            verify(worse | {"witnesses": witnesses})
-
-
-@pytest.fixture(scope="module")
-def two_arm():
-    return refcvar.certify(refcvar.load("two-arm"))
-
-
-def changed(certificate, path, value):
-    certificate = part = copy.deepcopy(certificate)
-    for key in path[:-1]:
-        part = part[key]
-    part[path[-1]] = value
-    return certificate
-
-
-def playing(risky):
-    return [[0, "start", None, "safe", str(1 - risky)], [0, "start", None, "risky", str(risky)]]
-
-
-def test_two_arm_has_its_closed_form(two_arm):
-    assert (two_arm["optimum"], two_arm["format"]) == ("3/2", 1)
-
-
-@pytest.mark.parametrize(
-    ("path", "value", "reason"),
-    [
-        (["policy"], playing(Fraction(1, 2) + TINY), "breaks the bound"),
-        (["policy"], playing(Fraction(1, 2) - TINY), "better mean"),
-        (["policy"], playing(Fraction(2)), "does not sum to 1"),
-        (["policy", 0, 4], "0.6", "does not sum to 1"),
-        (["policy", 0, 3], "flee", "no legal move"),
-        (["policy"], [], "no legal move"),
-        (["witnesses", 0, "nu"], ["0.5", "0.5"], "no witness"),
-        (["witnesses", 1, "nu"], ["2", "1.9"], "no witness"),
-        (["witnesses", 1, "lam"], None, "infeasible"),
-        (["witnesses", 1, "lam"], "0", "better mean"),
-        (["mean"], "3/2", "claimed mean"),
-        (["optimum"], None, "claimed optimum"),
-        (["status"], "infeasible", "witness"),
-        (["goal", "confidence"], "1", "confidence"),
-        (["goal", "confidence"], "-0.1", "confidence"),
-        (["model", "discount"], "0", "discount"),
-        (["model", "discount"], "1.5", "discount"),
-        (["model", "horizon"], 0, "horizon"),
-        (["model", "horizon"], 1.5, "horizon"),
-        (["model", "start"], {"start": "0.5"}, "start"),
-        (["model", "start"], {"start": "2", "end": "-1"}, "start"),
-        (["model", "outcomes", 1, 3], "0.8", "do not sum to 1"),
-        (["model", "outcomes", 0, 2], "start", "cycle"),
-    ],
+from proofs_check import checker
+from proofs_check.checker import number
+from tests.proofs_check.forging import (
+    DOOR,
+    MEAN,
+    TINY,
+    TWO_ARM,
+    changed,
+    claiming,
+    door,
+    for_ever,
+    playing,
+    policy,
+    rejection,
+    two_arm,
+    verify,
+    witness,
 )
-def test_each_flaw_is_named(two_arm, path, value, reason):
-    with pytest.raises(RejectedError, match=reason):
-        verify(changed(two_arm, path, value))
+
+STORED = [json.loads(line) for line in Path(__file__).with_name("certificates.jsonl").read_text().splitlines()]
+ARMS, TEN, HALF = "s cheap end 1 1, s dear end 1 2", "s go end 1 10", Fraction(1, 2)
+PIT, DETOUR = "s dear end 1 2, s enter pit 1 0, pit stay pit 1 0", "s dear end 1 2, s cheap m 1 0"
+CHAIN, CVAR, REACHES_1 = "s 0; m 0; end 0", "1 cvar cost 1/2", "1 >= cost 1"
+COIN = "s toss end 1/2 0, s toss end 1/2 4"
+SPREAD, TWO_CVARS = "s go end 1/2 0, s go end 1/4 4, s go end 1/4 8", "1 cvar cost 1/3, 1 cvar cost 2/3"
+DEAR = {"policies": [playing("dear")]}
 
 
-def test_a_false_least_risk_is_rejected():
-    best = refcvar.certify(refcvar.load("two-arm"), refcvar.BestCVaR(confidence=0.8))
-    worse = best | {"policy": playing(TINY), "optimum": str(2 + 4 * TINY), "mean": str(2 - TINY)}
-    with pytest.raises(RejectedError, match="smaller risk"):
-        verify(worse)
+def infeasible(best_risk, bound, **parts):
+    """No arm costs less than 1."""
+    usual = {"status": "infeasible", "best_risk": str(best_risk), "conflict": [0], "policies": [playing("cheap")]}
+    return claiming(0, ARMS, MEAN, f"mean cost 0 <= {bound}", **usual | parts) | {"optimum": None}
 
 
-def test_a_bound_that_can_just_be_met_cannot_be_certified_infeasible():
-    certificate = refcvar.certify(refcvar.load("two-arm"), refcvar.CVaR(confidence=0.8, bound=2 - TINY))
-    assert (certificate["status"], certificate["best_risk"]) == ("infeasible", "2")
-    with pytest.raises(RejectedError, match="is feasible"):
-        verify(changed(certificate, ["goal", "bound"], "2"))
+def tied(mean, action):
+    """Both arms are sure to cost 1 or more."""
+    parts = {"policies": [playing(action, 2)], "witnesses": [[witness()], [witness("1 0")]]}
+    return claiming(1, ARMS, REACHES_1, ties=["minimise", "cost"], mean=str(mean), **parts)
 
 
-def test_a_worse_policy_is_not_the_neutral_optimum():
-    certificate = refcvar.certify(refcvar.load("two-arm"), refcvar.Neutral())
-    with pytest.raises(RejectedError, match="better mean"):
-        verify(certificate | {"policy": playing(1 - TINY), "optimum": str(1 + TINY)})
-
-
-@pytest.mark.parametrize(
-    ("path", "value"),
-    [
-        (["format"], 2),
-        (["optimum"], 1.5),
-        (["optimum"], "1e9"),
-        (["optimum"], "1/0"),
-        (["model"], []),
-        (["goal"], {}),
-        (["goal", "kind"], "var"),
-        (["status"], "bounded"),
-        (["policy", 0], [0]),
-        (["model", "objective"], "loss"),
-    ],
-)
-def test_a_malformed_part_is_an_error_and_not_a_crash(two_arm, path, value):
-    with pytest.raises(MalformedError, match="malformed"):
-        verify(changed(two_arm, path, value))
-
-
-def test_every_cut_off_file_is_malformed(two_arm):
-    text = json.dumps(two_arm)
-    for length in range(len(text)):
-        with pytest.raises(MalformedError, match="cut off"):
-            checker.verify(text[:length])
-
-
-def test_the_checker_runs_alone_on_the_standard_library(two_arm, tmp_path):
-    def check(certificate):
-        (tmp_path / "c.json").write_text(json.dumps(certificate))
-        command = [sys.executable, "-I", "-S", "checker.py", "c.json"]
-        return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
-
-    shutil.copy(checker.__file__, tmp_path)
-    done = check(two_arm)
-    assert done.returncode == 0
-    assert done.stdout.endswith("optimum: 3/2 (about 1.5)\nverified: optimal\n")
-    assert '"bound": "4"' in done.stdout
-    assert [check(bad).returncode for bad in (two_arm | {"optimum": "1"}, {})] == [1, 2]
-
-
-@pytest.mark.parametrize("bound", [2, 3])
-def test_a_nu_that_can_meet_the_bound_even_just_is_not_ruled_out(bound):
-    """The safe arm has CVaR 2, at nu = 2."""
-    certificate = refcvar.certify(refcvar.load("two-arm"), refcvar.CVaR(confidence=0.8, bound=bound))
-    with pytest.raises(RejectedError, match="its nu is infeasible"):
-        verify(certificate | {"witnesses": [{"nu": [nu, nu], "lam": None} for nu in ("0", "2")]})
-
-
-def test_an_action_or_an_outcome_with_no_probability_changes_nothing(two_arm):
-    certificate = copy.deepcopy(two_arm)
-    certificate["model"]["outcomes"] += [
-        ["start", "risky", "end", "0", "99", "3"],
-        ["start", "ruin", "end", "1", "99", "99"],
-    ]
-    certificate["policy"] = [*playing(Fraction(1, 2)), [0, "start", None, "ruin", "0"]]
-    assert verify(certificate)["optimum"] == "3/2"
-
-
-def test_a_bound_on_rewards_is_a_floor():
-    rows = [("s", "safe", "end", 1, -2), ("s", "risky", "end", 0.9, 0), ("s", "risky", "end", 0.1, -10)]
-    model = refcvar.from_outcomes(rows, objective="reward")
-    certificate = refcvar.certify(model, refcvar.CVaR(confidence=0.8, bound=-4))
-    assert verify(certificate)["optimum"] == "-3/2"
-    with pytest.raises(RejectedError, match="breaks the bound"):
-        verify(changed(certificate, ["goal", "bound"], "4"))
-
-
-@pytest.mark.parametrize("files", [[], ["a.json", "b.json"]])
-def test_the_checker_asks_for_one_file(files):
-    command = [sys.executable, "-I", "-S", checker.__file__, *files]
-    done = subprocess.run(command, capture_output=True, text=True, check=False)
-    assert (done.returncode, done.stderr) == (2, "error: give one certificate file\n")
-
-
-def test_late_discounted_costs_are_not_rounded():
-    model = refcvar.from_outcomes([("s", "go", "s", 1, 1)], horizon=4, discount=Fraction(1, 3))
-    assert verify(refcvar.certify(model, refcvar.BestCVaR(confidence=0.5)))["optimum"] == "40/27"
-    assert verify(refcvar.certify(model, refcvar.Chance(threshold=1.48, bound=0.5)))["best_risk"] == "1"
-
-
-def test_a_policy_names_its_winnings_as_rewards():
-    """After winning 1 the stake is free of risk. After winning nothing it is not."""
-    rows = [("a", "go", "b", 0.5, 1), ("a", "go", "b", 0.5, 0), ("b", "keep", "end", 1, 0)]
-    model = refcvar.from_outcomes(
-        [*rows, ("b", "bet", "end", 0.5, 3), ("b", "bet", "end", 0.5, -1)], objective="reward"
+def median(optimum, **parts):
+    """Of a coin for 0 or 4, which is 0 from below and 4 from above."""
+    return claiming(
+        optimum, COIN, "1 quantile cost 1/2", policies=[policy(price=2)], witnesses=[[witness("2")]], **parts
     )
-    certificate = refcvar.certify(model, refcvar.Chance(threshold=-1, bound=0))
-    policy = [[0, "a", None, "go", "1"], [1, "b", None, "keep", "1"], [1, "b", "1", "bet", "1"]]
-    assert verify(certificate | {"policy": policy})["optimum"] == "1"
 
 
-def test_a_nu_on_the_bound_needs_a_witness():
-    certificate = refcvar.certify(refcvar.load("two-arm"), refcvar.CVaR(confidence=0.8, bound=2))
-    with pytest.raises(RejectedError, match="no witness"):
-        verify(certificate | {"witnesses": [{"nu": ["0", "0"], "lam": None}]})
+def two_cvars(optimum, *boxes):
+    """They are 9/2 at a level of 0, and 7 at a level of 4."""
+    parts = {"nu": ["0", "4"], "policies": [policy(price=8)], "witnesses": [[witness("8", box) for box in boxes]]}
+    return claiming(optimum, SPREAD, TWO_CVARS, **parts)
 
 
-def test_the_best_risk_of_rewards_is_a_reward():
-    model = refcvar.from_outcomes([("s", "go", "end", 1, 3)], objective="reward")
-    assert verify(refcvar.certify(model, refcvar.CVaR(confidence=0.5, bound=4)))["best_risk"] == "3"
+def sure_ten(optimum, *witnesses, objective=CVAR, **parts):
+    return claiming(optimum, TEN, objective, nu=["10"], witnesses=[list(witnesses)], **parts)
+
+
+def steps_of_1(optimum, *witnesses, **parts):
+    """Two steps that cost 1, stated as if episodes had no last step."""
+    passes = ["s 0 -2, m 1 -2, end 2 -2", "s 0 -2, m 1 -1, end 2 0"]
+    parts = {"least": "s 0, m 0, end 0", "nu": ["2"], "witnesses": [list(witnesses)]} | parts
+    return for_ever(optimum, "s go m 1 1, m go end 1 1", CVAR, passes=passes, values="", cap=3, **parts)
+
+
+OTHER_LEVELS = [f"{a} {a}, {b} {b}" for a in (0, 4, 8) for b in (0, 4, 8) if (a, b) != (0, 4)]
+TRUE = {
+    "two arms": two_arm(),
+    "a door": door(),
+    "infeasible": infeasible(1, 1 - TINY),
+    "a tie": tied(1, "cheap"),
+    "a median": median(0),
+    "a median of rewards": median(4, side="maximise"),
+    "two CVaRs": two_cvars("23/2", *OTHER_LEVELS, "0 0, 4 4"),
+    "two CVaRs in open boxes": two_cvars("23/2", *map(", ".join, product(["* 0", "4 4", "8 *"], repeat=2))),
+    "a shifted box": sure_ten(10, witness("1", "13 13", shifts="3")),
+    "an open box that stands for all past the cap": sure_ten(10, witness("1", "0 *"), cap="5"),
+    "a CVaR without a last step": steps_of_1(2, witness("1", "* *", cap=3, values="s 0 2, m 1 2, end 2 2")),
+    "a CVaR of no weight": claiming(
+        10, TEN, "1 mean cost 0, 0 cvar cost 1/2", nu=["0"], witnesses=[[witness("1", "* *")]]
+    ),
+    "a trap": claiming(2, PIT, traps=[["pit", 0]], **DEAR),
+    "a state that must risk a trap": claiming(
+        2, f"{PIT}, s cheap m 1 0, m go pit 1/2 0, m go end 1/2 0", traps=[["pit", 0], ["m", 1]], **DEAR
+    ),
+    "an outcome with no probability": claiming(10, f"{TEN}, s go nowhere 0 1/3"),
+    "an action with no probability": claiming(
+        Fraction(3, 2), f"{ARMS}, s ruin end 1 99", MEAN, "mean cost 0 >= 3/2", witnesses=[[witness("1 1")]],
+        policies=[policy("0 s 0 cheap 1/2 dear 1/2 ruin 0", ["", ""], price=2)],
+    ),
+    "a sure action beside one with no probability": claiming(1, ARMS, policies=[policy("0 s 0 cheap 1 dear 0")]),
+    "late discounted costs": claiming(
+        "40/27", "s go s 1 1", CVAR, horizon=4, discount="1/3", least="s 0;" * 4 + "s 0", nu=["40/27"],
+        witnesses=[[witness("1", "40/27 40/27")]],
+    ),
+    "a floor on rewards": claiming(
+        "-3/2", "s safe end 1 -2, s risky end 0.9 0, s risky end 0.1 -10", MEAN, "cvar cost 0.8 >= -4",
+        side="maximise", unit="-1", cap="-100", nu=["-2"],
+        policies=[policy("0 s 0 safe 1/2 risky 1/2", ["", ""], price=20, cap=-100)],
+        witnesses=[[witness("40 10", "-2 -2", cap=-100), witness("0 10", "0 0", cap=-100)]],
+    ),
+    "a policy that bets only after winning": claiming(
+        1, "s go m 1/2 1, s go m 1/2 0, m keep end 1 0, m bet end 1/2 3, m bet end 1/2 -1", MEAN, "<= cost -1 <= 0",
+        side="maximise", least="s -1; m -1; end 0", witnesses=[[witness("4 8")]],
+        policies=[policy("1 m 0 keep 1, 1 m 1 bet 1", ["", ""], price=4)],
+    ),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("certificate", [*TRUE.values(), *STORED], ids=[*TRUE, *map(str, range(len(STORED)))])
+def test_a_true_claim_is_verified_and_none_beside_it(certificate):
+    verify(certificate)
+    for name in filter(certificate.get, checker.CLAIMS):
+        for nudge in TINY, -TINY, 1, -1:
+            assert rejection(certificate | {name: str(number(certificate[name]) + nudge)})
+
+
+# By the check that stops them. Each claim is false, or is about no model or goal at all.
+FORGERIES = {
+    "too small to be whole": {
+        "a price that is cut to 0": claiming(
+            -1, "s cheap end 1 -2, s dear end 1 -1", witnesses=[[witness("1/2")]], **DEAR
+        ),
+        "an amount that is cut to 0": claiming(0, "s go end 1 1/2", "1 > cost 0"),
+    },
+    "the discount is not": {
+        "a discount above 1": for_ever(
+            -2, "s go s 1 1", passes=["s 0 2", "s 0 2"], values="s 0 -2", discount="3/2", least="s 0"
+        ),
+        "a discount of 0": for_ever(
+            1, "s go s 1 1", passes=["s 0 -1", "s 0 -1"], values="s 0 1", discount="0", least="s 0"
+        ),
+    },
+    "the horizon does not fit": {
+        "no steps": claiming(0, TEN, horizon=0, least="s 0"),
+        "a horizon that is ignored": changed(door(), ["model", "horizon"], 2),
+    },
+    "a discounted tail needs": {
+        "a discount taken for a chance of ending": for_ever(
+            HALF, TEN, REACHES_1, discount="1/2", price=2, cap=2,
+            passes=["s 0 -1, end 2 -2", "s 0 -2, end 2 0"], values="s 0 1, end 2 2",
+        ),
+    },
+    "leaves no traps": {
+        "a pit that the horizon ends": claiming(2, PIT, traps=[["pit", 0]], horizon=2, **DEAR),
+        "a pit that is discounted": claiming(2, PIT, traps=[["pit", 0]], discount="1/2", **DEAR),
+    },
+    "less can be spent": {
+        "a hidden refund": claiming(
+            0, "s go m 1 5, m go end 1 -3", REACHES_1, least=CHAIN, cap="2", policies=[policy(cap=2)]
+        ),
+        "an end that has more to spend": claiming(
+            1, "s go end 1 0", "1 < cost 0", least="s 0; end 2", cap="1"
+        ),
+    },
+    "do not sum to 1": {
+        "outcomes that sum to more": claiming(10, f"s go end {1 + TINY} 10"),
+        "a start that sums to less": claiming(10, TEN, start={"s": str(1 - TINY)}),
+        "a negative start": claiming(20, TEN, start={"s": "2", "end": "-1"}, least="s 0, end 0; end 0"),
+        "a negative share": claiming(0, ARMS, policies=[playing("cheap", share=2), playing("dear", share=-1)]),
+        "a negative chance of an action": claiming(
+            HALF, ARMS, policies=[policy("0 s 0 cheap 3/2 dear -1/2", price=2)]
+        ),
+    },
+    "is no trap": {
+        "a loop that may end": claiming(2, f"{DETOUR}, m go m 1/2 0, m go end 1/2 0", traps=[["m", 0]], **DEAR),
+        "a way to a higher rank": claiming(
+            2, f"{DETOUR}, m go n 1 0, n go m 1/2 0, n go end 1/2 0", traps=[["m", 0], ["n", 1]], **DEAR
+        ),
+    },
+    "a trap is not listed, or is an end": {
+        "an end as a trap": claiming(2, DETOUR, traps=[["m", 0]], **DEAR),
+        "a trap as an end": claiming(
+            0, f"{PIT}, s cheap m 1 0, m go pit 1 0", traps=[["pit", 0]], least="s 0; m 0, end 0",
+            policies=[playing("cheap")],
+        ),
+    },
+    "short of the cap": {
+        "a threshold past the cap": claiming(0, TEN, "1 >= cost 5", policies=[policy(cap=2)]),
+        "a threshold on the cap": claiming(5, TEN, "1 > cost 5", cap="5"),
+        "a box that ends on the cap": sure_ten(15, witness("1", "5 5"), cap="5"),
+        "a level past the policy's cap": claiming(
+            6, TEN, CVAR, nu=["6"], policies=[policy(cap=2)], witnesses=[[witness("1", "* *")]]
+        ),
+    },
+    "a value is too high": {
+        "paying at the door": for_ever(
+            3, DOOR, moves="0 s 0 pay 1", passes=["s 0 -3, end 0 0", "s 0 -1, end 0 0"], values="s 0 3, end 0 0"
+        ),
+        "a policy that waits for ever, for free": for_ever(
+            0, DOOR, moves="0 s 0 wait 1", passes=["s 0 0, end 0 0", f"s 0 -{10**30}, end 0 0"], values="s 0 0, end 0 0"
+        ),
+        "an end that is worth something": for_ever(
+            11, TEN, passes=["s 0 -10, end 0 0", "s 0 -1, end 0 0"], values="s 0 11, end 0 1"
+        ),
+    },
+    "break a bound, or miss the claim": {
+        "a little too much risk": two_arm(HALF + TINY),
+        "a claim that is a little too good": two_arm() | {"optimum": str(Fraction(3, 2) - TINY)},
+        "a tie's mean that is too good": tied(1 - TINY, "cheap"),
+        "a least risk that is too good": infeasible(1 - TINY, 0),
+        "a median that is too good": median(-TINY),
+        "a policy that leaves the choice open": claiming(1, ARMS),
+    },
+    "a price or a shift is negative": {
+        "a negative price": claiming(3, ARMS, witnesses=[[witness("-1")]]),
+        "a box moved onto the cap": sure_ten(15, witness("1", "0 0", shifts="-5"), cap="5"),
+    },
+    "a threshold is shifted": {
+        "a head start": claiming(1, "s go end 1 0", REACHES_1, witnesses=[[witness(shifts="1")]]),
+    },
+    "rules nothing out": {
+        "a little too little risk": two_arm(HALF - TINY),
+        "the dearer arm": claiming(2, ARMS, **DEAR),
+        "no prices": claiming(2, ARMS, witnesses=[[witness("0")]], **DEAR),
+        "a bound that can just be met": claiming(
+            2, ARMS, MEAN, "mean cost 0 <= 1", policies=[playing("cheap", 2)], witnesses=[[witness("0 1")]]
+        ),
+        "the dearer arm of a tie": tied(2, "dear"),
+        "a least risk that is too high": infeasible(2, 1),
+        "a median that can just be beaten": median(4),
+        "a median of rewards that can just be beaten": median(0, side="maximise"),
+        "a shift that is not paid back": sure_ten(11, witness("1", "13 13", shifts="3")),
+    },
+    "has no witness": {
+        "no witnesses": claiming(2, ARMS, witnesses=[[]], **DEAR),
+        "a level on the bound": two_arm(0, bound=2) | {"optimum": "3", "witnesses": [[witness("0 10", "0 0")]]},
+        "a box just short of the level": sure_ten(11, witness("1", "9 9")),
+        "a box just past the level": sure_ten(11, witness("1", "11 11")),
+        "a box shifted off the level": sure_ten(11, witness("1", "10 10", shifts="1")),
+        "an empty box": sure_ten(11, witness("1", "10 9")),
+        "levels past the cap": sure_ten(11, witness("1", "0 4"), cap="5"),
+        "one choice of two levels": two_cvars(Fraction(23, 2) + TINY, *OTHER_LEVELS),
+        "another choice twice in its place": two_cvars(Fraction(23, 2) + TINY, *OTHER_LEVELS, OTHER_LEVELS[0]),
+        "a bound on a sum, taken for one on its CVaR": sure_ten(5, objective=f"{CVAR}, -1 mean cost 0"),
+        "a floor on a CVaR, taken for a ceiling": sure_ten(5, side="maximise"),
+        "a level where episodes have no last step": steps_of_1(
+            3, witness("1", "* 1", cap=3, values="s 0 3, m 1 3, end 2 3")
+        ),
+        "the cap where episodes have no last step": steps_of_1(
+            3, witness("1", "* 1", cap=2, values="s 0 3, m 1 3, end 2 3")
+        ) | {"cap": "2"},
+    },
+    "a confidence is not": {
+        "a negative confidence": claiming(
+            5, TEN, "1 cvar cost -1", nu=["0"], policies=[policy(price=2)], witnesses=[[witness("2", "* *")]]
+        ),
+        "a quantile at 1": changed(median(4), ["goal", "objective", 1, 0, 3], "1"),
+    },
+    "it must claim": {
+        "a mean that nothing proves": two_arm() | {"mean": "0"},
+        "a least risk that nothing proves": two_arm() | {"best_risk": "0"},
+        "a conflict in a goal that is met": two_arm() | {"conflict": [0]},
+        "an optimum of an infeasible goal": infeasible(1, 0) | {"optimum": "1"},
+    },
+    "the goal is feasible": {"a bound that can just be met": infeasible(1, 1)},
+    "different totals": {
+        "one total read for both": claiming(1, "s go end 1 0 1", "1 >= cost 1, 1 < fuel 1", totals=["cost", "fuel"]),
+    },
+    "a key is there twice": {
+        "two totals of one name": claiming(1, "s go end 1 0 1", totals=["cost", "cost"]),
+        "an action with two probabilities": claiming(1, ARMS, policies=[policy("0 s 0 cheap 1/2 cheap 1/2")]),
+    },
+}  # fmt: skip
+
+
+@pytest.mark.parametrize(("check", "name"), [(check, name) for check, own in FORGERIES.items() for name in own])
+def test_a_forgery_is_stopped_by_its_check_and_by_no_other(check, name):
+    assert check in (rejection(FORGERIES[check][name]) or "verified")
+    assert rejection(FORGERIES[check][name], waiving=check) is None
+
+
+def test_a_value_short_of_the_cap_is_not_made_up_from_the_one_at_the_cap():
+    """Nothing is ever spent, so the chance is 0."""
+    passes, values = ["s 2 -1, end 2 -1", "s 2 -1, end 2 0"], "s 2 1, end 2 1"
+    assert (
+        rejection(for_ever(1, "s go end 1 0", REACHES_1, passes=passes, values=values, cap=2)) == "a pass lacks a value"
+    )
+
+
+WAITING = {"moves": "0 s 0 wait 1", "values": "s 0 0, end 0 0"}
+MISFITS = {
+    "no pass for the steps of a free loop": for_ever(0, DOOR, passes=["s 0 0, end 0 0"], **WAITING),
+    "no price on the steps of a free loop": changed(
+        for_ever(0, DOOR, passes=["s 0 0, end 0 0"] * 2, **WAITING), ["policies", 0, "passes", 1, 0], "0"
+    ),
+    "a negative price on the steps of a free loop": changed(
+        for_ever(0, DOOR, passes=["s 0 0, end 0 0"] * 2, **WAITING), ["policies", 0, "passes", 1, 0], "-1"
+    ),
+    "a free loop cut off by the layers": claiming(0, DOOR, least="s 0; s 0, end 0", policies=[playing("wait")]),
+    "no pass for a constraint": claiming(
+        1, ARMS, MEAN, "mean cost 0 >= 2", policies=[playing("cheap")], witnesses=[[witness("1 0")]]
+    ),
+    "a price for a constraint that is dropped": changed(two_arm(), ["goal", "constraints"], []),
+    "a price too many": claiming(10, TEN, witnesses=[[witness("1 0")]]),
+    "a level too many": claiming(10, TEN, nu=["0"]),
+    "a span too many": claiming(10, TEN, witnesses=[[witness("1", "0 0")]]),
+    "no witnesses for the tie": tied(2, "dear") | {"witnesses": [[witness()]]},
+    "no stages": claiming(2, ARMS, witnesses=[], **DEAR),
+    "no policies": claiming(0, ARMS, policies=[]),
+    "no shifts": claiming(2, ARMS, witnesses=[[witness(shifts="")]], **DEAR),
+    "no layers": claiming(0, ARMS) | {"least": []},
+    "no terms": claiming(0, ARMS, ""),
+    "no start": claiming(0, ARMS, start={}),
+    "no unit": claiming(10, TEN, unit="0"),
+    "no conflict": infeasible(1, 0, conflict=[]),
+    "a conflict counted from the end": infeasible(1, 0, conflict=[-1]),
+    "an action that the state lacks": claiming(0, ARMS, policies=[playing("flee")]),
+    "an action that risks a trap": claiming(0, PIT, traps=[["pit", 0]], policies=[playing("enter")]),
+    "a trap with a way to the end": claiming(2, f"{DETOUR}, m go end 1 0", traps=[["m", 0]], **DEAR),
+    "a start in a trap": claiming(0, "s stay s 1 0", traps=[["s", 0]]),
+    "a state that the layers leave out": claiming(2, DETOUR, **DEAR),
+    "a total that the model lacks": claiming(0, TEN, "1 mean fuel 0"),
+    "a column too many": claiming(10, "s go end 1 10 0"),
+    "a column too many in one row": claiming(10, "s go end 1/2 10, s go end 1/2 10 0"),
+    "a quantile in a sum": claiming(10, TEN, f"{MEAN}, 0 quantile cost 1/2"),
+    "a confidence of 1": changed(two_arm(), ["goal", "constraints", 0, 2], "1"),
+    "no optimum": two_arm() | {"optimum": None},
+    "an optimum called infeasible": two_arm() | {"status": "infeasible"},
+    "a ceiling read as a floor": changed(TRUE["a floor on rewards"], ["goal", "constraints", 0, 4], "4"),
+    "a cycle": claiming(1, TWO_ARM.replace("safe end", "safe s"), least="s 0; s 0, end 0"),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("name", MISFITS)
+def test_a_part_that_is_missing_or_does_not_fit_is_rejected(name):
+    assert rejection(MISFITS[name])
