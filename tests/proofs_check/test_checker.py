@@ -87,6 +87,18 @@ TRUE = {
     "a CVaR of no weight": claiming(
         10, TEN, "1 mean cost 0, 0 cvar cost 1/2", nu=["0"], witnesses=[[witness("1", "* *")]]
     ),
+    "a CVaR of no weight, alone": sure_ten(0, witness("1", "* *"), objective="0 cvar cost 1/2"),
+    "a CVaR of no weight has the level of the lower side": claiming(
+        10, TEN, f"{CVAR}, 0 cvar cost 1/2", nu=["10", "0"], witnesses=[[witness("1", "10 10, * *")]]
+    ),
+    "both sides at one confidence": claiming(
+        8, "s go end 1/4 0, s go end 1/2 4, s go end 1/4 8", "1 cvar cost 3/4, -1 cvar cost 3/4", nu=["8", "0"],
+        policies=[policy(price=4)], witnesses=[[witness("4", f"{a} {a}, {b} {b}") for a, b in product("048", "048")]],
+    ),
+    "a shift in halves, of half a CVaR": sure_ten(
+        5, witness("4", "13 13", shifts="3"), objective="1/2 cvar cost 1/2", unit="1/2", policies=[policy(price=4)]
+    ),
+    "means alone spend nothing, whatever the cap": changed(door(), ["policies", 0, "cap"], "100"),
     "a trap": claiming(2, PIT, traps=[["pit", 0]], **DEAR),
     "a state that must risk a trap": claiming(
         2, f"{PIT}, s cheap m 1 0, m go pit 1/2 0, m go end 1/2 0", traps=[["pit", 0], ["m", 1]], **DEAR
@@ -157,6 +169,13 @@ FORGERIES = {
         "a hidden refund": claiming(
             0, "s go m 1 5, m go end 1 -3", REACHES_1, least=CHAIN, cap="2", policies=[policy(cap=2)]
         ),
+        "an end that has one more to spend": claiming(
+            0, TEN, "1 > cost 0", least="s 0; end 1", policies=[policy(cap=1)]
+        ),
+        "the dearer arm's least, at the start": claiming(
+            0, "s cheap end 1 1, s dear end 1 9", "1 > cost 0", least="s 9; end 0", cap="1",
+            policies=[playing("cheap", cap=1)],
+        ),
         "an end that has more to spend": claiming(
             1, "s go end 1 0", "1 < cost 0", least="s 0; end 2", cap="1"
         ),
@@ -198,6 +217,9 @@ FORGERIES = {
         "a policy that waits for ever, for free": for_ever(
             0, DOOR, moves="0 s 0 wait 1", passes=["s 0 0, end 0 0", f"s 0 -{10**30}, end 0 0"], values="s 0 0, end 0 0"
         ),
+        "one value of several": for_ever(
+            11, TEN, passes=["s 0 -10, end 0 0", "s 0 -1, end 0 0"], values="s 0 11, s 1 10, end 0 0, end 1 0", cap=1
+        ) | {"policies": [policy(passes=["s 0 -10, end 0 0", "s 0 -1, end 0 0"], cap=0)]},
         "an end that is worth something": for_ever(
             11, TEN, passes=["s 0 -10, end 0 0", "s 0 -1, end 0 0"], values="s 0 11, end 0 1"
         ),
@@ -216,6 +238,10 @@ FORGERIES = {
     },
     "a threshold is shifted": {
         "a head start": claiming(1, "s go end 1 0", REACHES_1, witnesses=[[witness(shifts="1")]]),
+        "one shift of two, beside a CVaR": claiming(
+            1, "s free end 1 0, s dear end 1 1", f"{CVAR}, {REACHES_1}", nu=["0"], policies=[playing("free")],
+            witnesses=[[witness("1", "1 1", shifts="0 1")]],
+        ),
     },
     "rules nothing out": {
         "a little too little risk": two_arm(HALF - TINY),
@@ -244,6 +270,10 @@ FORGERIES = {
         "a floor on a CVaR, taken for a ceiling": sure_ten(5, side="maximise"),
         "a level where episodes have no last step": steps_of_1(
             3, witness("1", "* 1", cap=3, values="s 0 3, m 1 3, end 2 3")
+        ),
+        "a level that only the cheaper start has": for_ever(
+            2, "s go end 1 2", CVAR, start={"s": "1/4", "end": "3/4"}, least="s 2, end 0", nu=["2"], box="2 *", cap=3,
+            passes=["s 0 -2, end 0 -2, end 2 -2", "s 0 -1, end 0 0, end 2 0"], values="s 0 2, end 0 2, end 2 2",
         ),
         "the cap where episodes have no last step": steps_of_1(
             3, witness("1", "* 1", cap=2, values="s 0 3, m 1 3, end 2 3")

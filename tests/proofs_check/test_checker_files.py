@@ -101,6 +101,14 @@ LONG = "1" + "0" * 20_000
 GREEDY = {
     "totals that double": lambda: doubling(60),
     "many actions at many totals": lambda: doubling(11, ",".join(f"s11 {a} end 1 0" for a in range(1000))),
+    "many equal outcomes at many totals": lambda: doubling(10, "s10 go end 1/2000 0," * 2000),
+    "many passes over many totals": lambda: changed(
+        changed(doubling(10), ["goal", "constraints"], [[">=", "cost", "1024", "<=", "1"]] * 200),
+        ["policies", 0, "passes"], [["1", []]] * 201,
+    ),
+    "many chances at many totals": lambda: changed(
+        doubling(10), ["goal", "objective", 1], [["1", ">=", "cost", "1"]] * 100
+    ),
     "a long price at many totals": lambda: doubling(12, price=LONG[:8000]),
     "many starts with many totals": lambda: claiming(
         0, "", start=dict.fromkeys(map(str, range(2000)), "1/2000"), totals=list(map(str, range(2000)))
@@ -137,6 +145,13 @@ def test_a_small_file_that_asks_for_much_is_refused_before_the_memory_is_taken(n
         assert tracemalloc.get_traced_memory()[1] < 8_000_000
     finally:
         tracemalloc.stop()
+
+
+@pytest.mark.parametrize("name", ["many actions at many totals", "a long price at many totals"])
+def test_the_numbers_held_at_once_have_a_limit_of_their_own(name, monkeypatch):
+    monkeypatch.setattr(checker, "MOST_BITS", 16_000_000)
+    with pytest.raises(PastLimitError, match="checker's limit"):
+        verify(GREEDY[name]())
 
 
 @pytest.mark.parametrize("limit", ["MOST_CHARACTERS", "MOST_WORK", "MOST_BITS", "MOST_SECONDS"])
