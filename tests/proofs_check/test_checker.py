@@ -79,6 +79,7 @@ TRUE = {
     "a tie": tied(1, "cheap"),
     "a median": median(0),
     "a median of rewards": median(4, side="maximise"),
+    "twice a median": changed(median(8, side="maximise"), ["goal", "objective", 1, 0, 0], "2"),
     "two CVaRs": two_cvars("23/2", *OTHER_LEVELS, "0 0, 4 4"),
     "two CVaRs in open boxes": two_cvars("23/2", *map(", ".join, product(["* 0", "4 4", "8 *"], repeat=2))),
     "a shifted box": sure_ten(10, witness("1", "13 13", shifts="3")),
