@@ -32,6 +32,7 @@ from dp.terms import PenaltyTerm
 
 _FEWEST_CELLS, _FIRST_CELLS, _FIRST_WORK = 24, (128, 1024), 200_000
 _MOST_GROWTH, _LEAST_GROWTH, _MOST_STAGES = 6.0, 1.25, 40
+_FINEST_SHARE, _STALLED_STAGES = 0.8, 3
 _TIE_BREAK_SHARE, _CUT_SHARE, _TARGET_SHARE = 0.04, 0.1, 0.4  # Of the width allowed.
 
 
@@ -71,6 +72,7 @@ class Refinement:
         has_unit = any(term.has_unit for _, term in programme.objective)  # Chances are never negative.
         self.lower, self.upper, self.estimate = -math.inf if has_unit else 0.0, math.inf, math.nan
         self._before: Mixture | None = None
+        self._widths: list[float] = []
         self._cut, self._last_error, self._last_width = 0.5, (0, math.nan), math.inf
 
     def answer(self) -> Answer | Unmet:
@@ -99,13 +101,21 @@ class Refinement:
             if found and found.optimum[1] < self.upper:
                 best, self.upper = found, found.optimum[1]
             above = (found.optimum[1] if found else math.inf) - self.estimate
-            if self._closes(stage) or not (self._zoom(stage) or self._refine(stage, realiser, above)):
+            if self._closes(stage) or self._has_stalled(realiser):
+                break
+            if not (self._zoom(stage) or self._refine(stage, realiser, above)):
                 break
         if best is None:
             if not self.statement.given.constraints:  # Any policy would do, so only the limit is in the way.
                 raise TooLargeError("following a policy on the grid of budgets is past the limit; raise `max_size=`")
             return "undecided"
         return best._replace(optimum=(min(self.lower, self.upper), self.upper), stopped_short=not self._closes(stage))
+
+    def _has_stalled(self, realiser: Realiser) -> bool:
+        """The count is as fine as it may be, and the last few grids have gained next to nothing."""
+        if realiser.size >= _FINEST_SHARE * self.limits.max_size:
+            self._widths.append(self.upper - self.lower)
+        return len(self._widths) > _STALLED_STAGES and self._widths[-1] > 0.99 * self._widths[-1 - _STALLED_STAGES]
 
     def _closes(self, stage: Stage) -> bool:
         self.lower = max(self.lower, float(stage.proved.min()))
