@@ -15,7 +15,9 @@ from dp.model import Model
 from dp.numerics.exact import as_ratio, as_text
 from dp.programme import Programme
 from dp.progress import Tell, progress_line
-from dp.proving.frames import Frame, Values, frame_of, free_terms, trap_ranks
+from dp.proving.endless import EndlessFrame, trap_ranks
+from dp.proving.finite import FiniteFrame
+from dp.proving.frames import Values, free_terms
 from dp.proving.stages import Proof, prove
 from dp.terms import ChanceTerm, CVaRTerm, QuantileTerm, Term
 from proofs_check import checker
@@ -44,7 +46,7 @@ def certify(
             "format": checker.FORMAT,
             "made_by": f"refcvar {__version__}",
             **_claim_part(programme, proof),
-            **_proof_part(model, frame_of(proof)),
+            **_proof_part(model, proof),
             "model": model_part(model, [term.total for term in programme.terms]),
         }
         limits.tell("checking the proof")
@@ -91,7 +93,8 @@ def _term_part(term: Term) -> list[str]:
     return ["mean", term.total, "0"]
 
 
-def _proof_part(model: Model, frame: Frame) -> Certificate:
+def _proof_part(model: Model, proof: Proof) -> Certificate:
+    frame = EndlessFrame(proof) if proof.stages[-1].exact.model.endless else FiniteFrame(proof)
     states, actions, text = list(map(str, model.states)), list(map(str, model.actions)), cache(as_text)
 
     def listed(values: Values) -> list[list[str]]:
