@@ -24,7 +24,8 @@ class EndlessFrame(Frame):
     """A state with budget `b` has spent `b` units less than the cap, less the least that it can still spend."""
 
     def __init__(self, proof: Proof) -> None:
-        assert isinstance(exact := proof.stages[-1].exact, RationalPaths)
+        exact = proof.stages[-1].exact
+        assert isinstance(exact, RationalPaths)
         self.exact, self.paths, model = exact, exact.floats.paths, exact.model
         self._least, unit, lowest = np.zeros(len(model.states), np.int64), Fraction(1), 0
         if exact.penalties:

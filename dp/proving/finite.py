@@ -16,7 +16,8 @@ from dp.terms import Term
 
 class FiniteFrame(Frame):
     def __init__(self, proof: Proof) -> None:
-        assert isinstance(exact := proof.stages[-1].exact, RationalMethod)
+        exact = proof.stages[-1].exact
+        assert isinstance(exact, RationalMethod)
         self.exact, model, steps, self._way = exact, exact.model, exact.stages.steps, way_of(exact.model)
         unit = Fraction(model.constraint_sign * self._way, model.constraint_cost.levels[0].denominator)
         ends = [(step.least, step.most)[:: self._way] for step in steps]

@@ -33,7 +33,7 @@ def exact_optimum(method: Method, limits: Limits) -> Answer | Unmet:
         return "infeasible"
     lower, steady = hopeful.lower_bound, not _cancels(rows, hopeful.best)
     if steady and (found := _whichever_way(hopeful)):
-        return _tie_broken(hopeful, found, lower)
+        return _tie_broken(hopeful, found, lower, limits)
     careful = Search(rows, rows.careful, guess=hopeful.best.prices).run().best
     closed = careful is not None and _is_within_rounding(careful, lower)
     if careful is None and (answer := exactly_on_the_bound(method)) and answer.exact:
@@ -43,7 +43,7 @@ def exact_optimum(method: Method, limits: Limits) -> Answer | Unmet:
             return _in_fractions(hopeful, in_fractions(method, limits))
     if careful is None:
         return "undecided"
-    answer = _tie_broken(hopeful, careful, lower)
+    answer = _tie_broken(hopeful, careful, lower, limits if closed and not steady else None)
     return answer if closed else answer.guaranteeing(method.programme)
 
 
@@ -82,8 +82,11 @@ def _cancels(rows: Rows, mixture: Mixture) -> bool:
     return False
 
 
-def _tie_broken(first: Search, mixture: Mixture, lower: float) -> Answer:
-    """With the best tie-break among the policies whose objective is the optimum's to within rounding."""
+def _tie_broken(first: Search, mixture: Mixture, lower: float, limits: Limits | None) -> Answer:
+    """With the best tie-break among the policies whose objective is the optimum's to within rounding.
+
+    A gain that is bought with that rounding may be no tie at all. Fractions decide, if they are cheap within `limits`.
+    """
     method, tie_break = first.method, first.method.programme.tie_break
     optimum = min(lower, mixture.value), mixture.value
     if tie_break is None:
@@ -107,6 +110,12 @@ def _tie_broken(first: Search, mixture: Mixture, lower: float) -> Answer:
         clean = best_mixture(found.candidate, kept, first.rows.allowance[:, found.candidate].tolist())
         if clean and clean.figures[figure] <= found.value + 0.1 * worth and _is_within_rounding(clean, mixture.value):
             found = clean
+        objective = np.dot(first.rows.matrix[0], found.figures) - first.rows.allowance[0, found.candidate]
+        if limits and objective - mixture.value > 0.1 * method.rounding * abs(mixture.value):
+            with contextlib.suppress(TooLargeError):
+                exact = in_fractions(method, dataclasses.replace(limits, max_size=limits.max_size // 10))
+                if isinstance(answer := _in_fractions(first, exact), Answer):
+                    return answer
         mixture = found._replace(prices=mixture.prices)
     return Answer.of(method, mixture, optimum)
 

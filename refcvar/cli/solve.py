@@ -55,7 +55,7 @@ def _check_agreement(solution: "Solution", certificate: dict[str, Any]) -> None:
 
     scale = 1e-12 * abs(solution.programme.model.cost.floats).max()
     found = {
-        "optimum": solution.upper,
+        "optimum": solution.value,
         "mean": solution.figure(solution.programme.tie_break or solution.programme.mean),
         "best_risk": solution.best_risk,
     }
