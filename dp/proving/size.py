@@ -1,45 +1,50 @@
-"""Refusing a proof that would be too long to check, before any of it is worked out."""
+"""Refusing a proof that would be too long to check, before any of it is worked out in fractions.
+
+Work counts as the checker counts it, for the few passes that every proof has. Endless models are metered as swept.
+"""
 
 import math
 
 import numpy as np
 
 from dp.errors import TooLargeError
-from dp.methods.choice import Spaces, method_on
+from dp.limits import Limits
+from dp.methods.base import Method
 from dp.methods.lattice.method import LatticeMethod
+from dp.methods.reach import reachable_rows
 from dp.methods.unrolled import UnrolledMethod
-from dp.programme import Programme
-from dp.terms import QuantileTerm
+from dp.model import Model
 
-MAX_TRANSITIONS, _SHORT_BITS = 60_000_000, 2000
-_STEP_TRANSITIONS, _SPARSE_COST = 10, 3  # What a step counts for, and a transition that serves one amount spent.
+MOST_WORK = 2_000_000_000
+_FEWEST_PASSES, _SHORT_BITS = 2, 1500
+_NODE, _TRANSITION, _OUTCOME = 100, 3, 20  # What a pass takes for each. An outcome is met once a step.
 
 
-def check_size(programme: Programme, spaces: Spaces) -> None:
-    """A transition counts for more where the exact numbers are long. An endless model is metered as it is swept."""
-    model = programme.model
+def check_size(model: Model, limits: Limits, method: Method | None = None) -> None:
+    """With a `method`, the proof tells apart the amounts spent that it does."""
     if (steps := model.longest_episode) is None:
         return
-    t, (levels, level) = model.transitions, model.written_probability.levels
-    sums = np.add.reduceat(levels.numerators.astype(object)[level], t.first_outcome[:-1])
-    each = math.lcm(*sorted(set(sums.tolist()))[:50]) * model.discount.denominator
-    bits, transitions = (
-        steps * math.log2(each),
-        (len(t.cost) * (steps if model.clocked else 1) + _STEP_TRANSITIONS * steps),
-    )
-    _check(_SPARSE_COST * transitions, bits)
-    if programme.tails and not any(isinstance(term, QuantileTerm) for term in programme.tails):
-        bounded = Programme(model, (), programme.constraints) if programme.constraints else None
-        method = bounded and bounded.tails and method_on(next(spaces.suiting(bounded)), bounded, spaces.limits)
-        if isinstance(method, LatticeMethod):
-            _check(method.lattice.transitions(method.rows), bits)
-        elif isinstance(method, UnrolledMethod):
-            _check(len(method.graph.target), bits)
+    _check(_NODE * steps * (1 + steps * math.log2(model.discount.denominator) / _SHORT_BITS))
+    states = reachable_rows(model, steps, limits)[1]
+    work: float = _NODE * len(states) + _OUTCOME * int(np.diff(model.state_first_outcome)[states].sum())
+    if isinstance(method, LatticeMethod):
+        work += _NODE * float(method.rows.cell[-1]) + _TRANSITION * method.lattice.transitions(method.rows)
+    elif isinstance(method, UnrolledMethod):
+        work += _NODE * len(method.graph.state) + _TRANSITION * len(method.graph.target)
+    (levels, level), first, each = model.written_probability.levels, model.transitions.first_outcome[:-1], 1
+    written = levels.numerators.astype(object)[level]
+    denominators = np.add.reduceat(written, first) // np.gcd.reduceat(written, first)
+    # A step brings the denominators of its own states, so in an acyclic model each comes about once.
+    repeats = min(steps, len(states) / len(np.unique(states)))
+    for denominator in set(denominators[np.isin(model.pair_state, states)].tolist()):
+        each = math.lcm(each, denominator)
+        bits = repeats * math.log2(each) + steps * math.log2(model.discount.denominator)
+        _check(work * (1 + bits / _SHORT_BITS))
 
 
-def _check(transitions: float, bits: float) -> None:
-    if (size := transitions * max(bits / _SHORT_BITS, 1)) > MAX_TRANSITIONS:
+def _check(one_pass: float) -> None:
+    if _FEWEST_PASSES * one_pass > MOST_WORK:
         raise TooLargeError(
-            f"a certificate would take {size:.3g} transitions, past its limit of {MAX_TRANSITIONS:.3g}; "
-            "shorten the `horizon=`, or write the probabilities with fewer digits"
+            f"a certificate would take at least {_FEWEST_PASSES * one_pass:.3g} operations to check, past the limit "
+            f"of {MOST_WORK:.3g}; shorten the `horizon=`, or write the probabilities with fewer digits"
         )

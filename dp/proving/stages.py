@@ -58,7 +58,7 @@ def prove(programme: Programme, limits: Limits) -> Proof:
         raise InputError("a certificate needs an exact answer, and a discounted tail has none; give a `horizon=`")
     optimiser, conflict = Optimiser(programme.model, "auto", 0.0, limits), []
     programme = dataclasses.replace(programme, model=programme.model.safe)
-    check_size(programme, optimiser.spaces)
+    _check_known_size(optimiser.spaces, programme)
     if not isinstance(found := optimiser.optimum(programme), Answer):
         conflict = optimiser.conflict(programme, found)
         *others, (term, _) = (programme.constraints[index] for index in conflict)
@@ -98,6 +98,27 @@ def _row(constraint: Constraint) -> Row:
     return ((Fraction(1), constraint.term),), constraint.bound
 
 
+def _check_known_size(spaces: Spaces, programme: Programme) -> None:
+    """Before anything is solved. A level that the objective is free to choose must wait for that."""
+    check_size(programme.model, spaces.limits)
+    chances = tuple(summand for summand in programme.objective if isinstance(summand[1], ChanceTerm))
+    if (known := Programme(programme.model, chances, programme.constraints)).tails and not known.model.endless:
+        _finite_method(spaces, known)
+
+
+def _finite_method(spaces: Spaces, programme: Programme) -> Method:
+    """The first whose proof is within the limit."""
+    for space in spaces.suiting(programme):
+        assert not isinstance(space, Paths)
+        try:
+            check_size(programme.model, spaces.limits, method := method_on(space, programme, spaces.limits))
+        except TooLargeError as error:
+            refusal = error
+        else:
+            return method
+    raise refusal
+
+
 class _Prover:
     def __init__(self, spaces: Spaces, found: Answer) -> None:
         self.spaces, self.limits, self.found = spaces, spaces.limits, found
@@ -106,7 +127,7 @@ class _Prover:
     def stage(self, objective: Objective, rows: list[Row], ruled_out: Fraction | None = None) -> Stage:
         programme = self._programme(objective, rows)
         if not programme.model.endless:
-            return self._on(self._finite_method(programme), objective, rows, ruled_out, {})
+            return self._on(_finite_method(self.spaces, programme), objective, rows, ruled_out, {})
         paths = self.spaces.paths
         rises = first_rises(paths, programme)
         while True:
@@ -134,15 +155,6 @@ class _Prover:
         model = self.spaces.model
         return self.spaces.paths.facing(term) if model.endless else term.sign * model.constraint_sign * way_of(model)
 
-    def _finite_method(self, programme: Programme) -> Method:
-        for space in self.spaces.suiting(programme):
-            assert not isinstance(space, Paths)
-            try:
-                return method_on(space, programme, self.limits)
-            except TooLargeError as error:
-                refusal = error
-        raise refusal
-
     def _at_the_solvers_levels(self, rows: Rows) -> Mixture | None:
         """A start that is nearly always the optimum, and saves a second search."""
         method, found, places = rows.method, self.found, []
@@ -165,6 +177,7 @@ class _Prover:
     ) -> Stage:
         linear = Rows(floats, (objective, *(own for own, _ in rows)), (Fraction(0), *(bound for _, bound in rows)))
         exact, best = in_fractions(floats, self.limits if floats.model.endless else None), None
+        exact.task = "a certificate of an endless model"
         if ruled_out is None:
             self.limits.tell("the optimum in fractions")
             best = self._at_the_solvers_levels(dataclasses.replace(linear, method=exact))

@@ -10,7 +10,6 @@ from typing import Any
 from dp.goals import BestChance, BestCVaR, BestVaR, Chance, CVaR, Goal, Mean, MeanCVaR, Neutral
 from dp.model import Model
 from dp.model.build import from_outcomes
-from dp.programme import is_plain
 
 Rows = list[tuple[Any, ...]]
 
@@ -32,11 +31,6 @@ class CorpusProblem:
     @cached_property
     def model(self) -> Model:
         return replace(from_outcomes(self.rows, name=self.name, **self.options), default_goal=self.goal)
-
-    @property
-    def certifiable(self) -> bool:
-        """Whether `certify` proves the optimum, as it does for the paper's goals."""
-        return is_plain(self.goal)
 
     def __repr__(self) -> str:
         return f"<Problem {self.name}>"

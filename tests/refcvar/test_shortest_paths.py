@@ -184,14 +184,25 @@ def test_reports_and_stores_hold_a_learner_that_never_ends(tmp_path, monkeypatch
     assert run["score"] is None and run["may_never_end"] and "score of inf" in " ".join(str(board).split())
 
 
+@pytest.mark.parametrize("kind", ["loop", "trap", "dead end"])
+def test_the_certified_optimum_is_over_the_policies_that_end(kind, tmp_path):
+    refcvar.certify(tempting(kind), Neutral(), tmp_path / "c.json")
+    assert refcvar.verify(tmp_path / "c.json", tempting(kind))["optimum"] == "5"
+
+
+def test_a_dead_end_is_not_the_end_that_a_certificate_is_about(tmp_path):
+    assert refcvar.certify(refcvar.from_outcomes(TEMPTING[1:]), Neutral(), tmp_path / "c.json")["optimum"] == "0"
+    with pytest.raises(refcvar.RejectedError, match="'trap'"):
+        refcvar.verify(tmp_path / "c.json", tempting("dead end"))
+
+
 def test_what_needs_a_last_step_is_refused():
     with pytest.raises(AssertionError, match="may never end"):
         assert_feasible(CLIMB, Neutral(), REST)
     run = refcvar.learn(CLIMB, algorithm="ac", steps=1000)
     for model in CLIMB, tempting("dead end"):
-        for refused in refcvar.certify, lambda model, goal: refcvar.check_gradient(model, goal, print):
-            with pytest.raises(refcvar.InputError, match="`horizon=`"):
-                refused(model, Neutral())
+        with pytest.raises(refcvar.InputError, match="`horizon=`"):
+            refcvar.check_gradient(model, Neutral(), print)
     with pytest.raises(refcvar.InputError, match="`horizon=`"):
         refcvar.averaged_policy(CLIMB, run)
     with pytest.raises(refcvar.InputError, match="cut_after is for"):

@@ -12,7 +12,9 @@ HEADER = "state,action,next_state,probability,cost\n"
 ROWS = ["start,safe,end,1,2\n", "start,risky,end,0.9,0\n", "start,risky,end,0.1,10\n"]
 
 
-@pytest.mark.parametrize("name", ["stopping", "stopping-printed", "stopping-capped", "two-arm", "betting", "gridworld"])
+@pytest.mark.parametrize(
+    "name", ["stopping", "stopping-printed", "stopping-capped", "two-arm", "betting", "gridworld", "climb"]
+)
 def test_a_built_in_is_certified_at_the_figure_that_the_solver_gives(name, tmp_path):
     model = refcvar.load(name)
     refcvar.certify(model, path=tmp_path / "c.json")
@@ -37,9 +39,17 @@ def test_fractions_repair_what_floats_cannot_see(bound, optimum):
     assert Fraction(certificate["optimum"]) == optimum
 
 
-def test_an_endless_model_has_no_certificate():
+def test_an_endless_discounted_model_has_a_certificate_for_means_alone():
+    model = refcvar.from_outcomes([("a", "go", "a", 1, 1)], discount=0.5)
+    assert refcvar.certify(model)["optimum"] == "2"
     with pytest.raises(refcvar.InputError, match="horizon="):
-        refcvar.certify(refcvar.from_outcomes([("a", "go", "a", 1, 1)], discount=0.5))
+        refcvar.certify(model, refcvar.BestCVaR(confidence=0.5))
+
+
+def test_long_work_tells_its_progress():
+    told = []
+    refcvar.certify(refcvar.load("stopping"), progress=told.append)
+    assert any(line.startswith("witness") for line in told) and told[-1] == "checking the proof"
 
 
 @pytest.fixture
@@ -74,6 +84,13 @@ def test_verify_tells_a_false_claim_from_a_broken_file(certified, capsys):
     assert main(["verify", "c.json", "--json"]) == 0
     assert json.loads(capsys.readouterr().out)["optimum"] == "3/2"
     assert [main(["verify", name]) for name in ("false.json", "cut.json", "absent.json")] == [1, 2, 2]
+
+
+def test_a_tie_that_only_rounding_makes_does_not_set_the_solver_against_the_certificate(certified, capsys):
+    """A trace of `slow` is within the rounding of the steps, and would gain a visible part of its prize."""
+    (certified / "m.csv").write_text(HEADER + "s,fast,end,1,1\ns,slow,t,1,-1e9\nt,go,end,1,0\n")
+    assert main(["solve", "m.csv", "--minimise", "mean(steps)", "--certificate", "c.json"]) == 0
+    assert refcvar.verify("c.json", "m.csv")["mean"] == "1"
 
 
 def test_a_certificate_never_replaces_the_model(certified):

@@ -9,14 +9,22 @@ from pytest import approx
 
 import refcvar
 from proofs_check import checker
-from refcvar import CVaR, InputError, Neutral, RejectedError, TooLargeError
+from refcvar import InputError, RejectedError, TooLargeError
 from refcvar.cli import main
 
 STORED = Path(__file__).parents[2] / "stored"
 LOOP, OPTIONS = STORED / "loop.csv", {"horizon": 4, "discount": "2/3"}
 
+FORMAT_1, FORMAT_2 = ["neutral", "cvar", "chance", "best_cvar", "infeasible"], {"listed": OPTIONS, "shortest_path": {}}
 
-@pytest.mark.parametrize("name", ["neutral", "cvar", "chance", "best_cvar", "infeasible"])
+
+@pytest.mark.parametrize("name", FORMAT_2)
+def test_certificates_of_format_2_still_verify(name):
+    certificate = refcvar.verify(STORED / f"{name}.json", refcvar.load(LOOP, **FORMAT_2[name]))
+    assert (certificate["format"], certificate["endless"]) == (2, name == "shortest_path")
+
+
+@pytest.mark.parametrize("name", FORMAT_1)
 def test_the_first_releases_certificates_still_verify(name):
     certificate = refcvar.verify(STORED / f"{name}.json", LOOP, **OPTIONS)
     assert certificate["made_by"] == "refcvar 0.1.0"
@@ -49,6 +57,24 @@ def test_a_file_has_its_own_defaults_and_not_the_certificates(tmp_path, solved_w
     assert refcvar.verify(tmp_path / "c.json", path, **solved_with)["status"] == "optimal"
     with pytest.raises(RejectedError, match=next(iter(solved_with))):
         refcvar.verify(tmp_path / "c.json", path)
+
+
+@pytest.mark.parametrize(
+    ("totals", "objective", "said"),
+    [
+        ({"fuel": 3}, "cost", "other outcomes"),
+        ({"petrol": 2}, "cost", "its totals"),
+        ({"fuel": 2}, "reward", "is a reward"),
+    ],
+)
+def test_a_certificate_is_about_the_totals_that_its_goal_names(tmp_path, totals, objective, said):
+    def model(totals, objective="cost"):
+        return refcvar.from_outcomes([("s", "go", "end", 1, 1, totals)], objective=objective)
+
+    refcvar.certify(model({"fuel": 2}), refcvar.Mean(of="fuel", bound=2), tmp_path / "c.json")
+    assert refcvar.verify(tmp_path / "c.json", model({"fuel": 2, "delay": 9}))["optimum"] == "1"
+    with pytest.raises(RejectedError, match=said):
+        refcvar.verify(tmp_path / "c.json", model(totals, objective))
 
 
 def test_a_horizon_that_cuts_nothing_is_no_horizon(tmp_path):
@@ -101,20 +127,49 @@ def test_nothing_stands_in_a_certificate_that_its_proof_does_not_read(tmp_path, 
 
 
 @pytest.mark.parametrize(
-    ("goal", "horizon", "discount"),
-    [(Neutral(), 10**9, "1"), (Neutral(), 10**5, "0.9"), (CVaR(confidence=0.5, bound=9), 200, "0.5")],
-    ids=["steps", "digits", "totals"],
+    ("name", "horizon", "discount"), [("neutral", 10**9, "1"), ("neutral", 10**5, "0.9"), ("cvar", 10**4, "0.123")]
 )
-def test_a_small_file_cannot_ask_for_endless_work(tmp_path, goal, horizon, discount):
-    coin = refcvar.from_outcomes([("s", "toss", "s", 0.5, 0), ("s", "toss", "s", 0.5, 1)], horizon=2)
-    certificate = refcvar.certify(coin, goal)
+def test_a_small_file_of_format_1_cannot_ask_for_endless_work(tmp_path, name, horizon, discount):
+    certificate = json.loads((STORED / f"{name}.json").read_text())
     certificate["model"] |= {"horizon": horizon, "discount": discount}
     (tmp_path / "c.json").write_text(json.dumps(certificate))
     with pytest.raises(TooLargeError, match="checker's limit"):
         refcvar.verify(tmp_path / "c.json")
 
 
-def test_a_claim_past_the_range_of_floats_is_described():
+@pytest.mark.parametrize("by", [Fraction(1, 10**30), Fraction(-1, 10**30)])
+@pytest.mark.parametrize("name", [*FORMAT_1, *FORMAT_2])
+def test_a_stored_certificate_proves_no_other_figure(tmp_path, name, by):
+    certificate = json.loads((STORED / f"{name}.json").read_text())
+    claims = list(filter(certificate.get, checker.CLAIMS))
+    assert claims
+    for claim in claims:
+        (tmp_path / "c.json").write_text(json.dumps(certificate | {claim: str(Fraction(certificate[claim]) + by)}))
+        with pytest.raises(RejectedError):
+            refcvar.verify(tmp_path / "c.json")
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ('"lam": "1/19"', '"lam": "1/20"'),
+        ('{"nu": ["0", "0"], "lam": "577920"},', ""),
+        ('"bound": "2"', '"bound": "2.000000000000000000001"'),
+        ('"bound": "2"', '"bound": "1.999999999999999999999"'),
+        ('[1, "b", null, "=quit", "1"]', '[1, "b", null, "go", "1"]'),
+        ('"1", "1.4", "1.4"', '"1", "1.3", "1.4"'),
+        ('"constraint": "cost"', '"constraint": "reward"'),
+    ],
+)
+def test_a_falsified_part_of_format_1_is_rejected(tmp_path, old, new):
+    (tmp_path / "c.json").write_text((STORED / "cvar.json").read_text().replace(old, new, 1))
+    with pytest.raises(RejectedError):
+        refcvar.verify(tmp_path / "c.json")
+
+
+def test_a_claim_past_the_range_of_floats_is_described(tmp_path, capsys):
     certificate = refcvar.certify(refcvar.from_outcomes([("s", "go", "end", 1, 1)]))
     certificate["model"]["outcomes"][0][4] = certificate["optimum"] = "1" + "0" * 400
-    assert "e+400)" in checker.describe(checker.verify(json.dumps(certificate)))
+    (tmp_path / "c.json").write_text(json.dumps(certificate))
+    assert main(["verify", str(tmp_path / "c.json")]) == 0
+    assert "e+400)" in capsys.readouterr().out

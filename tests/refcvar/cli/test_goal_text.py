@@ -175,7 +175,6 @@ def test_the_frontier_moves_the_bound_that_is_chosen(run):
         ("--require '2 * mean(fuel) <= 5'", "one term"),
         ("--require 'prob(fuel >= 3) <= 5'", "from 0 to 1"),
         ("--require 'quantile(delay, 0.9) <= 4'", "prob(delay <= 4) >= 0.9"),
-        ("--require 'mean(fuel) <= 5' --certificate proof.json", "mean(fuel) <= 5"),
     ],
 )
 def test_a_bad_goal_gets_one_clear_line(run, options, named):

@@ -158,15 +158,18 @@ def test_the_other_optima_are_solved_and_their_mistakes_show(name):
 
 
 def test_the_names_are_pinned():
-    assert [name for name, problem in CORPUS.items() if problem.certifiable] == list(MISTAKES)
     assert list(CORPUS) == [*MISTAKES, *MISREAD]
 
 
+@pytest.mark.parametrize("name", CORPUS)
+def test_the_optimum_is_certified(name):
+    certified = refcvar.certify(CORPUS[name].model)["optimum"]
+    assert CORPUS[name].optimum == (certified and F(certified))
+
+
 @pytest.mark.parametrize("name", MISTAKES)
-def test_the_optimum_is_certified_and_found_by_brute_force(name):
-    problem = CORPUS[name]
-    certified = refcvar.certify(problem.model)["optimum"]
-    assert problem.optimum == (certified and F(certified)) == Twin(name).solved()
+def test_the_optimum_is_found_by_brute_force(name):
+    assert CORPUS[name].optimum == Twin(name).solved()
 
 
 @pytest.mark.parametrize("name", MISTAKES)
