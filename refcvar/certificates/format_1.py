@@ -151,6 +151,8 @@ class _Steps:
     def _afford(self, transitions: int, steps: int, bits: int) -> None:
         self._work += transitions
         is_within = (self._work + steps) * max(bits, SHORT_BITS) ** 2 <= MOST_TRANSITIONS * SHORT_BITS**2
+        # The checker would refuse this many amounts of this length, and they take minutes to write out.
+        is_within &= steps * (steps * (self.gamma.denominator - 1).bit_length()) ** 2 <= 2000 * checker.MOST_WORK
         require(is_within and steps <= MOST_STEPS, "it is past the checker's limit for format 1", PastLimitError)
 
     def value_at_risk(self, plays: Plays, above: Fraction) -> tuple[Fraction, int]:
