@@ -11,6 +11,7 @@ from refcvar.cli.output import exit_status, print_facts, print_json, progress_li
 
 if TYPE_CHECKING:
     from dp.solution import Solution
+    from dp.terms import Term
 
 
 def add_options(parser: ArgumentParser) -> None:
@@ -53,15 +54,21 @@ def _check_agreement(solution: "Solution", certificate: dict[str, Any]) -> None:
     """A figure that the proof contradicts is never printed."""
     from proofs_check.checker import number
 
-    scale = 1e-12 * abs(solution.programme.model.cost.floats).max()
+    programme = solution.programme
+
+    def rounding(*terms: "Term") -> float:
+        costs = programme.model.costs
+        return 1e-12 * max((abs(costs(t.total, t.sign).floats).max() if t.has_unit else 1 for t in terms), default=0)
+
+    mean, conflict = programme.tie_break or programme.mean, certificate["conflict"]
     found = {
-        "optimum": solution.value,
-        "mean": solution.figure(solution.programme.tie_break or solution.programme.mean),
-        "best_risk": solution.best_risk,
+        "optimum": (solution.value, rounding(*(term for _, term in programme.objective))),
+        "mean": (solution.figure(mean), rounding(mean)),
+        "best_risk": (solution.best_risk, rounding(*(programme.constraints[index].term for index in conflict[-1:]))),
     }
     if certificate["status"] != solution.status or not all(
         math.isclose(number(certificate[name]), figure or 0.0, rel_tol=1e-6, abs_tol=scale)
-        for name, figure in found.items()
+        for name, (figure, scale) in found.items()
         if certificate.get(name)
     ):
         raise ArithmeticError(f"the {solution.route} route disagrees with the certificate, which is right")

@@ -93,6 +93,11 @@ def test_a_tie_that_only_rounding_makes_does_not_set_the_solver_against_the_cert
     assert refcvar.verify("c.json", "m.csv")["mean"] == "1"
 
 
+def test_a_chance_that_floats_leave_a_hair_above_zero_agrees_with_the_certificate(certified):
+    (certified / "m.csv").write_text(HEADER + "s,go,a,0.7,0\ns,go,b,0.2,0\ns,go,c,0.1,0\n")
+    assert main(["solve", "m.csv", "--maximise", "prob(cost >= 1)", "--certificate", "c.json"]) == 0
+
+
 def test_a_certificate_never_replaces_the_model(certified):
     assert main(["solve", "m.csv", "--certificate", "m.csv"]) == 2
     assert (certified / "m.csv").read_text().startswith(HEADER)
