@@ -18,8 +18,6 @@ from dp.policy import Policy, Situations, Table, TablePolicy
 class ExactMethod(Method):
     """It has the candidates of a method in `floats`. With `limits`, work past their size is refused."""
 
-    task = "settling a tie in fractions"
-
     def __init__(self, floats: Method, limits: Limits | None) -> None:
         super().__init__(floats.programme)
         self.name, self.levels, self.limits, self._work = floats.name, floats.levels, limits, 0.0
@@ -27,7 +25,7 @@ class ExactMethod(Method):
     def charge(self, size: float) -> None:
         self._work += size
         if self.limits:
-            self.limits.check(self._work, self.task)
+            self.limits.check(self._work, "settling a tie in fractions")
 
 
 def in_fractions(method: Method, limits: Limits | None) -> ExactMethod:

@@ -8,13 +8,13 @@ import numpy as np
 
 from dp.methods.base import Weights
 from dp.methods.paths.exactly import ExactSweep
-from dp.methods.rational import RationalPaths
 from dp.methods.stages import Whole
 from dp.model import Model
 from dp.numerics.exact import Multiples
 from dp.numerics.graphs import distances, owners
 from dp.programme import Objective
 from dp.proving.frames import Frame, Move, Values, denominator_of
+from dp.proving.size import MeteredPaths
 from dp.proving.stages import Proof
 from dp.proving.witnesses import Span
 from dp.terms import ChanceTerm, MeanTerm, PenaltyTerm, Term
@@ -25,7 +25,7 @@ class EndlessFrame(Frame):
 
     def __init__(self, proof: Proof) -> None:
         exact = proof.stages[-1].exact
-        assert isinstance(exact, RationalPaths)
+        assert isinstance(exact, MeteredPaths)
         self.exact, self.paths, model = exact, exact.floats.paths, exact.model
         self._least, unit, lowest = np.zeros(len(model.states), np.int64), Fraction(1), 0
         if exact.penalties:
@@ -52,6 +52,7 @@ class EndlessFrame(Frame):
             costs, ends = [*costs, zeros + Fraction(1)], [*ends, [Fraction(0)] * len(totals)]
         at_end, weights = np.array(ends).T, np.ones(len(ends), object)
         parts = np.array(costs).T, weights, at_end[1:], at_end[0] - at_end[1]
+        self.exact.begin_sweep()
         return ExactSweep(self.paths, self._network, *parts, self.exact.charge, choices)
 
     def _whole(self, sweep: ExactSweep, column: int, sign: int, priced: Objective) -> tuple[int, Values]:

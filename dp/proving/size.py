@@ -9,15 +9,38 @@ import numpy as np
 
 from dp.errors import TooLargeError
 from dp.limits import Limits
-from dp.methods.base import Method
+from dp.methods.base import Method, Sweep, Weights
 from dp.methods.lattice.method import LatticeMethod
+from dp.methods.paths.method import PathMethod
+from dp.methods.rational import RationalPaths
 from dp.methods.reach import reachable_rows
 from dp.methods.unrolled import UnrolledMethod
 from dp.model import Model
 
 MOST_WORK = 2_000_000_000
-_FEWEST_PASSES, _SHORT_BITS = 2, 1500
+_FEWEST_PASSES, _SHORT_BITS, _LONGEST_SWEEPS = 2, 1500, 10
 _NODE, _TRANSITION, _OUTCOME = 100, 3, 20  # What a pass takes for each. An outcome is met once a step.
+
+
+class MeteredPaths(RationalPaths):
+    """One sweep may take the size limit, so a large model is refused within seconds. A proof may take a few."""
+
+    def __init__(self, floats: PathMethod) -> None:
+        super().__init__(floats, None)
+        self._sweeps, self._before = 0, 0.0
+
+    def begin_sweep(self) -> None:
+        self._sweeps, self._before = self._sweeps + 1, self._work
+        self.floats.limits.tell(f"sweep {self._sweeps} in fractions")
+
+    def charge(self, size: float) -> None:
+        super().charge(size)
+        size = max(self._work - self._before, self._work / _LONGEST_SWEEPS)
+        self.floats.limits.check(size, "a certificate of an endless model")
+
+    def sweep(self, candidate: int, weights: Weights) -> Sweep:
+        self.begin_sweep()
+        return super().sweep(candidate, weights)
 
 
 def check_size(model: Model, limits: Limits, method: Method | None = None) -> None:

@@ -12,10 +12,10 @@ from dp.methods.base import Method
 from dp.methods.choice import Spaces, method_on
 from dp.methods.paths.method import PathMethod
 from dp.methods.paths.space import Paths
-from dp.methods.rational import ExactMethod, in_fractions
+from dp.methods.rational import ExactMethod, RationalMethod
 from dp.model import Model
 from dp.programme import Objective, Programme
-from dp.proving.size import check_size
+from dp.proving.size import MeteredPaths, check_size
 from dp.proving.witnesses import Cover, TooFewLevelsError, Witness
 from dp.search.answer import Answer
 from dp.search.cutting import Mixture
@@ -176,8 +176,7 @@ class _Prover:
         open_ended: dict[Term, int],
     ) -> Stage:
         linear = Rows(floats, (objective, *(own for own, _ in rows)), (Fraction(0), *(bound for _, bound in rows)))
-        exact, best = in_fractions(floats, self.limits if floats.model.endless else None), None
-        exact.task = "a certificate of an endless model"
+        exact, best = MeteredPaths(floats) if isinstance(floats, PathMethod) else RationalMethod(floats, None), None
         if ruled_out is None:
             self.limits.tell("the optimum in fractions")
             best = self._at_the_solvers_levels(dataclasses.replace(linear, method=exact))

@@ -6,7 +6,10 @@ import numpy as np
 import pytest
 
 import refcvar
+from dp.limits import Limits
+from dp.programme import Programme
 from dp.proving import size
+from dp.proving.stages import prove
 from proofs_check import checker
 from refcvar import BestChance, CVaR, Neutral, TooLargeError
 
@@ -38,6 +41,18 @@ def test_a_job_past_the_limit_is_refused_before_any_sweep(states, options, goal)
     with pytest.raises(TooLargeError, match="a certificate would take"):
         refcvar.certify(random_model(states, **options), goal, progress=told.append)
     assert not told
+
+
+def test_an_endless_model_is_refused_in_its_first_sweep_if_that_is_past_the_limit():
+    def proved(states):
+        told.clear()
+        return prove(Programme.of(random_model(states, discount=0.9), Neutral()), Limits(10**6, told.append))
+
+    told = []
+    assert proved(10).conflict == []
+    with pytest.raises(TooLargeError, match="a certificate of an endless model"):
+        proved(100)
+    assert told[-1] == "sweep 1 in fractions"
 
 
 def test_states_that_the_horizon_keeps_out_of_reach_do_not_count():
