@@ -20,6 +20,7 @@ from dp.model import Model
 MOST_WORK = 2_000_000_000
 _FEWEST_PASSES, _SHORT_BITS, _LONGEST_SWEEPS = 2, 1500, 10
 _NODE, _TRANSITION, _OUTCOME = 100, 3, 20  # What a pass takes for each. An outcome is met once a step.
+_READING_BITS = 2000  # Reading an amount takes the square of its bits over this.
 
 
 class MeteredPaths(RationalPaths):
@@ -47,8 +48,9 @@ def check_size(model: Model, limits: Limits, method: Method | None = None) -> No
     """With a `method`, the proof tells apart the amounts spent that it does."""
     if (steps := model.longest_episode) is None:
         return
-    _check(_NODE * steps * (1 + steps * math.log2(model.discount.denominator) / _SHORT_BITS))
-    states = reachable_rows(model, steps, limits)[1]
+    _check(_NODE * steps)
+    states, amount_bits = reachable_rows(model, steps, limits)[1], steps * math.log2(model.discount.denominator)
+    _check(len(states) * amount_bits**2 / _READING_BITS)
     work: float = _NODE * len(states) + _OUTCOME * int(np.diff(model.state_first_outcome)[states].sum())
     if isinstance(method, LatticeMethod):
         work += _NODE * float(method.rows.cell[-1]) + _TRANSITION * method.lattice.transitions(method.rows)
@@ -61,13 +63,12 @@ def check_size(model: Model, limits: Limits, method: Method | None = None) -> No
     repeats = min(steps, len(states) / len(np.unique(states)))
     for denominator in set(denominators[np.isin(model.pair_state, states)].tolist()):
         each = math.lcm(each, denominator)
-        bits = repeats * math.log2(each) + steps * math.log2(model.discount.denominator)
-        _check(work * (1 + bits / _SHORT_BITS))
+        _check(_FEWEST_PASSES * work * (1 + (repeats * math.log2(each) + amount_bits) / _SHORT_BITS))
 
 
-def _check(one_pass: float) -> None:
-    if _FEWEST_PASSES * one_pass > MOST_WORK:
+def _check(work: float) -> None:
+    if work > MOST_WORK:
         raise TooLargeError(
-            f"a certificate would take at least {_FEWEST_PASSES * one_pass:.3g} operations to check, past the limit "
+            f"a certificate would take at least {work:.3g} operations to check, past the limit "
             f"of {MOST_WORK:.3g}; shorten the `horizon=`, or write the probabilities with fewer digits"
         )

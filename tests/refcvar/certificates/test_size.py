@@ -31,7 +31,7 @@ def test_the_prover_has_the_checkers_limit():
     ("states", "options", "goal"),
     [
         (3, {"horizon": 10**9}, Neutral()),
-        (3, {"horizon": 10**5, "discount": 0.9}, Neutral()),
+        (3, {"horizon": 3000, "discount": 0.999}, Neutral()),
         (300, {"horizon": 200}, CVaR(confidence=0.9, bound=400)),
         (300, {"horizon": 200}, BestChance(threshold=400)),
     ],
