@@ -130,8 +130,11 @@ class Method(ABC):
         """No level past a term's own bound can meet it."""
         return min((one.bound for one in self.programme.constraints if one.term == term), default=None)
 
-    def reference(self, term: Term) -> Fraction:
-        return self._around if (bound := self.bound_on(term)) is None else bound
+    def reference(self, term: Term, greatest: Fraction | None = None) -> Fraction:
+        """Measured from a bound far past the `greatest` total, levels would lose their last digits."""
+        if (bound := self.bound_on(term)) is None:
+            return self._around
+        return bound if greatest is None else min(bound, greatest)
 
     @cached_property
     def step_costs(self) -> Floats:

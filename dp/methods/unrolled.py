@@ -53,7 +53,8 @@ class UnrolledMethod(Method):
 
     def _free(self, term: PenaltyTerm) -> None:
         bound, order = self.bound_on(term), slice(None, None, term.sign * self.model.constraint_sign)
-        every = Levels.of(self._totals(term).take(order), self.reference(term))
+        totals = self._totals(term).take(order)
+        every = Levels.of(totals, self.reference(term, totals.fraction(len(totals) - 1)))
         kept = slice(None if bound is None else max(int(np.searchsorted(every.floats, 0, "right")), 1))
         self.levels[term] = Levels(every.exact.take(kept), every.reference, every.floats[kept])
         self._past[term] = every.floats[order]

@@ -96,6 +96,7 @@ def _tie_broken(first: Search, mixture: Mixture, lower: float, limits: Limits | 
     )
     rows = first.rows.then(tie_break, Fraction((clear or mixture).value))
     figure, allowance = method.terms.index(tie_break), np.vstack([rows.careful[:-1], rows.hopeful[-1]])
+    allowance[-1] += 4 * np.spacing(abs(mixture.value))  # The optimum is rounded, and its levels may leave no room.
     worth = WORTH_BREAKING * abs(mixture.figures[figure])
     search = Search(rows, allowance, gap=0.1 * worth)
     search.lower[first.lower > mixture.value + SAME * abs(mixture.value) + rows.doubt[-1]] = math.inf

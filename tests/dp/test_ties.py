@@ -60,6 +60,16 @@ def test_solve_the_frontier_and_the_certificate_agree_with_brute_force(question)
     assert best.mean == close(mean, case)
 
 
+@pytest.mark.parametrize("route", ["auto", "bellman"])
+@pytest.mark.parametrize("weight", [0.1, 0.3, 0.7, 1.1])
+@pytest.mark.parametrize("bound", [1, 10**9 + 0.3])
+def test_a_tie_is_broken_where_the_level_is_the_whole_objective(route, weight, bound):
+    model = refcvar.from_outcomes([("s", "dear", "end", 1, 4, {"fuel": 1}), ("s", "cheap", "end", 1, 2, {"fuel": 1})])
+    objective = refcvar.WeightedSum(parts=[(weight, BestCVaR(confidence=0.5, of="fuel"))])
+    best = solve(model, [objective, refcvar.CVaR(confidence=0.5, bound=bound, of="fuel")], route=route)
+    assert (best.upper, best.mean) == approx((weight, 2), rel=1e-12)
+
+
 @given(AWKWARD, CONFIDENCES)
 def test_the_mean_breaks_only_true_ties_in_the_best_cvar(case, confidence):
     curves = brute_force.cvar_frontiers(case.problem, confidence)

@@ -58,7 +58,8 @@ class LatticeMethod(Method):
 
     def _free_levels(self) -> Levels:
         """Measured from the candidate nearest to the reference, so that nothing cancels there."""
-        unit, reference = self.lattice.unit, self.reference(self.term)
+        unit = self.lattice.unit
+        reference = self.reference(self.term, self.lattice.total_range[1] * unit)
         budgets = np.arange(self.lowest, self.lowest + self._count)
         nearest = min(max(round(reference / unit), self.lowest), self.lowest + self._count - 1)
         floats = float(nearest * unit - reference) + (budgets - nearest) * float(unit)
