@@ -233,6 +233,8 @@ class Cover:
                 rate = slack and float(sum(map(mul, prices, self._level_weights(term))))
                 room = slack and 0.99 * slack / len(priced) / rate - _MARGIN * abs(levels.floats[place])
                 lowest = place if room <= 0 else int(np.searchsorted(levels.floats, levels.floats[place] - room))
+                if len(cell) == 1:  # A box that reaches no farther than it must has the shorter pass.
+                    lowest += int(self._open[lowest : place + 1].argmax())
                 box[term], span = (
                     (levels.exact.fraction(lowest), levels.exact.fraction(place)),
                     slice(lowest, place + 1),

@@ -43,6 +43,7 @@ def verified(
         raise InputError(f"`{next(iter(parameters))}=` describes a model to compare with; give a `model=` too")
     try:
         certificate, assumed = checker.read(_text(path), _shape), False
+        _check_model_form(certificate["model"])
         if model is not None:
             mine, assumed = _loaded(model, certificate["model"]["horizon"], parameters)
             if difference := model_difference(certificate["model"], mine):
@@ -52,6 +53,15 @@ def verified(
         kind = TooLargeError if isinstance(error, checker.PastLimitError) else InputError
         raise kind(f"cannot use {str(path)!r}: {error}") from None
     return Verified(certificate, assumed)
+
+
+def _check_model_form(model: dict[str, Any]) -> None:
+    """The checker's shapes cannot say this, and the model is compared before the proof is read."""
+    width = 4 + len(model.get("totals", ("objective", "constraint")))
+    is_sound = all(len(row) == width for row in model["outcomes"]) and all(
+        type(p) is str for p in model["start"].values()
+    )
+    checker.require(is_sound, "its start or one of its outcomes is malformed; write it again", checker.MalformedError)
 
 
 def _shape(file: Any) -> Any:

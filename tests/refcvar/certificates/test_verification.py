@@ -173,3 +173,12 @@ def test_a_claim_past_the_range_of_floats_is_described(tmp_path, capsys):
     (tmp_path / "c.json").write_text(json.dumps(certificate))
     assert main(["verify", str(tmp_path / "c.json")]) == 0
     assert "e+400)" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(("part", "value"), [("outcomes", [["start", "safe"]]), ("start", {"start": ["1"]})])
+def test_a_malformed_model_is_refused_before_it_is_compared(tmp_path, part, value):
+    certificate = refcvar.certify(refcvar.load("two-arm"))
+    certificate["model"][part] = value
+    (tmp_path / "c.json").write_text(json.dumps(certificate))
+    with pytest.raises(InputError, match="malformed"):
+        refcvar.verify(tmp_path / "c.json", "two-arm")

@@ -10,7 +10,7 @@ from pytest import approx
 from scipy.stats import binom
 
 import refcvar
-from proofs_check.checker import cvar
+from proofs_check.brute_force import cvar
 from refcvar import BestCVaR, Chance, CVaR, Neutral, StatePolicy, estimate, from_outcomes, grade
 from refcvar.grading.extremes import Extremes
 from refcvar.grading.figure import Figure
@@ -42,7 +42,7 @@ def test_intervals_cover_a_rare_disaster_or_windfall(rare, cost, objective):
     for tail in Fraction(7, 10), Fraction(1):
         goal = BestCVaR(confidence=1 - tail)
         found = [estimate(model, goal, policy, episodes=2000, seed=seed) for seed in range(runs)]
-        for figure, true in ("mean", sign * cvar(law, 1)), ("risk", sign * cvar(law, tail)):
+        for figure, true in ("mean", sign * cvar(law, 0)), ("risk", sign * cvar(law, 1 - tail)):
             covered = sum(getattr(one, figure).low <= true <= getattr(one, figure).high for one in found)
             assert covered >= binom.ppf(1e-4, runs, 0.95)
 
