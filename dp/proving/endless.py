@@ -51,7 +51,7 @@ class EndlessFrame(Frame):
         if choices is not None:
             costs, ends = [*costs, zeros + Fraction(1)], [*ends, [Fraction(0)] * len(totals)]
         at_end, weights = np.array(ends).T, np.ones(len(ends), object)
-        parts = np.array(costs).T, weights, at_end[1:], at_end[0] - at_end[1]
+        parts = np.array(costs).transpose, weights, at_end[1:], at_end[0] - at_end[1]
         self.exact.begin_sweep()
         return ExactSweep(self.paths, self._network, *parts, self.exact.charge, choices)
 

@@ -261,3 +261,12 @@ def test_a_gradient_does_not_take_a_dead_end_for_an_end():
         softmax_gradient(
             dataclasses.replace(model, dead_ends=(model.state_index("trap"),)), Neutral(), np.zeros((3, 2))
         )
+
+
+def test_a_model_too_large_for_a_check_in_fractions_makes_none(monkeypatch):
+    """Going round is free, so it ties with leaving."""
+    rows = [row for x in range(200) for row in [(x, "round", (x + 1) % 200, 1, 0), (x, "leave", "end", 1, 1)]]
+    monkeypatch.delattr("dp.methods.paths.space.Paths.exact_costs")
+    assert solve(from_outcomes(rows), max_size=100_000).mean == 1
+    with pytest.raises(AttributeError, match="exact_costs"):
+        solve(from_outcomes(rows))

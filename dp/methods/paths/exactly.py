@@ -1,7 +1,7 @@
 """A sweep over an endless model in fractions, for what floats cannot settle."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from fractions import Fraction
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -28,19 +28,20 @@ class Option(NamedTuple):
 class ExactSweep:
     """The best policy for the weighted columns, or else the one that has these `choices` at each budget.
 
-    The first columns are the totals of `costs[pair]`. `at_end[b]` has each column's figure for an episode that ends
+    The first columns are the totals of `costs()[pair]`. `at_end[b]` has each column's figure for an episode that ends
     with `b` units to spare, and each unit short of 0 adds `slopes`. `values[b][state]` are the policy's figures.
     """
 
     def __init__(
-        self, paths: Paths, network: Network, costs: Whole, weights: Whole, at_end: Whole, slopes: Whole,
+        self, paths: Paths, network: Network, costs: Callable[[], Whole], weights: Whole, at_end: Whole, slopes: Whole,
         charge: Charge, choices: np.ndarray | None = None,
     ) -> None:  # fmt: skip
         t, self._is_fixed = paths.model.transitions, choices is not None
         charge(OPERATION_SIZE * len(t.cost) * (10 + at_end.size))
         self._weights, self._at_end, self._slopes, self._charge = weights, at_end, slopes, charge
         self._first_pair, self._costs = t.first_pair.tolist(), np.zeros((len(t.action), len(slopes)), object)
-        self._costs[:, : costs.shape[1]] = costs
+        own = costs()  # Only now, since a large model is refused above.
+        self._costs[:, : own.shape[1]] = own
         spending = [0] * len(t.cost) if network is paths.whole else paths.ledger.spending.tolist()
         outcomes = list(
             zip(paths.model.discount * paths.exact_probability, t.next_state.tolist(), spending, strict=True)

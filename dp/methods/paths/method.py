@@ -177,7 +177,10 @@ class PathMethod(Method):
         ends, slopes = self._ends(candidate)
         charge(len(ends) * len(ends[0]))
         at_end, prices = np.array([end.fractions() for end in ends]).T, np.array(list(map(Fraction, weights)))
-        costs = np.array([self.paths.exact_costs(term.total, term.sign) for term in self.means]).T
+
+        def costs() -> Whole:
+            return np.array([self.paths.exact_costs(term.total, term.sign) for term in self.means]).T
+
         network = self.paths.layered if self.penalties else self.paths.whole
         return ExactSweep(self.paths, network, costs, prices, at_end, np.array(slopes), charge)
 
