@@ -125,7 +125,7 @@ class PathValues:
         rises = {one.term: int(paths.facing(one.term) * one.level / paths.ledger.unit) - paths.lowest for one in free}
         method = PathMethod(programme, paths, rises)
         places = [0 if paths.facing(term) < 0 else len(method.levels[term].floats) - 1 for term in method.penalties]
-        candidate = int(np.ravel_multi_index(places, method.shape)) if places else 0
+        candidate = method.candidate(places)
         self._costs, self._top = pair_costs(model.safe, terms), method.top(candidate)
         weights = [sum(one.price / float(term.tail) for one in priced if one.term == term) for term in method.terms]
         self._values, self._slope = method.values(candidate, weights)

@@ -126,6 +126,10 @@ class Method(ABC):
         """The index of each penalty's level. The last changes fastest."""
         return [int(candidate) // math.prod(self.shape[axis + 1 :]) % count for axis, count in enumerate(self.shape)]
 
+    def candidate(self, places: Sequence[int]) -> int:
+        """The reverse."""
+        return int(np.ravel_multi_index(places, self.shape)) if places else 0
+
     def bound_on(self, term: Term) -> Fraction | None:
         """No level past a term's own bound can meet it."""
         return min((one.bound for one in self.programme.constraints if one.term == term), default=None)

@@ -164,8 +164,7 @@ class _Prover:
                 int(np.abs(method.levels[term].floats - float(level - method.levels[term].reference)).argmin())
             )
         known = found.multipliers if len(found.multipliers or ()) == len(rows.sums) - 1 else None
-        candidate = int(np.ravel_multi_index(places, method.shape)) if places else 0
-        return mixture_in_fractions(rows, candidate, (1, *(known or [0.0] * (len(rows.sums) - 1))))
+        return mixture_in_fractions(rows, method.candidate(places), (1, *(known or [0.0] * (len(rows.sums) - 1))))
 
     def _on(
         self,

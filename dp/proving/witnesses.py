@@ -94,7 +94,7 @@ class Cover:
             place if place < size else self._anchors.get(term, (size - 1) * (self.open_ended[term] > 0))
             for term, place, size in zip(self.terms, cell, self.floats.shape, strict=True)
         ]
-        return int(np.ravel_multi_index(places, self.floats.shape)) if places else 0
+        return self.floats.candidate(places)
 
     def _farther(self, cell: Cell) -> dict[Term, int]:
         places = zip(self.terms, cell, self.floats.shape, strict=True)
