@@ -14,8 +14,8 @@ from dp.relabel import labels_of
 from refcvar.gym.simulator import GymSimulator
 from refcvar.gym.wrapping import as_problem, labelling_model
 from refcvar.learners import ALGORITHMS, Algorithm
+from refcvar.learners.assurance import check_showable
 from refcvar.learners.run import Progress, Run, Task
-from refcvar.learners.tabular.assurance import check_showable
 from refcvar.learners.warm_up import probe_for_reals
 from refcvar.progress_bar import as_progress
 from refcvar.simulators.base import Simulator

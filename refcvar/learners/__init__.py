@@ -5,10 +5,9 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from dp.goals import Chance, CVaR, Neutral
-from refcvar.learners import actor_critic, policy_gradient
+from refcvar.learners import actor_critic, policy_gradient, training
 from refcvar.learners.run import Task
 from refcvar.learners.settings import ActorCriticSettings, PolicyGradientSettings, Settings
-from refcvar.learners.tabular import training
 from refcvar.learners.tabular.plug_in import PlugIn
 from refcvar.learners.tabular.q_learning import QLearner, TabularSettings
 

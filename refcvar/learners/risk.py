@@ -18,7 +18,7 @@ class RiskBound(NamedTuple):
     """`offset + E[penalty] / tail <= bound`, as in `dp.terms`. Without a constraint it is not `active`.
 
     With a `free_level`, the level and the offset are `nu`. Otherwise they are `level` and 0.
-    `side` turns the bound, or a risk, into the user's units.
+    `side` turns the bound, or a risk, into the user's units. If it `is_mean`, the penalty is the total itself.
     """
 
     active: bool = False
@@ -28,6 +28,7 @@ class RiskBound(NamedTuple):
     level: float = 0.0
     bound: float = 0.0
     side: int = 1
+    is_mean: bool = False
 
     @classmethod
     def of(cls, goal: Goal, sign: int, step_bounds: tuple[float, float] | None = None) -> "RiskBound":
@@ -35,7 +36,8 @@ class RiskBound(NamedTuple):
         if not isinstance(goal, Requirement):
             return cls()
         term, bound = goal.constraint("", sign)
-        assert isinstance(term, PenaltyTerm)
+        if not isinstance(term, PenaltyTerm):
+            return cls(True, bound=float(bound), side=term.side, is_mean=True)
         # Costs of both signs cancel, and leave rounding of their own size: 0.7 + 0.1 - 0.8 must reach 0.
         cancelling = max(0.0, min(-step_bounds[0], step_bounds[1])) if step_bounds else 0.0
         level = 0.0 if term.has_free_level else float(term.fixed_level) - _CANCELLATION * cancelling
@@ -60,7 +62,9 @@ def level_at(risk: RiskBound, nu: float) -> float:
 
 @inlined
 def penalty(risk: RiskBound, total: float, level: float) -> float:
-    """`(J - nu)+` for CVaR, and `1{J >= t}` for chance."""
+    """`(J - nu)+` for CVaR, `1{J >= t}` for chance, and `J` for a mean."""
+    if risk.is_mean:
+        return total - level
     return risk.slope * max(total - level, 0.0) if risk.slope else 1.0 * reaches(total, level)
 
 

@@ -1,7 +1,6 @@
 """An ensemble of Q-learners, one head for each multiplier, that share every transition across all budgets and steps."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
@@ -9,32 +8,17 @@ from dp.clock import Clock
 from dp.errors import TooLargeError
 from dp.numerics.arrays import Bools, Floats, Ints, offsets
 from dp.numerics.jit import in_threads, thread_count
-from refcvar.learners.risk import ROUNDING, RiskBound, level_at, penalties
+from refcvar.learners.risk import RiskBound, level_at, penalties
 from refcvar.learners.tabular.costs import StepCosts
 from refcvar.learners.tabular.grid import Grid, Payments, Stretches
 from refcvar.learners.tabular.kernels import Heads, QTables, SweepStage, ThreadShare, add_rows, occupation, sweep
+from refcvar.learners.tabular.plan import Plan, cheapest_plan
 from refcvar.learners.tabular.samples import END, Samples
 
 FEWEST_BINS = 24
 _SWEEP_WORK, _THREADED_WORK = 40_000_000, 300_000
 _SWEEP_BYTES = 100_000_000
 _BYTES_A_STEP_AND_STATE = 50
-
-
-class Plan(NamedTuple):
-    """From budget `bin`, follow the `risky` head with probability `share`, else the `safe` one. All in costs.
-
-    `lam` is the price of excess at which the two tie. A plan that is not `feasible` is the safest one.
-    """
-
-    bin: int
-    safe: int
-    risky: int
-    share: float
-    lam: float
-    feasible: bool
-    mean: float = 0.0
-    risk: float = 0.0
 
 
 class Ensemble:
@@ -210,31 +194,8 @@ class Ensemble:
         mean, excess = values.reshape(2, -1, self.heads)[:, : len(budgets), :heads]
         mean += law[started] @ self.tables.neutral_values[rows]
         excess += law[-1] * penalties(risk, -budgets, 0.0)[:, None]
-        # The tables are single precision.
-        if not risk.free_level:
-            bins = np.flatnonzero(self.grid.points[0] == 0)
-            figure, bound = excess[bins], np.full((1, 1, 1), risk.bound * (1 + 1e-7))
-        else:
-            bins, figure = np.arange(len(budgets)), budgets[:, None] + excess / risk.tail
-            bound = risk.bound + ROUNDING * abs(risk.bound) + 1e-7 * np.abs(risk.bound - budgets)[:, None, None]
-        mean = mean[bins]
-        if (figure > bound[..., 0]).all():
-            best = row, head = np.unravel_index(figure.argmin(), figure.shape)
-            return Plan(int(bins[row]), int(head), int(head), 0.0, math.inf, False, mean[best], figure[best])
-        safe_figure, risky_figure, safe_mean, risky_mean = (
-            figure[:, :, None],
-            figure[:, None],
-            mean[:, :, None],
-            mean[:, None],
-        )
-        crossing = (risky_figure > bound) & (safe_figure <= bound) & (risky_mean < safe_mean)
-        spread = np.where(crossing, risky_figure - safe_figure, 1)
-        share = np.where(crossing, np.maximum(risk.bound - safe_figure, 0) / spread, 0)
-        mixed = np.where(safe_figure <= bound, safe_mean + share * (risky_mean - safe_mean), math.inf)
-        best = row, safe, risky = np.unravel_index(mixed.argmin(), mixed.shape)
-        lam = (mean[row, safe] - mean[row, risky]) / spread[best] / risk.tail if share[best] else 0.0
-        heads_mixed = int(safe), int(risky if share[best] else safe)
-        return Plan(int(bins[row]), *heads_mixed, float(share[best]), float(lam), True, mixed[best], risk.bound)
+        bins = np.arange(len(budgets)) if risk.free_level else np.flatnonzero(self.grid.points[0] == 0)
+        return cheapest_plan(risk, bins, budgets, mean, excess)
 
     def risky_share(self, plan: Plan, starts: Floats, samples: Samples) -> np.ndarray:
         """For each row and bin, the risky head's part of the mixture's visits, along these samples."""

@@ -17,8 +17,9 @@ from refcvar.learners.settings import Settings
 from refcvar.learners.tabular.collect import Behaviour, collect
 from refcvar.learners.tabular.costs import StepCosts
 from refcvar.learners.tabular.ending import Exits
-from refcvar.learners.tabular.ensemble import FEWEST_BINS, Ensemble, Plan
+from refcvar.learners.tabular.ensemble import FEWEST_BINS, Ensemble
 from refcvar.learners.tabular.kernels import Heads
+from refcvar.learners.tabular.plan import Plan
 from refcvar.learners.tabular.policy import GridPolicy
 from refcvar.learners.tabular.samples import END, Batch, Samples, States
 from refcvar.learners.warm_up import scale_of

@@ -8,8 +8,8 @@ from pytest import approx
 from scipy.stats import binom
 
 import refcvar
+from refcvar.learners.assurance import check
 from refcvar.learners.run import Task
-from refcvar.learners.tabular.assurance import check
 from refcvar.simulators.from_model import as_simulator, simulator_of
 
 LEARNERS = pytest.mark.parametrize("algorithm", ["q-learning", "plug-in"])

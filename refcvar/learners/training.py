@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 from dp.errors import TooLargeError
 from dp.goals import Goal
+from refcvar.learners.assurance import assured, learning_steps
 from refcvar.learners.run import Proposal, Task
-from refcvar.learners.tabular.assurance import assured, learning_steps
 from refcvar.learners.tabular.q_learning import QLearner, TabularSettings
 
 _ROUNDS_A_CHECKPOINT = 3
