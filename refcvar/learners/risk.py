@@ -48,6 +48,11 @@ class RiskBound(NamedTuple):
         """Whether the penalty is an indicator."""
         return self.slope == 0
 
+    @property
+    def needs_budget(self) -> bool:
+        """Whether the best action can depend on what has been spent."""
+        return self.active and not self.is_mean
+
 
 @inlined
 def reaches(total: float, level: float) -> bool:

@@ -124,7 +124,7 @@ class Controller:
         assert not isinstance(self._policy, Agent)
         kept = np.array([self.spent]) if self._memory is None else self._memory
         if self._player is None:
-            return legal_weights(self.step, legal, self._policy.recall(self.step, state, kept))
+            return np.array([legal_weights(self.step, legal, self._policy.recall(self.step, state, kept))])
         exactly = self._exact and self._memory is None and self._policy.reads_spent
         memory = Memory(np.zeros(1, np.int64), Multiples.of([Fraction(self._spent)]) if exactly else kept)
         return self._player.ask(self.step, state, memory)

@@ -53,7 +53,7 @@ class Simulator(ABC):
 
     def legal(self) -> Bools:
         """Which actions may be played now."""
-        return np.ones(self.actions, np.bool_)
+        return np.array([True] * self.actions)
 
     @property
     def clocked(self) -> bool:
@@ -117,7 +117,7 @@ class Episode:
 
     def legal(self) -> Bools:
         legal = np.asarray(self.simulator.legal(), np.bool_)
-        if legal.shape != (self.simulator.actions,) or not legal.any():
+        if legal.shape != (self.simulator.actions,) or not any(legal.tolist()):
             raise InputError(
                 f"at step {self.steps} the simulator's legal() gave {legal}; flag each action, one at least"
             )

@@ -1,5 +1,7 @@
 """Playing any policy for many episodes. Each gives a total cost and a total constraint cost, where less is better."""
 
+import bisect
+import itertools
 import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -90,8 +92,8 @@ def play_simulator(
         episode, memory = Episode(simulator, rng, patience.cut), _first_memory(policy, 1)
         while not episode.over and episode.steps < most_steps:
             step = episode.steps
-            weights = legal_weights(step, episode.legal(), policy.recall(step, np.array([episode.observation]), memory))
-            _, constraint = episode.play(int(sample(weights, rng)[0]))
+            given = policy.recall(step, np.array([episode.observation]), memory)
+            _, constraint = episode.play(pick(legal_weights(step, episode.legal(), given), rng.random()))
             memory = _next_memory(policy, simulator, step, memory, np.array([simulator.constraint_sign * constraint]))
         table[:, index] = figures_of(episode)
         patience.note(*table[2:4, index])
@@ -108,14 +110,23 @@ def figures_of(episode: Episode) -> tuple[float, ...]:
     return episode.cost, episode.spent, episode.steps, rest, end
 
 
-def legal_weights(step: int, legal: Bools, given: Any) -> Floats:
+def legal_weights(step: int, legal: Bools, given: Any) -> list[float]:
+    """For one situation. On so few numbers, lists are several times as fast as arrays."""
     row = np.asarray(given, float)
-    if row.shape != (1, len(legal)) or not 0 <= row.min() <= row.max() < np.inf or not row[0, legal].any():
+    numbers = row[0].tolist() if row.shape == (1, len(legal)) else [-1.0]
+    weights = [number * allowed for number, allowed in zip(numbers, legal.tolist(), strict=False)]
+    if not (min(numbers) >= 0 and 0 < sum(weights) < math.inf):
         raise InputError(
             f"at step {step} the policy returned {row.tolist()}; return one row of {len(legal)} "
             "probabilities, with some on an action that legal() allows"
         )
-    return row * legal
+    return weights
+
+
+def pick(weights: list[float], u: float) -> int:
+    """The action that the uniform `u` selects."""
+    sums = list(itertools.accumulate(weights))
+    return bisect.bisect_right(sums, u * sums[-1], hi=bisect.bisect_left(sums, sums[-1]))
 
 
 def sample(weights: Floats, rng: np.random.Generator) -> Ints:

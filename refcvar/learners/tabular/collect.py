@@ -45,7 +45,10 @@ def behave(behaviour: Behaviour, plan: int, step: int, state: int, spent: float,
     if u >= explore:
         position = (behaviour.budget[plan] - spent - grid.origin[step]) / grid.unit
         point = math.floor(min(max(position + 0.5, -1e17), 1e17))
-        return int(choice[row, bin_of(grid, step, point, 0), behaviour.head[plan]])
+        action = int(choice[row, bin_of(grid, step, point, 0), behaviour.head[plan]])
+        if legal[action]:  # States that share a row may differ in their actions.
+            return action
+        u, explore = u - explore, 1 - explore
     count = 0
     for action in range(len(legal)):
         count += legal[action]
