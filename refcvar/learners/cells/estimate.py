@@ -11,10 +11,10 @@ from refcvar.learners.cells.experience import Experience, Moves
 from refcvar.learners.cells.metric import learned_metric, normalised
 from refcvar.learners.cells.partition import Partition
 from refcvar.learners.cells.periods import period_starts
-from refcvar.learners.cells.smoothing import Regression, smooth_basis
+from refcvar.learners.cells.smoothing import Regression, smooth_bases
 from refcvar.learners.tabular.samples import END
 
-_METRIC_SAMPLES, _PARTITION_POINTS, _PERIOD_SAMPLES, _NOISE_SAMPLES = 40_000, 100_000, 400_000, 2000
+_METRIC_SAMPLES, _PARTITION_POINTS, _PERIOD_SAMPLES, _NOISE_SAMPLES = 80_000, 100_000, 400_000, 2000
 _COST_LEVELS, _DIRECTIONS = 256, 2
 # For points that are measured from the experience's centre, a few columns of what they are worth.
 Worth = Callable[[np.ndarray], Floats]
@@ -36,7 +36,7 @@ class Period:
     `singles` has a row for each of a few moves, whose rows in `outcomes` are `single_rows`. They show one sample's noise.
     """
 
-    def __init__(self, moves: Moves, shape: tuple[int, int], basis: Floats, level: Ints, rng: np.random.Generator) -> None:
+    def __init__(self, moves: Moves, shape: tuple[int, int], bases: list[Floats], level: Ints, rng: np.random.Generator) -> None:
         actions, cells = shape
         row = moves.action * cells + moves.point
         counts = np.bincount(row, moves.seen, actions * cells)
@@ -51,7 +51,7 @@ class Period:
         self.singles = Outcomes(np.arange(len(few) + 1), moves.after[few], moves.constraint[few], np.ones(len(few)), moves.cost[few])
         self.single_rows, self.counts = row[few], counts.reshape(shape)
         self.cost_range = np.array([constraint.min(), constraint.max()])
-        self.regressions = [Regression(basis, own) if own.any() else None for own in self.counts]
+        self.regressions = [Regression(bases, own) if own.any() else None for own in self.counts]
 
 
 @dataclass(eq=False)
@@ -62,7 +62,7 @@ class Estimate:
     moves: Moves
     starts: Floats
     legal: Bools
-    basis: Floats
+    bases: list[Floats]
     period_starts: Ints
     partition: Partition | None
 
@@ -87,8 +87,8 @@ class Estimate:
         allowed = [np.bincount(between.point, moves.seen * own[moves.point], len(places)) for own in experience.legal.T]
         starts = np.bincount(np.append(cell, len(places)), experience.starts, len(places) + 1)
         first_steps = _period_starts(between, places, rng) if timed else np.zeros(1, np.int64)
-        basis = np.ones((len(places), 1)) if points is None else smooth_basis(places)
-        return cls(cells, between, starts / starts.sum(), 2 * np.array(allowed) >= visits, basis, first_steps, partition)
+        bases = [np.ones((len(places), 1))] if points is None else smooth_bases(places)
+        return cls(cells, between, starts / starts.sum(), 2 * np.array(allowed) >= visits, bases, first_steps, partition)
 
     def periods(self, most_moves: int, by_cost: bool, rng: np.random.Generator) -> list[Period]:
         """Moves that differ only in their constraint cost stay apart if they go `by_cost`."""
@@ -97,16 +97,16 @@ class Estimate:
         number = np.searchsorted(self.period_starts, moves.step, "right") - 1
         for index in range(len(self.period_starts)):
             own = np.flatnonzero(number == index)
-            period = Period(moves.take(own), self.legal.shape, self.basis, level[own], rng)
-            if len(period.outcomes.after) > 1.5 * most_moves and self.basis.shape[1] > 1:
+            period = Period(moves.take(own), self.legal.shape, self.bases, level[own], rng)
+            if len(period.outcomes.after) > 1.5 * most_moves and self.partition:
                 own = rng.choice(own, most_moves, replace=False)
-                period = Period(moves.take(own), self.legal.shape, self.basis, level[own], rng)
+                period = Period(moves.take(own), self.legal.shape, self.bases, level[own], rng)
             found.append(period)
         return found
 
     def replayed(self, steps: int, episodes: int, rng: np.random.Generator) -> Floats:
         """The constraint costs `[step, episode]` of episodes that string moves together, with NaN after their ends."""
-        moves, cells = self.moves, len(self.basis)
+        moves, cells = self.moves, self.legal.shape[1]
         key = (np.searchsorted(self.period_starts, moves.step, "right") - 1) * cells + moves.point
         order = np.argsort(key, kind="stable")
         edges = offsets(np.bincount(key, moves.seen, len(self.period_starts) * cells).astype(np.int64))

@@ -31,9 +31,9 @@ _ROUNDS = 0.04, 0.1, 0.2, 0.4, 0.68, 1.0
 _CHEAP_ROUNDS = 0.01, 0.025, 0.05, 0.1, 0.17, 0.27, 0.4, 0.57, 0.77, 1.0
 # Under a bound, this share of the steps goes to trials of the plan, which end at these shares of it.
 _TRIAL_SHARE, _TRIALS = 0.5, (0.15, 0.5, 1.0)
-_SAMPLES_A_CELL, _MOST_CELLS, _FEWEST_CELLS = 150, 1500, 200
+_SAMPLES_A_CELL, _MOST_CELLS, _FEWEST_CELLS = 150, 1000, 200
 # The most that a sweep takes, in steps times cells times bins, and in steps times moves times bins.
-_CELL_WORK, _MOVE_WORK = 2e6, 5e8
+_CELL_WORK, _MOVE_WORK = 1.5e6, 4e8
 _FEWEST_BINS, _USUAL_BINS, _MOST_BINS = 24, 48, 256
 _REPLAYED_STEPS = 200_000
 _FIRST_STEPS, _MOST_STEPS, _CUT_SHARE = 64, 1024, 0.05
@@ -108,7 +108,7 @@ class FittedQ:
         affordable = max(int(_CELL_WORK / (steps * usual_bins)), _FEWEST_CELLS)
         most_cells = min(max(int(experience.moves.seen.sum()) // _SAMPLES_A_CELL, 16), _MOST_CELLS, affordable)
         estimate = Estimate.of(experience, most_cells, self._worth(), task.rng)
-        cells = len(estimate.basis)
+        cells = estimate.legal.shape[1]
         if not self._fits(cells):
             raise TooLargeError(
                 f"{steps:,} steps of {cells:,} states do not fit in {self.settings.memory_mb:,} MB; "

@@ -11,26 +11,31 @@ from dp.numerics.arrays import Floats, Ints
 _FREQUENCIES, _ROUNDS, _GRADIENT_POINTS, _FEWEST_SAMPLES = 96, 4, 1500, 50
 _RIDGES = np.logspace(-5, 3, 17)
 # No direction shrinks below this share of the longest, so that points that differ can still be told apart.
-_FLOOR = 0.003
+_FLOOR, _NULL = 0.003, 1e-11
 
 
 def learned_metric(inputs: Floats, action: Ints, targets: Floats, rng: np.random.Generator) -> Floats:
-    """The matrix that maps `inputs`, which have mean 0 and variance 1 or 0, to points whose mean square is 1."""
-    frequencies = rng.normal(size=(_FREQUENCIES, inputs.shape[1])) * rng.choice([0.5, 1, 2, 4], (_FREQUENCIES, 1))
-    spread = targets.std(axis=0)
+    """The matrix that maps `inputs`, which have mean 0 and variance 1 or 0, with the longest direction first."""
+    sketch = np.linalg.qr(rng.normal(size=(inputs.shape[1], _FREQUENCIES)))[0]
+    variances, axes = np.linalg.eigh(np.cov(inputs @ sketch, rowvar=False, bias=True).reshape(sketch.shape[1], -1))
+    kept = variances > _NULL * variances[-1]
+    if not kept.any():
+        return np.zeros((1, inputs.shape[1]))
+    # The work is in whitened inputs, or a direction in which they never move could grow without limit.
+    whitening, metric = (sketch @ axes[:, kept] / np.sqrt(variances[kept])).T, np.diag(np.sqrt(variances[kept]))
+    inputs, spread = inputs @ whitening.T, targets.std(axis=0)
     varied = spread > 1e-9 * np.abs(targets).max(axis=0)
     targets = targets[:, varied] / spread[varied]
-    metric = normalised(np.linalg.qr(frequencies.T)[0].T, inputs)
     groups = [own for one in np.unique(action) if len(own := np.flatnonzero(action == one)) >= _FEWEST_SAMPLES]
-    for _ in range(_ROUNDS if inputs.shape[1] > 1 and targets.size and groups else 0):
-        waves = frequencies[:, : len(metric)] @ metric
-        outer = sum(_gradient_products(inputs[own] @ waves.T, targets[own]) for own in groups)
-        strength, mixes = np.linalg.eigh(outer)
-        _, lengths, axes = np.linalg.svd((mixes * np.sqrt(strength.clip(0))).T @ waves, full_matrices=False)
-        if lengths[0] == 0:
+    frequencies = rng.normal(size=(_FREQUENCIES, len(metric))) * rng.choice([0.5, 1, 2, 4], (_FREQUENCIES, 1))
+    for _ in range(_ROUNDS if len(metric) > 1 and targets.size and groups else 0):
+        waves = frequencies @ metric / np.linalg.norm(metric)
+        outer = waves.T @ sum(_gradient_products(inputs[own] @ waves.T, targets[own]) for own in groups) @ waves
+        strength, axes = np.linalg.eigh(outer)
+        if strength[-1] <= 0:
             break
-        metric = normalised(np.maximum(lengths, _FLOOR * lengths[0])[:, None] * axes, inputs)
-    return metric
+        metric = (axes * np.sqrt(np.maximum(strength, _FLOOR**2 * strength[-1])))[:, ::-1].T
+    return metric @ whitening
 
 
 def normalised(metric: Floats, inputs: Floats) -> Floats:

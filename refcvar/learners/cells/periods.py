@@ -5,7 +5,7 @@ import numpy as np
 from dp.numerics.arrays import Floats, Ints
 
 # A cut must explain this share of a target's variance on its shorter side, and be this many times what chance gives.
-_EFFECT, _SIGNIFICANCE = 0.002, 30.0
+_EFFECT, _SIGNIFICANCE = 0.001, 16.0
 _MOST_PERIODS = 32
 
 

@@ -9,26 +9,29 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from dp.numerics.arrays import Floats
 
-_CENTRES, _LENGTH, _CONSTANT = 256, 2.0, 3.0
-_NUGGETS = 1e-4, 3e-3, 0.03, 0.3, 10.0, 1e4
-_AMPLITUDES = np.logspace(-4, 6, 31)
+_CENTRES, _CONSTANT = 256, 3.0
+# Distances are in units of the points' spread. Matern's kernel follows kinks, and the Gaussian has less noise.
+_KERNELS = (lambda distance: (1 + distance / 3) * np.exp(-distance / 3), lambda distance: np.exp(-(distance**2) / 6))
+_NUGGETS = 1e-4, 0.01, 0.3, 10.0, 1e4
+_AMPLITUDES = np.logspace(-4, 8, 37)
 
 
-def smooth_basis(places: Floats) -> Floats:
-    """Features of the cells whose products approximate a Matern kernel (Nystrom), the smoothest first.
+def smooth_bases(places: Floats) -> list[Floats]:
+    """For each kernel, features of the cells whose products approximate it (Nystrom), the smoothest first.
 
-    The first cells lie all over the space, since they come from the first splits.
+    The first cells serve as centres. They lie all over the space, since they come from the first splits.
     """
-    centres = places[:_CENTRES]
-    squares = np.square(places).sum(axis=1)[:, None] + np.square(centres).sum(axis=1) - 2 * places @ centres.T
-    distance = np.sqrt(3 * squares.clip(0)) / _LENGTH
-    kernel = (1 + distance) * np.exp(-distance) + _CONSTANT
-    strength, axes = np.linalg.eigh(kernel[: len(centres)])
-    kept = np.flatnonzero(strength > 1e-11 * strength[-1])[::-1]
-    return kernel @ (axes[:, kept] / np.sqrt(strength[kept]))
+    distance, bases = cdist(places, places[:_CENTRES]), []
+    for similarity in _KERNELS:
+        kernel = similarity(distance) + _CONSTANT
+        strength, axes = np.linalg.eigh(kernel[:_CENTRES])
+        kept = np.flatnonzero(strength > 1e-12 * strength[-1])[::-1]
+        bases.append(kernel @ (axes[:, kept] / np.sqrt(strength[kept])))
+    return bases
 
 
 class Smoother(NamedTuple):
@@ -47,38 +50,50 @@ class Smoother(NamedTuple):
         averages += fit
 
 
-class Regression:
-    """For one action, with `counts[cell]` samples."""
+class Prior(NamedTuple):
+    """A basis and a nugget, with the `weight` that they give each cell's average, and the spectrum of the Gram matrix."""
 
-    def __init__(self, basis: Floats, counts: Floats) -> None:
-        self.counts, self.seen = counts, np.flatnonzero(counts)
-        self.basis = basis[:, : max(16, int(math.sqrt(counts.sum())))]
-        self.rows = self.basis[self.seen]
-        self.weights = 1 / np.add.outer(_NUGGETS, 1 / counts[self.seen])
-        self.spectra = [np.linalg.eigh((self.rows.T * weight) @ self.rows) for weight in self.weights]
+    basis: Floats
+    nugget: float
+    weight: Floats
+    strength: Floats
+    axes: Floats
 
-    def smoother(self, averages: Floats, variances: Floats) -> Smoother:
-        """The one that best explains a few columns of `averages`, whose samples have these `variances`."""
-        values = averages[self.seen].astype(float)
-        values -= self.weights[0] @ values / self.weights[0].sum()
-        values /= np.sqrt(np.maximum(variances, 1e-6 * np.square(values).mean(axis=0) + 1e-300))
-        values = values[:, values.any(axis=0)]
-        misfits = []
-        for weight, (strength, axes) in zip(self.weights, self.spectra, strict=True):
-            along = np.square(axes.T @ (self.rows.T @ (weight[:, None] * values))).sum(axis=1)
-            explained = (along / (strength.clip(0) + 1 / _AMPLITUDES[:, None])).sum(axis=1)
-            freedom = np.log1p(_AMPLITUDES[:, None] * strength.clip(0)).sum(axis=1) - np.log(weight).sum()
-            misfits.append(weight @ np.square(values).sum(axis=1) - explained + values.shape[1] * freedom)
-        which, amplitude = np.unravel_index(np.argmin(misfits), np.shape(misfits))
-        return self._made(int(which), _AMPLITUDES[amplitude])
+    @classmethod
+    def of(cls, basis: Floats, nugget: float, counts: Floats) -> "Prior":
+        weight = counts / (1 + nugget * counts)
+        strength, axes = np.linalg.eigh((basis.T * weight) @ basis)
+        return cls(basis, nugget, weight, strength.clip(0), axes)
 
-    def _made(self, which: int, amplitude: float) -> Smoother:
-        (strength, axes), nugget, weight = self.spectra[which], _NUGGETS[which], np.zeros(len(self.counts))
-        weight[self.seen] = self.weights[which]
-        features, trust = self.basis @ (axes / np.sqrt(strength.clip(0) + 1 / amplitude)), nugget * weight
+    def misfits(self, values: Floats) -> Floats:
+        """For each amplitude, -2 times the log likelihood of these columns of averages."""
+        along = np.square(self.axes.T @ (self.basis.T @ (self.weight[:, None] * values))).sum(axis=1)
+        explained = (along / (self.strength + 1 / _AMPLITUDES[:, None])).sum(axis=1)
+        freedom = np.log1p(_AMPLITUDES[:, None] * self.strength).sum(axis=1) - np.log(self.weight[self.weight > 0]).sum()
+        return self.weight @ np.square(values).sum(axis=1) - explained + values.shape[1] * freedom
+
+    def smoother(self, amplitude: float) -> Smoother:
+        basis, nugget, weight, strength, axes = self
+        features, trust = basis @ (axes / np.sqrt(strength + 1 / amplitude)), nugget * weight
         doubt = np.sqrt((1 - trust) ** 2 * np.square(features).sum(axis=1) + nugget * (1 - trust))
         # A constant must come back whole, or an action with few samples would be drawn towards 0.
         lost = 1 - features @ (features.T @ weight)
         level = weight * lost / (weight @ lost)
         parts = np.column_stack([features, lost]), np.vstack([features.T * weight, level]), trust[:, None], doubt
         return Smoother._make(np.ascontiguousarray(part, np.float32) for part in parts)
+
+
+class Regression:
+    """For one action, with `counts[cell]` samples."""
+
+    def __init__(self, bases: list[Floats], counts: Floats) -> None:
+        self.counts, most = counts, max(16, int(math.sqrt(counts.sum())))
+        self.priors = [Prior.of(basis[:, :most], nugget, counts) for basis in bases for nugget in _NUGGETS]
+
+    def smoother(self, averages: Floats, variances: Floats) -> Smoother:
+        """The one that best explains a few columns of `averages`, whose samples have these `variances`."""
+        values = (averages - self.counts @ averages / self.counts.sum()) * (self.counts > 0)[:, None]
+        values /= np.sqrt(np.maximum(variances, 1e-6 * np.square(values).mean(axis=0) + 1e-300))
+        misfits = np.array([prior.misfits(values[:, values.any(axis=0)]) for prior in self.priors])
+        which, amplitude = np.unravel_index(misfits.argmin(), misfits.shape)
+        return self.priors[which].smoother(_AMPLITUDES[amplitude])

@@ -16,7 +16,7 @@ from refcvar.learners.risk import RiskBound, penalties
 _THREADED_WORK = 2_000_000
 _PROBES = np.array([0.25, 0.5, 0.75])
 # In standard errors: how wary a head is of an action when it chooses, and how hopeful an explorer.
-_CAUTION, _HOPE = 0.5, 1.0
+_CAUTION, _HOPE = 0.2, 1.0
 
 
 class Head(NamedTuple):
