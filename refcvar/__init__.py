@@ -63,6 +63,7 @@ _HOMES = {
     "refcvar.experiments.scoreboard": ("scores",),
     "refcvar.report.scoreboard": ("Scoreboard",),
     "refcvar.grading.scoring": ("Score", "Yardstick", "score"),
+    "refcvar.simulators.observed": ("observed",),
     "refcvar.simulators.base": ("Simulator", "Step"),
 }
 _HOME_OF = {name: module for module, names in _HOMES.items() for name in names}

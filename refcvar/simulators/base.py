@@ -32,6 +32,7 @@ class Simulator(ABC):
     An observation is a vector of reals or a discrete state; set `states` if it is an integer below that number.
     A sign is -1 where the figure that `step` returns is a reward. `constraint_bounds` holds for a single step.
     `stationary` promises that `step` does not depend on the time, and never reports the horizon as `ended`.
+    With `features_only`, a learner must generalise: it may use a state's number only to look up its `coordinates`.
     """
 
     actions: int
@@ -42,6 +43,7 @@ class Simulator(ABC):
     constraint_sign: int = 1
     constraint_bounds: tuple[float, float] | None = None
     stationary: bool = False
+    features_only: bool = False
 
     @abstractmethod
     def reset(self, rng: np.random.Generator) -> Any:
