@@ -8,6 +8,7 @@ from typing import Any
 from dp.errors import InputError
 from refcvar.cli.advice import in_shell_words
 from refcvar.cli.options import (
+    add_features,
     add_limits,
     add_problem,
     add_settings,
@@ -21,6 +22,7 @@ from refcvar.cli.output import exit_status, print_facts, print_json, progress_ba
 
 def add_options(parser: ArgumentParser) -> None:
     add_problem(parser)
+    add_features(parser)
     add_limits(parser)
     add_algorithms(parser)
     parser.add_argument("--seeds", metavar="N", help="run each learner with N seeds (default: 1, or 5 with --paper)")

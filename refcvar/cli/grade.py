@@ -3,7 +3,9 @@
 from argparse import ArgumentParser, Namespace
 
 import refcvar
+from dp.errors import InputError
 from refcvar.cli.options import (
+    add_features,
     add_limits,
     add_problem,
     affordable_episodes,
@@ -17,13 +19,16 @@ from refcvar.cli.output import print_facts, print_json, progress_line
 
 def add_options(parser: ArgumentParser) -> None:
     add_problem(parser)
+    add_features(parser)
     add_limits(parser)
     parser.add_argument("--policy", metavar="FILE", required=True, help="a file from --save, or a CSV of your own")
 
 
 def run(options: Namespace) -> int:
     from refcvar.gym.audit import NoTableError
+    from refcvar.policies.observed import ObservedPolicy
     from refcvar.report.grades import grade_facts, grade_record
+    from refcvar.simulators.observed import has_jitter
 
     goal, limits = read_goal(options), read_limits(options)
     try:
@@ -32,6 +37,8 @@ def run(options: Namespace) -> int:
         return _run_on_environment(options, refusal.cause)
     with progress_line("Grading") as progress:
         policy = refcvar.load_policy(model, options.policy)
+        if has_jitter(model) and not isinstance(policy, ObservedPolicy):
+            raise InputError("the policy reads the state, so jitter would not reach it; leave out --jitter")
         best = refcvar.solve(model, goal, progress=progress, **limits)
         marks = refcvar.grade(model, goal, policy, optimum=best, **limits)
     if options.json:

@@ -74,6 +74,16 @@ def add_problem(parser: ArgumentParser, *, several: bool = False) -> None:
     goal.add_argument("--neutral", action="store_true", help="optimise the mean with no constraint")
 
 
+def add_features(parser: ArgumentParser) -> None:
+    features = parser.add_argument_group("features", "The optimum is still that of a policy that sees the state.")
+    features.add_argument("--features-only", action="store_true", help="hide the state, and show only its features")
+    features.add_argument("--jitter", metavar="J", help="the same, with noise of J standard deviations of each feature")
+
+
+def features_only(options: Namespace) -> bool:
+    return bool(getattr(options, "features_only", False) or _given(options, "jitter"))
+
+
 def add_limits(parser: ArgumentParser) -> None:
     limits = parser.add_argument_group("limits", "Where an exact answer is out of reach, the optimum is bracketed.")
     limits.add_argument("--tolerance", metavar="R", help="the bracket's relative width (default: 0.001; 0 refuses)")
@@ -111,7 +121,7 @@ def read_model(options: Namespace) -> "Model":
         if not (objective and (total := leading_total(objective)).of is not None):
             raise
         model = refcvar.load(options.model, **given | {"reward" if total.more_is_better else "cost": total.of})
-    return model
+    return refcvar.observed(model, **_given(options, "jitter")) if features_only(options) else model
 
 
 def read_environment(options: Namespace, unsolved: str) -> "GymSimulator":
@@ -122,6 +132,8 @@ def read_environment(options: Namespace, unsolved: str) -> "GymSimulator":
 
     if options.start is not None:
         raise InputError(f"{unsolved}, so it chooses its own start; leave out --start")
+    if features_only(options):
+        raise InputError(f"{unsolved}, so it has no states to hide; leave out --features-only and --jitter")
     limit = {} if options.horizon is None else {"max_episode_steps": whole(options.horizon, "--horizon")}
     return GymSimulator(make(options.model.removeprefix("gym:"), **limit), discount=options.discount)
 

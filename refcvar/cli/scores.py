@@ -4,12 +4,21 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from refcvar.cli.compare import add_algorithms, check_folder, deliver, listed
-from refcvar.cli.options import add_limits, add_problem, read_goals, read_limits, read_model
+from refcvar.cli.options import (
+    add_features,
+    add_limits,
+    add_problem,
+    features_only,
+    read_goals,
+    read_limits,
+    read_model,
+)
 from refcvar.cli.output import progress_bar
 
 
 def add_options(parser: ArgumentParser) -> None:
     add_problem(parser, several=True)
+    add_features(parser)
     add_limits(parser)
     add_algorithms(parser)
     parser.add_argument("--seeds", metavar="N", help="run each learner with N seeds (default: 5)")
@@ -21,12 +30,13 @@ def add_options(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> int:
-    from refcvar.experiments.scoreboard import WITH_A_TRADE_OFF, scores
+    from refcvar.experiments.scoreboard import WITH_A_TRADE_OFF, WITH_FEATURES, scores
     from refcvar.report.score_folder import FILES, write_scores
     from refcvar.report.scoreboard import scoreboard_record
 
     goals, folder = read_goals(options), options.out
-    models = [read_model(Namespace(**vars(options) | {"model": name})) for name in options.model or WITH_A_TRADE_OFF]
+    names = options.model or (WITH_FEATURES if features_only(options) else WITH_A_TRADE_OFF)
+    models = [read_model(Namespace(**vars(options) | {"model": name})) for name in names]
     check_folder(folder, FILES, options.model)
     with progress_bar("Scoring") as progress:
         board = scores(

@@ -8,6 +8,7 @@ from dp.errors import InputError
 from dp.goals import Neutral, PaperGoal
 from dp.model import Model
 from dp.numerics.exact import whole
+from refcvar.experiments.features_only import can_run, check_reads_no_states
 from refcvar.experiments.goals import own_goals
 from refcvar.experiments.learning import planned_steps
 from refcvar.learners import ALGORITHMS
@@ -18,10 +19,11 @@ from refcvar.simulators.base import Simulator
 def learner_names(model: Model, algorithms: str | Sequence[str] | None, *, paper: bool = False) -> list[str]:
     allowed = [name for name, algorithm in ALGORITHMS.items() if algorithm.from_paper or not paper]
     if algorithms is None:
-        return allowed
+        return [name for name in allowed if can_run(model, name)]
     names = [algorithms] if isinstance(algorithms, str) else list(algorithms)
     for name in names:
         planned_steps(model, name)  # Refuses an unknown name.
+        check_reads_no_states(model, name, {})
         if name not in allowed:
             raise InputError(f"{name} is not one of the paper's learners; leave it out, or leave out `paper=`")
     return names
@@ -54,6 +56,7 @@ def shared_out(
     budgets = {learner: whole(settings.pop("steps"), "steps") for learner, settings in chosen.items()}
     for learner, settings in chosen.items():
         ALGORITHMS[learner].settings.changed(settings)  # A bad value is refused before any run starts.
+        check_reads_no_states(model, learner, settings)
     return {learner: (budgets[learner], chosen[learner]) for learner in learners}
 
 

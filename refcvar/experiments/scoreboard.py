@@ -23,6 +23,7 @@ from refcvar.report.runs import Trial
 from refcvar.report.scoreboard import Scoreboard
 
 WITH_A_TRADE_OFF = "two-arm", "stopping", "betting", "gridworld", "ads"
+WITH_FEATURES = "stopping", "gridworld", "ads"
 BUDGETS = 200_000, 1_000_000, 5_000_000, 20_000_000
 SEEDS = 5
 
@@ -50,14 +51,14 @@ def scores(
     count, workers = whole(SEEDS if seeds is None else seeds, "seeds"), None if jobs is None else whole(jobs, "jobs")
     budgets = tuple(sorted({whole(one, "steps") for one in _several(steps, BUDGETS, "steps")}))
     models = [one if isinstance(one, Model) else load(one) for one in _several(problems, WITH_A_TRADE_OFF, "problems")]
-    names = learner_names(models[0], algorithms)
+    names = {model: learner_names(model, algorithms) for model in models}
     origins: dict[Yardstick, str] = {}
     trials: list[Trial] = []
     left_out: list[str] = []
     for model in dict.fromkeys(models):  # One without a score is refused before any learning.
         own, reasons = _yardsticks(model, goal, tolerance, max_size)
         origins, left_out = origins | own, left_out + reasons
-        trials += _trials(list(own), names, budgets, count)
+        trials += _trials(list(own), names[model], budgets, count)
     with shown as tell:
         records = run_trials(trials, store, workers, tell, insist=False)
     return Scoreboard(origins, records, budgets, count, tuple(left_out))

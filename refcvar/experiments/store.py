@@ -16,6 +16,7 @@ from refcvar.files import check_writable, write_atomically
 from refcvar.grading.measuring import Measurement
 from refcvar.learners import ALGORITHMS
 from refcvar.report.runs import CurvePoint, RunRecord, RunSummary, Trial
+from refcvar.simulators.observed import ObservedModel
 from refcvar.version import __version__
 
 FORMAT = 3
@@ -65,7 +66,8 @@ class Store:
 def _model_key(model: Model) -> list[Any]:
     """The fingerprint has neither the observations nor the exact costs, which decide ties with a threshold."""
     costs, level = model.constraint_cost.levels
-    return [model.ordered_fingerprint, _plain(model.observations), _exact_numbers(costs), _plain(level)]
+    shown = model.points if isinstance(model, ObservedModel) else None
+    return [model.ordered_fingerprint, _plain(model.observations), _plain(shown), _exact_numbers(costs), _plain(level)]
 
 
 class _UnidentifiableError(Exception):

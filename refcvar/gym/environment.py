@@ -17,6 +17,7 @@ from dp.policy import FunctionPolicy, Policy
 from dp.relabel import labels_of
 from refcvar.simulators.compiled import draw
 from refcvar.simulators.from_model import simulator_of
+from refcvar.simulators.observed import ObservedModel
 
 _BUDGET_DIGITS = 12
 # Our own keys of `info`, and the one that Gymnasium and Stable-Baselines3 keep for their statistics.
@@ -30,6 +31,8 @@ class ModelEnv(gymnasium.Env):
         self.model, self.discount = model, float(model.discount)
         self._observe_step, self._budget, self._illegal = observe_step, budget, illegal
         self._simulator = simulator_of(model)
+        self._points = model.points if isinstance(model, ObservedModel) else None
+        self._copies = 1 if self._points is None else self._points.shape[1]
         self._limit, self._stand_in = self._simulator.episode_limit, model.legal.argmax(axis=1)
         # A shortest path stays put in a dead end, or an agent would take that for a way out.
         self._is_stuck = model.ends & ~model.true_ends & model.is_shortest_path
@@ -44,12 +47,15 @@ class ModelEnv(gymnasium.Env):
 
     def _space(self) -> spaces.Space:
         parts: dict[str, spaces.Space] = {"state": spaces.Discrete(len(self.model.states))}
+        if self._points is not None:
+            low, high = self._points.min(axis=(0, 1)), self._points.max(axis=(0, 1))
+            parts = {"features": spaces.Box(low, high, dtype=np.float64)}
         if self._observe_step:
             parts["step"] = spaces.Discrete(self._limit + 1)
         if self._budget is not None:
             reach = self._largest_cost * (self._limit + 1)
             parts["budget"] = spaces.Box(self._budget - reach, self._budget + reach, (1,), np.float64)
-        return spaces.Dict(parts) if len(parts) > 1 else parts["state"]
+        return spaces.Dict(parts) if len(parts) > 1 else next(iter(parts.values()))
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
@@ -94,18 +100,21 @@ class ModelEnv(gymnasium.Env):
         return self.model.legal[self._state] | (self.model.ends[self._state] and not self._over)
 
     def _observation(self) -> Any:
-        batch = self._observations(self._steps, np.array([self._state]), np.array([self._spent]))
-        return {name: part[0] for name, part in batch.items()} if isinstance(batch, dict) else int(batch[0])
+        copy = int(self.np_random.integers(self._copies)) if self._copies > 1 else 0
+        batch = self._observations(self._steps, np.array([self._state]), np.array([self._spent]), copy)
+        if isinstance(batch, dict):
+            return {name: part[0] for name, part in batch.items()}
+        return int(batch[0]) if self._points is None else batch[0]
 
-    def _observations(self, step: int, state: Ints, cost: Floats) -> Any:
-        parts: dict[str, Any] = {"state": state}
+    def _observations(self, step: int, state: Ints, cost: Floats, copy: int) -> Any:
+        parts: dict[str, Any] = {"state": state} if self._points is None else {"features": self._points[state, copy]}
         if self._observe_step:
             parts["step"] = np.full(len(state), min(step, self._limit))
         if self._budget is not None:
             # Rounded, so that 0.3 - 0.1 - 0.2 shows as 0 both in play and in exact evaluation.
             places = _BUDGET_DIGITS - math.ceil(math.log10(self._largest_cost))
             parts["budget"] = np.round(self._budget - cost, places)[:, None] + 0.0
-        return parts if len(parts) > 1 else state
+        return parts if len(parts) > 1 else next(iter(parts.values()))
 
     def policy(self, function: Callable[..., Any], *, masked: bool = False) -> Policy:
         """The policy of an agent on this environment, for `refcvar.grade`.
@@ -122,9 +131,12 @@ class ModelEnv(gymnasium.Env):
     ) -> Floats:
         state = np.array(state, np.int64, ndmin=1)
         cost = self.model.constraint_sign * np.broadcast_to(spent, len(state))
-        seen = self._observations(step, state.copy(), cost)
-        answer = function(seen, self.model.legal[state]) if masked else function(seen)
-        return self._as_played(state, _rows(np.asarray(answer), len(state), len(self.model.actions)))
+        total = np.zeros((len(state), len(self.model.actions)))
+        for copy in range(self._copies):
+            seen = self._observations(step, state.copy(), cost, copy)
+            answer = function(seen, self.model.legal[state]) if masked else function(seen)
+            total += self._as_played(state, _rows(np.asarray(answer), *total.shape))
+        return total / self._copies
 
     def _as_played(self, state: Ints, rows: Floats) -> Floats:
         if self._illegal == "raise":

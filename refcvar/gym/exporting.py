@@ -21,6 +21,7 @@ def to_gym(
 
     It shows the state's index, or a dict of "state" with the "step" or the "budget": `budget` less the discounted
     `info["cost"]` so far. An `illegal` action is "replace"d by the state's first legal one, or else it can "raise".
+    A model from `observed` shows its "features" in place of the "state".
     """
     gymnasium()
     from refcvar.gym.environment import ModelEnv

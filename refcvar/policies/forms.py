@@ -14,6 +14,7 @@ from dp.policy import ChoicePolicy, FunctionPolicy, Policy, StatePolicy, as_floa
 from dp.relabel import OtherTotalPolicy, fitted
 from refcvar.gym.wrapping import labelling_model
 from refcvar.policies.loading import load_policy
+from refcvar.policies.observed import as_observed_on
 from refcvar.simulators.base import Simulator
 
 PolicyLike = Policy | Callable[..., Any] | Mapping[Any, Any] | os.PathLike[str] | ArrayLike
@@ -28,11 +29,11 @@ def as_policy(model: Model | Simulator, given: PolicyLike) -> Policy:
 def unfitted(model: Model | Simulator, given: PolicyLike) -> Policy:
     """The same, but one that has labels of its own keeps their numbering."""
     if isinstance(given, Policy):
-        return given
+        return as_observed_on(model, given)
     if callable(given):
         return FunctionPolicy(given)
     if isinstance(given, str | os.PathLike):
-        return load_policy(model, given)
+        return as_observed_on(model, load_policy(model, given))
     if not isinstance(given, Mapping):
         return _from_array(model, given)
     if not isinstance(model, Model):

@@ -28,6 +28,7 @@ from refcvar.learners.boltzmann import BoltzmannPolicy, Hats
 from refcvar.learners.tabular.grid import Grid
 from refcvar.learners.tabular.policy import GridPolicy, SolvedMemoryPolicy, SolvedPolicy
 from refcvar.learners.tabular.samples import States
+from refcvar.policies.observed import ObservedMemoryPolicy, ObservedPolicy
 from refcvar.simulators.base import Simulator
 from refcvar.version import __version__
 
@@ -42,6 +43,7 @@ _PARTS: dict[str, type] = {
     "probabilities": StatePolicy, "choices": ChoicePolicy, "tables": TablePolicy, "clamped tables": ClampedPolicy,
     "table": Table, "situations": Situations, "multiples": Multiples,
     "thresholds": ThresholdPolicy, "rounded": RoundedPolicy, "runs": Runs, "rounding": Rounding,
+    "observed": ObservedPolicy, "observed with a memory": ObservedMemoryPolicy,
 }  # fmt: skip
 _NAMES = {kind: name for name, kind in _PARTS.items()}
 _LARGEST_PLAIN = 2**63
@@ -49,6 +51,8 @@ _DAMAGE = ArithmeticError, AttributeError, LookupError, RecursionError, TypeErro
 
 
 def has_parameters(policy: Policy) -> bool:
+    if isinstance(policy, ObservedPolicy):
+        return has_parameters(policy.on_features)
     return type(policy) in _NAMES or isinstance(policy, LatticePolicy | PathPolicy)
 
 
@@ -214,6 +218,8 @@ def _is_sound(part: Any) -> bool:
             return fits and bool(((used > 0) & (used <= bins)).all() and within.all())
         case GridPolicy(grid=grid):
             return isinstance(grid, Grid) and len(grid.used) >= len(part.row_of) > 0
+        case ObservedPolicy(points=points, legal=legal):
+            return (points.ndim, legal.ndim) == (3, 2) and len(points) == len(legal) and points.size > 0
         case Runs(row=row, action=action):
             fits = row.shape == part.start.shape == action.shape == part.probability.shape == (len(row),)
             return fits and bool(((action >= 0) & (action < part.actions)).all() and (np.diff(row) >= 0).all())

@@ -12,6 +12,7 @@ from refcvar.files import write_atomically
 from refcvar.policies import tables
 from refcvar.policies.forms import PolicyLike, as_policy, unfitted
 from refcvar.policies.loading import checked_problem
+from refcvar.policies.observed import ObservedPolicy
 from refcvar.policies.policy_csv import table_text
 from refcvar.policies.policy_json import has_parameters, json_text
 from refcvar.policies.runs import check_reach, runs_on
@@ -35,7 +36,8 @@ def save_policy(
     given = unfitted(problem, policy)
     as_policy(problem, given)  # It refuses a policy for a total that the problem lacks.
     content = None
-    if isinstance(problem, Model) and not whole:
+    # A table would lose the policy on features, which is the one that can be played where the state is hidden.
+    if isinstance(problem, Model) and not whole and not (isinstance(given, ObservedPolicy) and has_parameters(given)):
         try:
             content = _encoded(_table_text(problem, given))
         except TooLargeError:
