@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import refcvar
 from dp.errors import TooLargeError
 from refcvar.cli.options import (
+    add_features,
     add_limits,
     add_problem,
     add_settings,
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 
 def add_options(parser: ArgumentParser) -> None:
     add_problem(parser)
+    add_features(parser)
     add_limits(parser)
     parser.add_argument("--algorithm", metavar="NAME", help="from `refcvar problems` (default: plug-in)")
     parser.add_argument("--steps", metavar="N", help="the budget in simulator steps, such as 2e7")

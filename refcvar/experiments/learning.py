@@ -11,15 +11,18 @@ from dp.model import Model
 from dp.numerics.exact import Number, whole
 from dp.programme import checked_goal, is_plain, listed, paper_goal
 from dp.relabel import labels_of
+from refcvar.experiments.features_only import check_reads_no_states, shows_features_only
 from refcvar.gym.simulator import GymSimulator
 from refcvar.gym.wrapping import as_problem, labelling_model
 from refcvar.learners import ALGORITHMS, Algorithm
 from refcvar.learners.assurance import check_showable
 from refcvar.learners.run import Progress, Run, Task
 from refcvar.learners.warm_up import probe_for_reals
+from refcvar.policies.observed import on_states
 from refcvar.progress_bar import as_progress
 from refcvar.simulators.base import Simulator
 from refcvar.simulators.from_model import as_simulator
+from refcvar.simulators.observed import has_jitter
 
 if TYPE_CHECKING:
     from gymnasium import Env
@@ -64,6 +67,7 @@ def learn(
     real, probed = _has_real_observations(model, algorithm, rng, given or math.inf)
     name = algorithm or default_algorithm(goal, real=real)
     chosen = _algorithm(name)
+    check_reads_no_states(model, name, settings)
     if chosen.goals == (Neutral,):
         goal, asked = Neutral(), [one for one in asked if isinstance(one, Neutral)]
     elif not isinstance(goal, chosen.goals):
@@ -79,7 +83,7 @@ def learn(
         task = Task(simulator, goal, budget, rng, tell, steps=probed)
         used = chosen.train(task, chosen.settings.changed(settings))
     labels = labels_of(labelled) if (labelled := labelling_model(model)) else None
-    history = [one._replace(policy=one.policy.labelled(labels)) for one in task.history]
+    history = [one._replace(policy=on_states(model, one.policy).labelled(labels)) for one in task.history]
     _, nu, lam, policy = history[-1]
     return Run(
         algorithm=name, goal=checked_goal(model, asked) if isinstance(model, Model) else goal,
@@ -99,7 +103,9 @@ def simulator_goal(goal: Goals | None) -> PaperGoal:
 
 def planned_steps(model: Model | Simulator, algorithm: str) -> int:
     """The budget that `learn` uses unless it is given one."""
-    steps = _algorithm(algorithm).steps // (1 if isinstance(model, Model) else _PYTHON_SLOWDOWN)
+    steps = _algorithm(algorithm).steps // (
+        1 if isinstance(model, Model) and not has_jitter(model) else _PYTHON_SLOWDOWN
+    )
     return min(steps, _MOST_ENVIRONMENT_STEPS) if isinstance(model, GymSimulator) else steps
 
 
@@ -117,14 +123,14 @@ def _has_real_observations(
 
     A learner that could be the default is probed for when it is named too, so that naming it repeats the run.
     """
-    declared = isinstance(model, Model | GymSimulator) or model.states is not None
+    declared = isinstance(model, Model | GymSimulator) or model.features_only or model.states is not None
     if declared or (algorithm and _algorithm(algorithm).from_paper and algorithm not in _WITH_FEATURES):
         return _declared_real(model), 0
     return probe_for_reals(as_simulator(model), rng, budget)
 
 
 def _declared_real(model: Model | Simulator | None) -> bool:
-    return isinstance(model, GymSimulator) and not model.discrete
+    return shows_features_only(model) or (isinstance(model, GymSimulator) and not model.discrete)
 
 
 def _algorithm(name: str) -> Algorithm:

@@ -119,6 +119,19 @@ class BoltzmannPolicy(Policy):
             state, row = np.unique(state, return_inverse=True)
             legal = self.legal[state]
         rows = self.basis.rows(np.full(len(state), step), state)
-        left = self.first_budget - self.sign * np.broadcast_to(np.asarray(spent, float), len(row))
-        s = left / max(self.discount**step, 1e-200)
+        s = self._budget(step, np.broadcast_to(np.asarray(spent, float), len(row)))
         return action_probabilities(self.theta, self.hats, rows, legal, row, s)
+
+    def across(self, step: int, observations: Floats, spent: Floats) -> Floats:
+        """`[spent, observation, action]` for real observations, with the logits of each worked out once."""
+        logits = self.theta @ self.basis.rows(np.full(len(observations), step), observations).values.T
+        count = len(observations)  # As a table with a row for each observation:
+        rows, legal = (
+            FeatureRows(np.arange(count), np.ones((count, 1))),
+            np.ones((count, self.theta.shape[1]), np.bool_),
+        )
+        row, s = np.tile(np.arange(count), len(spent)), self._budget(step, spent).repeat(count)
+        return action_probabilities(logits, self.hats, rows, legal, row, s).reshape(len(spent), count, -1)
+
+    def _budget(self, step: int, spent: Floats) -> Floats:
+        return (self.first_budget - self.sign * spent) / max(self.discount**step, 1e-200)

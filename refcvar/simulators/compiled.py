@@ -111,6 +111,7 @@ class CompiledSimulator(Simulator):
     constraint_sign: int
     constraint_bounds: tuple[float, float]
     stationary: bool = True
+    features_only: bool = False
 
     @property
     def clocked(self) -> bool:

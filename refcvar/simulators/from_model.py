@@ -7,10 +7,11 @@ from dp.numerics.arrays import Floats, Ints
 from dp.numerics.jit import kernel
 from refcvar.simulators.base import Simulator, checked_simulator
 from refcvar.simulators.compiled import OUTCOME, CompiledSimulator, Dynamics
+from refcvar.simulators.features_only import as_seen
 
 
 def as_simulator(problem: Model | Simulator) -> Simulator:
-    return simulator_of(problem) if isinstance(problem, Model) else checked_simulator(problem)
+    return as_seen(problem, simulator_of(problem)) if isinstance(problem, Model) else checked_simulator(problem)
 
 
 def simulator_of(model: Model, *, stop_in_traps: bool = False) -> CompiledSimulator:
