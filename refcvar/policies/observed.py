@@ -94,11 +94,12 @@ def on_states(problem: Model | Simulator, learned: Policy) -> Policy:
 
 
 def as_observed_on(problem: Model | Simulator, policy: Policy) -> Policy:
-    """A policy on features sees those of the problem in hand. On a plain model, it keeps those that it was learned on."""
+    """A policy on features sees those of the problem in hand. On a plain model, it keeps its own."""
     if not isinstance(policy, ObservedPolicy):
         return policy
     if isinstance(problem, Simulator) and problem.states is None:
-        return policy.on_features.labelled(policy.labels)
+        # Its labels go along only to say that its `spent` is not the usual total, which a simulator then refuses.
+        return policy.on_features.labelled(policy.labels if policy.labels and not policy.labels.default else None)
     if not isinstance(problem, ObservedModel) or policy.points is problem.points:
         return policy
     if (given := problem.points.shape[2]) != (known := policy.points.shape[2]):

@@ -12,6 +12,7 @@ from refcvar.learners import ALGORITHMS
 from refcvar.report.comparison import short_count
 from refcvar.report.scoreboard import Panel, Scoreboard, ScoreLine
 from refcvar.report.style import colour, drawable
+from refcvar.simulators import observed
 
 FLOOR = 1e-4
 
@@ -42,7 +43,7 @@ def _panel(axes: Axes, panel: Panel, budgets: tuple[int, ...]) -> None:
     for line in panel.lines:
         _line(axes, line, budgets)
     method = weakest(spread.method for line in panel.lines for budget in budgets if (spread := line.spread(budget)))
-    title = f"{drawable(panel.yardstick.model.name)}: {drawable(panel.goal_text).removeprefix('best mean with ')}"
+    title = f"{drawable(observed.title(panel.yardstick.model))}: {drawable(panel.goal_text).removeprefix('best mean with ')}"
     axes.set_title(title + ("" if method == "exact" else f" ({method})"), loc="left")
     axes.set_xticks(budgets, map(short_count, budgets))
     axes.minorticks_off()

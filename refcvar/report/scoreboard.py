@@ -15,6 +15,7 @@ from refcvar.report.comparison import MARKS, RULES, UNCROPPED, short_count
 from refcvar.report.records import Record
 from refcvar.report.runs import RefusedRun, RunRecord, goal_text
 from refcvar.report.text import facts_text, rendered
+from refcvar.simulators.observed import title
 from refcvar.version import __version__
 
 # Below this, a score is the rounding of exact evaluation.
@@ -177,7 +178,7 @@ def entry_records(board: Scoreboard) -> list[Record]:
 def _panel_record(panel: Panel) -> Record:
     stick = panel.yardstick
     scale: dict[str, Any] = {name: getattr(stick, name) for name in ("optimum", "mean_span", "risk_span")}
-    names = {"model": stick.model.name, "fingerprint": stick.model.fingerprint, "goal": panel.goal_text}
+    names = {"model": title(stick.model), "fingerprint": stick.model.fingerprint, "goal": panel.goal_text}
     return names | scale | {"scale_method": stick.method}
 
 

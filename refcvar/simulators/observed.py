@@ -1,4 +1,4 @@
-"""A finite model that learners see only through real features, while the solver and the graders still see its states."""
+"""A finite model that learners see only through real features, while the solver and graders see its states."""
 
 import dataclasses
 from collections.abc import Callable, Hashable
@@ -21,7 +21,7 @@ _MOST_NUMBERS = 200_000_000
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class ObservedModel(Model):
-    """Make one with `observed`. Each visit to a state shows one of `points[state, copy, feature]`, all equally likely."""
+    """Make one with `observed`. A visit to a state shows one of `points[state, copy, feature]`, at random."""
 
     points: Floats
     jitter: float
@@ -64,7 +64,15 @@ def observed(
     table = _feature_table(model, features)
     points = _noisy_copies(model, table, size) if size else table[:, None]
     fields = {field.name: getattr(model, field.name) for field in dataclasses.fields(Model)}
-    return ObservedModel(**fields | {"observations": table}, points=points, jitter=size)
+    fields["observations"] = table
+    return ObservedModel(**fields, points=points, jitter=size)
+
+
+def title(model: Model) -> str:
+    """Its name and how it is seen, since neither the name nor the fingerprint tells the views apart."""
+    if not isinstance(model, ObservedModel):
+        return model.name
+    return f"{model.name} (jitter {model.jitter:g})" if model.jitter else f"{model.name} (features only)"
 
 
 def has_jitter(problem: object) -> bool:

@@ -10,6 +10,7 @@ from refcvar.cli import main
 from refcvar.experiments.choices import learner_names
 from refcvar.experiments.store import _model_key
 from refcvar.policies.observed import ObservedPolicy, on_states
+from refcvar.report.scoreboard import scoreboard_record
 from refcvar.simulators.compiled import CompiledSimulator
 from refcvar.simulators.from_model import as_simulator
 
@@ -197,3 +198,10 @@ def test_the_shell_grades_a_saved_policy_as_learn_did(tmp_path, capsys):
     main(["solve", *model, "--save", path])
     assert main(["grade", *model, "--jitter", "0.5", "--policy", path]) == 2
     assert "the policy reads the state" in capsys.readouterr().err
+
+
+def test_scores_name_the_view_and_leave_out_the_tabular_learners():
+    model = refcvar.load("two-arm")
+    board = refcvar.scores(refcvar.observed(model, len, jitter=0.1), seeds=1, steps=300, jobs=1)
+    assert {line.name for line in board.panels[0].lines} == {"pg", "ac", "pg-cvar", "ac-cvar-spsa", "ac-cvar"}
+    assert "two-arm (jitter 0.1)" in json.dumps(scoreboard_record(board))
