@@ -1,6 +1,7 @@
 """Learning from real observations: our learner beside the best of the paper's, at the same budget."""
 
 import argparse
+import contextlib
 import functools
 import itertools
 import time
@@ -76,7 +77,8 @@ def seconds_a_step(name: str) -> float:
 
 @functools.cache
 def compile_kernels(name: str, algorithm: str) -> None:
-    refcvar.learn(problem_of(name), goal_of(name), algorithm=algorithm, steps=_COMPILING_STEPS)
+    with contextlib.suppress(refcvar.InputError):  # It may refuse so few steps.
+        refcvar.learn(problem_of(name), goal_of(name), algorithm=algorithm, steps=_COMPILING_STEPS)
 
 
 def graded(name: str, policy: Policy, seed: int, episodes: int) -> tuple[Score, bool]:
@@ -90,11 +92,23 @@ def graded(name: str, policy: Policy, seed: int, episodes: int) -> tuple[Score, 
 
 
 def one_run(name: str, algorithm: str, seed: int, steps: float | None, episodes: int) -> Result:
-    compile_kernels(name, algorithm)
     start = time.perf_counter()
     run = refcvar.learn(problem_of(name), goal_of(name), algorithm=algorithm, steps=steps or BUDGETS[name], seed=seed)
     seconds = time.perf_counter() - start
     return Result(*graded(name, run.policy, seed, episodes), seconds, seconds - run.steps * seconds_a_step(name))
+
+
+def timed_run(name: str, algorithm: str, seed: int, steps: float | None, episodes: int) -> Result:
+    compile_kernels(name, algorithm)
+    return one_run(name, algorithm, seed, steps, episodes)
+
+
+def rival_run(name: str, algorithm: str, seed: int, steps: float | None, episodes: int) -> Result | None:
+    """None if it is refused, as a policy gradient is when the budget cannot fill one batch."""
+    try:
+        return one_run(name, algorithm, seed, steps, episodes)
+    except refcvar.InputError:
+        return None
 
 
 def median_score(results: Sequence[Result]) -> float:
@@ -129,14 +143,12 @@ def main(arguments: Sequence[str] = ()) -> None:
     with joblib.Parallel(options.jobs) as parallel:
         for name in options.problems:
             rivals = [one for one in options.rivals if isinstance(goal_of(name), ALGORITHMS[one].goals)]
-            runs = [(options.learner, seed) for seed in range(options.seeds)]
-            runs += itertools.product(rivals, range(options.rival_seeds))
-            results = parallel(
-                joblib.delayed(one_run)(name, *run, options.steps, int(options.episodes)) for run in runs
-            )
-            own, theirs = results[: options.seeds], {}
-            for (rival, _), result in list(zip(runs, results, strict=True))[options.seeds :]:
-                theirs.setdefault(rival, []).append(result)
+            sizes, count = (options.steps, int(options.episodes)), options.rival_seeds
+            runs = [joblib.delayed(timed_run)(name, options.learner, seed, *sizes) for seed in range(options.seeds)]
+            runs += [joblib.delayed(rival_run)(name, one, seed, *sizes) for one in rivals for seed in range(count)]
+            results = iter(parallel(runs))
+            own = list(itertools.islice(results, options.seeds))
+            theirs = {rival: list(itertools.islice(results, count)) for rival in rivals if count}
             row(name, f"{options.steps or BUDGETS[name]:,.0f}", *own_cells(own), best_cell(theirs))
 
 
@@ -148,6 +160,8 @@ def own_cells(results: Sequence[Result]) -> list[str]:
     return [score_text(results), meeting, *(f"{one:.1f}" for one in seconds)]
 
 
-def best_cell(results: dict[str, list[Result]]) -> str:
-    best = min(results, key=lambda rival: median_score(results[rival]), default=None)
-    return f"{score_text(results[best])} `{best}`" if best else ""
+def best_cell(results: dict[str, list[Result | None]]) -> str:
+    finished = {rival: list(filter(None, runs)) for rival, runs in results.items() if all(runs)}
+    best = min(finished, key=lambda rival: median_score(finished[rival]), default=None)
+    refused = [f"`{rival}` refused" for rival in results if rival not in finished]
+    return "; ".join([f"{score_text(finished[best])} `{best}`", *refused] if best else refused)

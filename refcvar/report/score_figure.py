@@ -43,7 +43,8 @@ def _panel(axes: Axes, panel: Panel, budgets: tuple[int, ...]) -> None:
     for line in panel.lines:
         _line(axes, line, budgets)
     method = weakest(spread.method for line in panel.lines for budget in budgets if (spread := line.spread(budget)))
-    title = f"{drawable(observed.title(panel.yardstick.model))}: {drawable(panel.goal_text).removeprefix('best mean with ')}"
+    problem = observed.title(panel.yardstick.model)
+    title = f"{drawable(problem)}: {drawable(panel.goal_text).removeprefix('best mean with ')}"
     axes.set_title(title + ("" if method == "exact" else f" ({method})"), loc="left")
     axes.set_xticks(budgets, map(short_count, budgets))
     axes.minorticks_off()
