@@ -81,14 +81,13 @@ def back_up(outcomes: Outcomes, values: np.ndarray, risk: RiskBound, stage: Stag
 
 @lean_kernel
 def choose(
-    q: np.ndarray, allowed: Bools, doubt: np.ndarray, heads: np.ndarray, limits: Floats, values: np.ndarray, choice: np.ndarray, score: np.ndarray
+    q: np.ndarray, allowed: Bools, doubt: np.ndarray, heads: np.ndarray, values: np.ndarray, choice: np.ndarray, score: np.ndarray
 ) -> None:
     """Each head's best allowed action from `q[2, action, cell]`, whose errors are `doubt[2, action, cell]`.
 
     `heads` has three rows: the price of excess, and how many errors count against an action in the choice and in its
-    value. The excess is kept within `limits`.
+    value.
     """
-    least, most = _f(limits[0]), _f(limits[1])
     for cell in range(q.shape[2]):
         tried = False
         for action in range(q.shape[1]):
@@ -96,7 +95,7 @@ def choose(
                 continue
             mean_error, excess_error = doubt[0, action, cell], doubt[1, action, cell]
             for index in range(len(score)):
-                lam, mean, excess = heads[0, index], q[0, action, cell, index], min(max(q[1, action, cell, index], least), most)
+                lam, mean, excess = heads[0, index], q[0, action, cell, index], q[1, action, cell, index]
                 error = mean_error + lam * excess_error
                 own = mean + lam * excess + heads[1, index] * error
                 better = (own < score[index]) | (not tried)
@@ -107,7 +106,7 @@ def choose(
 
 
 @lean_kernel
-def mix(q: np.ndarray, safe: np.ndarray, risky: np.ndarray, shares: Floats, limits: Floats, values: np.ndarray) -> None:
+def mix(q: np.ndarray, safe: np.ndarray, risky: np.ndarray, shares: Floats, values: np.ndarray) -> None:
     """The values of playing `risky[cell, bin]` with each of the `shares`, and else `safe[cell, bin]`."""
     for cell in range(q.shape[2]):
         for index in range(q.shape[3]):
@@ -115,4 +114,3 @@ def mix(q: np.ndarray, safe: np.ndarray, risky: np.ndarray, shares: Floats, limi
             one, other = safe[cell, budget], risky[cell, budget]
             for part in range(2):
                 values[part, cell, index] = (1 - share) * q[part, one, cell, index] + share * q[part, other, cell, index]
-            values[1, cell, index] = min(max(values[1, cell, index], limits[0]), limits[1])

@@ -12,6 +12,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from dp.numerics.arrays import Floats
+from dp.numerics.jit import vector_kernel
 
 _CENTRES, _CONSTANT = 256, 3.0
 # Distances are in units of the points' spread. Matern's kernel follows kinks, and the Gaussian has less noise.
@@ -44,10 +45,20 @@ class Smoother(NamedTuple):
 
     def apply(self, averages: np.ndarray) -> None:
         """Smooth each column in place."""
-        fit = self.features @ (self.weighted @ averages)
-        averages -= fit
-        averages *= self.trust
-        averages += fit
+        _blend(averages, self.features @ (self.weighted @ averages), self.trust)
+
+
+@vector_kernel
+def _blend(averages: np.ndarray, fit: np.ndarray, trust: np.ndarray) -> None:
+    """The fit is kept within the range of the averages. Over many steps, what it overshoots would add up."""
+    least, most = averages[trust.argmax()].copy(), averages[trust.argmax()].copy()
+    for cell in range(len(trust)):
+        for column in range(len(least) if trust[cell] else 0):
+            least[column], most[column] = min(least[column], averages[cell, column]), max(most[column], averages[cell, column])
+    for cell in range(len(trust)):
+        for column in range(len(least)):
+            smooth = fit[cell, column]
+            averages[cell, column] = min(max(smooth + trust[cell] * (averages[cell, column] - smooth), least[column]), most[column])
 
 
 class Prior(NamedTuple):
@@ -79,7 +90,7 @@ class Prior(NamedTuple):
         # A constant must come back whole, or an action with few samples would be drawn towards 0.
         lost = 1 - features @ (features.T @ weight)
         level = weight * lost / (weight @ lost)
-        parts = np.column_stack([features, lost]), np.vstack([features.T * weight, level]), trust[:, None], doubt
+        parts = np.column_stack([features, lost]), np.vstack([features.T * weight, level]), trust, doubt
         return Smoother._make(np.ascontiguousarray(part, np.float32) for part in parts)
 
 

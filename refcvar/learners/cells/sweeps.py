@@ -43,7 +43,6 @@ class Sweeper:
     ) -> None:
         self.estimate, self.periods, self.risk, self.budgets = estimate, periods, risk, budgets
         self.discount, self.forfeit, self.steps = discount, forfeit, len(budgets.bins)
-        self.limits = np.array([-np.inf if risk.is_mean else 0.0, 1.0 if risk.is_probability else np.inf]).clip(-3e38, 3e38)
         self.landmarks: dict[int, Floats] = {}
         self._fits: dict[int, Fit] = {}
 
@@ -59,7 +58,7 @@ class Sweeper:
             allowed, bins = self.estimate.legal & period.counts.any(axis=1, keepdims=True), self.budgets.bins[step]
             allowed |= ~allowed.any(axis=0) & period.counts.any(axis=1, keepdims=True)
             chosen, score = np.zeros(values.shape[1:], kind), np.empty(values.shape[2], np.float32)
-            choose(q, allowed, doubt, np.tile(rules, bins), self.limits, values, chosen, score)
+            choose(q, allowed, doubt, np.tile(rules, bins), values, chosen, score)
             for head, choice in enumerate(choices):
                 choice[step, :, :bins] = chosen[:, head :: len(lams)]
 
@@ -70,7 +69,7 @@ class Sweeper:
         """The excess `[first budget, share]` of following the `risky` head with each share at every step."""
 
         def mixed(step: int, q: np.ndarray, period: Period, doubt: np.ndarray, values: np.ndarray) -> None:
-            mix(q, safe.choice[step], risky.choice[step], shares, self.limits, values)
+            mix(q, safe.choice[step], risky.choice[step], shares, values)
 
         return self._swept(len(shares), mixed)[1]
 
