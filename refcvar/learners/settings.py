@@ -95,6 +95,10 @@ def _read(name: str, value: Any, default: Any) -> Any:
         if not 0 < (level := float(exact(value, name))) < 1:
             raise InputError(f"assurance is {value}; give a probability between 0 and 1, such as 0.95")
         return level
+    if name == "margin":
+        if (errors := float(exact(value, name))) < 0:
+            raise InputError(f"margin is {value}; give a number of standard errors, or 0 to aim at the bound")
+        return errors
     if name == "features":
         return features_from(value)
     if name in ("theta", "critic"):
