@@ -109,6 +109,9 @@ class Mean(Requirement):
     def as_objective(self) -> SimpleGoal:
         return Neutral(**self._without_bound())
 
+    def describe(self, sign: int = 1) -> str:
+        return f"best mean with a mean total {'<=' if sign > 0 else '>='} {_show(self.bound)}"
+
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class CVaR(Requirement):
@@ -244,5 +247,7 @@ class WeightedSum(CompoundGoal):
 
 Goals = Goal | Sequence[Goal]
 RiskGoal = CVaR | Chance | BestCVaR
-# The paper's problems, and the best CVaR: what learners and comparisons take.
+# The paper's problems, and the best CVaR: what comparisons take.
 PaperGoal = Neutral | RiskGoal
+# The best mean under one bound at most: what a learner with one multiplier can pursue.
+OneBound = Neutral | CVaR | Chance | Mean

@@ -6,7 +6,7 @@ from fractions import Fraction
 from functools import cached_property
 
 from dp.errors import InputError
-from dp.goals import CompoundGoal, Goal, Goals, Neutral, PaperGoal, Requirement, SimpleGoal
+from dp.goals import CompoundGoal, Goal, Goals, Neutral, OneBound, PaperGoal, Requirement, SimpleGoal
 from dp.model import Model
 from dp.numerics.exact import as_text, exact
 from dp.terms import Constraint, MeanTerm, Real, TailTerm, Term
@@ -130,14 +130,27 @@ def describe(model: Model, goal: Goals) -> str:
     return str(Programme.of(model, goal))
 
 
-def paper_goal(model: Model, goal: Goals | None, feature: str) -> tuple[Model, PaperGoal]:
-    """A view of the model and a plain goal on it that mean the same, for a `feature` that takes no others."""
+def plain_goal(model: Model, goal: Goals | None) -> tuple[Model, PaperGoal | OneBound | None]:
+    """A view of the model whose constraint cost is the total of the goal's `risk`.
+
+    With it comes one goal that names no total and means the same there, or None if there is no such goal.
+    """
     programme, goals = Programme.of(model, goal), listed(checked_goal(model, goal))
+    view = programme.model.viewed(constraint=(risk.total, risk.sign) if (risk := programme.risk) else None)
     chosen = [one for one in goals if not isinstance(one, Neutral)] or goals
     plain = dataclasses.replace(chosen[0], of=None, more_is_better=None)
-    if len(chosen) > 1 or not isinstance(plain, PaperGoal) or not is_plain(plain):
-        raise InputError(f"{feature} takes the best mean under one CVaR or chance bound at most, not: {programme}")
-    return programme.model, plain
+    if len(chosen) == 1 and isinstance(plain, PaperGoal | OneBound) and "success" not in plain.given():
+        return view, plain
+    return view, None
+
+
+def paper_goal(model: Model, goal: Goals | None, feature: str) -> tuple[Model, PaperGoal]:
+    """The same for a `feature` that takes only the paper's goals."""
+    view, plain = plain_goal(model, goal)
+    if not isinstance(plain, PaperGoal):
+        asked = Programme.of(model, goal)
+        raise InputError(f"{feature} takes the best mean under one CVaR or chance bound at most, not: {asked}")
+    return view, plain
 
 
 def _summands(goal: Goal) -> list[tuple[Fraction, SimpleGoal]]:

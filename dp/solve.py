@@ -46,17 +46,24 @@ def solve(
     if route not in ROUTES:
         raise InputError(f"route is {route!r}; choose from {', '.join(ROUTES)}")
     with progress_line("Solving", progress) as tell, limited_by("max_size"):
-        optimiser = _optimiser(programme.model, route, wanted, Limits(size, tell))
-        found = optimiser.optimum(programme)
-        if isinstance(found, Answer):
-            solution = _solution(model, goal, programme, found, size)
-        else:
-            solution = _nearest(model, goal, programme, found, optimiser)
+        solution = solve_programme(model, goal, programme, wanted, Limits(size, tell), route)
     if route == "lp":
         solution.check(
             InputError("HiGHS is too coarse for this model, so its policy misses the goal; leave out `route=`")
         )
     return solution
+
+
+def solve_programme(
+    model: Model, goal: Goal | tuple[Goal, ...], programme: Programme,
+    tolerance: float, limits: Limits, route: str = "auto",
+) -> Solution:  # fmt: skip
+    """`solve` past its checks. `model` and `goal` only name the answer."""
+    optimiser = _optimiser(programme.model, route, tolerance, limits)
+    found = optimiser.optimum(programme)
+    if isinstance(found, Answer):
+        return _solution(model, goal, programme, found, limits.max_size)
+    return _nearest(model, goal, programme, found, optimiser)
 
 
 def checked_tolerance(tolerance: Number) -> float:

@@ -49,7 +49,7 @@ _HOMES = {
     "refcvar.gym.simulator": ("GymSimulator",),
     "refcvar.gym.tables": ("from_gym",),
     "refcvar.learners.features": ("Fourier", "RadialBasis"),
-    "refcvar.learners.run": ("Run",),
+    "refcvar.learners.run": ("BoundWarning", "Run"),
     "refcvar.learners.schedules": ("Schedule",),
     "refcvar.experiments.learning": ("learn",),
     "refcvar.readers.loading": ("load",),

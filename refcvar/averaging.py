@@ -10,7 +10,7 @@ from dp.evaluate import Visit, Walk
 from dp.model import Model
 from dp.numerics.exact import Number, exact, joined
 from dp.policy import Policy, Situations, Table, TablePolicy
-from dp.programme import paper_goal
+from dp.programme import plain_goal
 from dp.relabel import labels_of
 from refcvar.learners.run import Checkpoint, Run
 
@@ -22,7 +22,7 @@ def averaged_policy(model: Model, run: Run, since: Number = 0.5) -> Policy:
     they share one `nu`: CVaR is concave in a mixture, so feasible policies with different `nu` can mix into an
     infeasible one.
     """
-    model, _ = paper_goal(model, run.goal, "averaged_policy")
+    model, _ = plain_goal(model, run.goal)
     if model.is_shortest_path and model.endless:
         raise InputError("an averaged policy is a table by step, and these episodes have no last; give a `horizon=`")
     walks = [Walk(model, checkpoint.policy) for checkpoint in later_checkpoints(run, since)]

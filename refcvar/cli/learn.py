@@ -1,5 +1,6 @@
 """Train one learner and grade its policy against the optimum."""
 
+import warnings
 from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING, Any
 
@@ -20,10 +21,12 @@ from refcvar.cli.options import (
 from refcvar.cli.output import exit_status, print_facts, print_json, progress_bar, progress_line
 
 if TYPE_CHECKING:
-    from dp.goals import Goal, Goals
+    from dp.goals import Goals
     from dp.model import Model
+    from refcvar.experiments.pursuit import Pursuit
     from refcvar.gym.simulator import GymSimulator
     from refcvar.learners.run import Run
+    from refcvar.simulators.base import Simulator
 
 
 def add_options(parser: ArgumentParser) -> None:
@@ -38,7 +41,7 @@ def add_options(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> int:
-    from dp.programme import paper_goal
+    from refcvar.experiments.pursuit import Pursuit
     from refcvar.grading.grade import grade
     from refcvar.gym.audit import NoTableError
     from refcvar.report.grades import run_facts, run_record
@@ -50,8 +53,8 @@ def run(options: Namespace) -> int:
     except NoTableError as refusal:
         return _run_on_environment(options, given or refcvar.Neutral(), refusal.cause)
     goal = given or _own_goal(model, options.algorithm)
-    view, plain = paper_goal(model, goal, "learn")
-    limits, choices = read_limits(options), _choices(options, view, plain)
+    pursuit = Pursuit.of(model, goal)
+    view, limits, choices = pursuit.problem, read_limits(options), _choices(options, pursuit)
     try:
         with progress_line("Solving") as tell:
             best = refcvar.solve(model, goal, progress=tell, **limits)
@@ -71,7 +74,7 @@ def run(options: Namespace) -> int:
     return exit_status(best)
 
 
-def _save(model: "Model | GymSimulator", learned: "Run", path: str | None) -> None:
+def _save(model: "Model | Simulator", learned: "Run", path: str | None) -> None:
     """After the figures are printed, so that a file that cannot be written does not cost them."""
     if path:
         refcvar.save_policy(model, learned.policy, path)
@@ -79,36 +82,40 @@ def _save(model: "Model | GymSimulator", learned: "Run", path: str | None) -> No
 
 def _run_on_environment(options: Namespace, goal: "Goals", unsolved: str) -> int:
     """An environment without a true table is learned on and estimated, by playing it."""
-    from refcvar.experiments.learning import simulator_goal
+    from refcvar.experiments.pursuit import Pursuit
 
-    goal, simulator = simulator_goal(goal), read_environment(options, unsolved)
-    learned = _learn(simulator, goal, _choices(options, simulator, goal))
+    simulator = read_environment(options, unsolved)
+    pursuit = Pursuit.of(simulator, goal)
+    goal = pursuit.goal
+    learned = _learn(simulator, goal, _choices(options, pursuit))
     _print_estimated(simulator, goal, learned, unsolved, as_json=options.json, episodes=affordable_episodes(simulator))
     _save(simulator, learned, options.save)
     return 0
 
 
-def _choices(options: Namespace, model: "Model | GymSimulator", goal: "Goal") -> dict[str, Any]:
+def _choices(options: Namespace, pursuit: "Pursuit") -> dict[str, Any]:
     """The keywords of `learn`."""
     from dp.numerics.exact import whole
     from refcvar.experiments.choices import shared_out
-    from refcvar.experiments.learning import default_algorithm
+    from refcvar.experiments.learning import default_algorithm, pursued_by
     from refcvar.learners import ALGORITHMS
 
     seed = whole(options.seed, "--seed", least=0)
     budget = {} if options.steps is None else {"steps": whole(options.steps, "--steps")}
-    name = options.algorithm or default_algorithm(goal, model)
-    steps, settings = shared_out(model, [name], budget | read_settings(options), paper=False)[name]
+    name = options.algorithm or default_algorithm(pursuit)
+    steps, settings = shared_out(pursuit.problem, [name], budget | read_settings(options), paper=False)[name]
+    pursued_by(name, pursuit)  # Refused before the long work.
     if options.assurance is not None:
         settings["assurance"] = options.assurance
-        ALGORITHMS[name].settings.changed(settings)  # Refused before the long work.
+        ALGORITHMS[name].settings.changed(settings)
     return {"algorithm": name, "steps": steps, "seed": seed, **settings}
 
 
 def _learn(model: "Model | GymSimulator", goal: "Goals", choices: dict[str, Any]) -> "Run":
     from refcvar.experiments.learning import learn
 
-    with progress_bar("Learning") as progress:
+    # The report says what the warning would.
+    with progress_bar("Learning") as progress, warnings.catch_warnings(action="ignore", category=refcvar.BoundWarning):
         return learn(model, goal, progress=progress, **choices)
 
 
@@ -133,5 +140,5 @@ def _own_goal(model: "Model", algorithm: str | None) -> "Goals":
     from refcvar.learners import ALGORITHMS
 
     kinds = ALGORITHMS[algorithm].goals if algorithm in ALGORITHMS else ()
-    goals: list[Goal] = [refcvar.Neutral(), *own_goals(model)]
+    goals: list[Goals] = [refcvar.Neutral(), *own_goals(model)]
     return next((goal for goal in goals if isinstance(goal, kinds)), model.default_goal)

@@ -1,21 +1,23 @@
 """Running one learner on a model or a simulator."""
 
 import math
+import warnings
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from dp.errors import InputError
-from dp.goals import Goal, Goals, Neutral, PaperGoal
+from dp.goals import Goals, Neutral
 from dp.model import Model
 from dp.numerics.exact import Number, whole
-from dp.programme import checked_goal, is_plain, listed, paper_goal
 from dp.relabel import labels_of
+from refcvar.experiments.closing import closing_estimates, closing_steps
+from refcvar.experiments.pursuit import Pursuit
 from refcvar.gym.simulator import GymSimulator
 from refcvar.gym.wrapping import as_problem, labelling_model
 from refcvar.learners import ALGORITHMS, Algorithm
 from refcvar.learners.assurance import check_showable
-from refcvar.learners.run import Progress, Run, Task
+from refcvar.learners.run import BoundWarning, Progress, Run, Task
 from refcvar.learners.warm_up import probe_for_reals
 from refcvar.progress_bar import as_progress
 from refcvar.simulators.base import Simulator
@@ -46,55 +48,59 @@ def learn(
 ) -> Run:
     """Train on simulated episodes, for `steps` simulator steps at most. The same seed gives the same run.
 
-    The goal is the best mean under one CVaR or chance bound at most. On a model, it may name any totals.
+    `plug-in` takes any goal, and the others the best mean under one bound at most. On a model, it may name any totals.
+    The last steps play the policy, for the run's `estimates`. A `BoundWarning` says that they are past a bound.
     A risk-neutral learner ignores the goal's constraint. `settings` change the algorithm's defaults by name.
     With `assurance`, such as 0.95, some of the steps go to showing that the policy meets the bound: see `Assurance`.
     `discount` is for a Gymnasium environment, which has none of its own.
     `progress` is True for a bar, or a function of the steps done and the steps in all.
     """
-    model, shown = as_problem(model, discount), as_progress(progress, "Learning")
-    asked = listed(checked_goal(model, goal)) if isinstance(model, Model) else []
-    model, goal = paper_goal(model, asked, "learn") if isinstance(model, Model) else (model, simulator_goal(goal))
+    problem, shown = as_problem(model, discount), as_progress(progress, "Learning")
+    pursuit = Pursuit.of(problem, goal)
     given, seed = None if steps is None else whole(steps, "steps"), whole(seed, "seed", least=0)
-    simulator, rng = as_simulator(model), np.random.default_rng(seed)
+    simulator, rng = pursuit.simulator(), np.random.default_rng(seed)
     if assurance is not None:  # What cannot be shown is refused before the probe takes a step.
         _algorithm(algorithm or DEFAULT_ALGORITHM).settings.changed({"assurance": assurance})
-        check_showable(simulator, goal)
+        check_showable(simulator, pursuit.one_bound("assurance"))
         settings["assurance"] = assurance
-    real, probed = _has_real_observations(model, algorithm, rng, given or math.inf)
-    name = algorithm or default_algorithm(goal, real=real)
-    chosen = _algorithm(name)
-    if chosen.goals == (Neutral,):
-        goal, asked = Neutral(), [one for one in asked if isinstance(one, Neutral)]
-    elif not isinstance(goal, chosen.goals):
-        kinds = " or ".join(kind.__name__ for kind in chosen.goals)
-        fitting = default_algorithm(goal, real=real)
-        raise InputError(f"the algorithm {name} needs a {kinds} goal; give one, or use {fitting}")
+    real, probed = _has_real_observations(problem, algorithm, rng, given or math.inf)
+    name = algorithm or default_algorithm(pursuit, real=real)
+    chosen, pursuit = _algorithm(name), pursued_by(name, pursuit, real=real)
     if real and not chosen.from_paper:
-        raise InputError(f"{name} needs discrete observations; use {default_algorithm(goal, real=real)}")
+        raise InputError(f"{name} needs discrete observations; use {default_algorithm(pursuit, real=real)}")
     if real and assurance is not None:
         raise InputError("assurance needs discrete observations, and these are real; leave out `assurance=`")
-    budget = given or planned_steps(model, name)
+    budget = given or planned_steps(problem, name)
     with shown as tell:
-        task = Task(simulator, goal, budget, rng, tell, steps=probed)
+        task = Task(simulator, pursuit.plain or Neutral(), budget, rng, tell, steps=probed)
+        task.aim = None if pursuit.plain else pursuit.aim
+        task.reserve = closing_steps(budget) if pursuit.aim.constraints and assurance is None else 0
         used = chosen.train(task, chosen.settings.changed(settings))
-    labels = labels_of(labelled) if (labelled := labelling_model(model)) else None
+        estimates = closing_estimates(task, pursuit)
+    labels = labels_of(labelled) if (labelled := labelling_model(pursuit.problem)) else None
     history = [one._replace(policy=one.policy.labelled(labels)) for one in task.history]
     _, nu, lam, policy = history[-1]
+    if broken := [str(one) for one in estimates if one.verdict == "broken"]:
+        warnings.warn(f"the policy that {name} learned is past its bound. {'; '.join(broken)}", BoundWarning, 2)
     return Run(
-        algorithm=name, goal=checked_goal(model, asked) if isinstance(model, Model) else goal,
-        policy=policy, steps=task.steps, seed=seed,
+        algorithm=name, goal=pursuit.goal, policy=policy, steps=task.steps, seed=seed,
         settings={"steps": budget, **used.as_json()}, nu=nu, lam=lam, history=history, critic=task.critic,
-        attainable=task.attainable, assurance=task.assurance,
+        attainable=task.attainable, assurance=task.assurance, estimates=estimates,
     )  # fmt: skip
 
 
-def simulator_goal(goal: Goals | None) -> PaperGoal:
-    goals = list(goal) if isinstance(goal, list | tuple) else [goal or Neutral()]
-    chosen, *others = [one for one in goals if one != Neutral()] or [Neutral()]
-    if others or not (isinstance(chosen, PaperGoal) and is_plain(chosen)):
-        raise InputError(f"on a simulator, learn takes a Neutral, a CVaR or a Chance that names no total, not {goal!r}")
-    return chosen
+def pursued_by(name: str, pursuit: Pursuit, *, real: bool = False) -> Pursuit:
+    """What this learner makes of a goal, unless it refuses it. A risk-neutral one drops the bound."""
+    chosen = _algorithm(name)
+    if chosen.every_goal:
+        return pursuit
+    goal = pursuit.one_bound(name, "; plug-in takes any goal")
+    if chosen.goals == (Neutral,):
+        return pursuit.without_bound()
+    if not isinstance(goal, chosen.goals):
+        kinds, fitting = " or ".join(kind.__name__ for kind in chosen.goals), default_algorithm(pursuit, real=real)
+        raise InputError(f"the algorithm {name} needs a {kinds} goal; give one, or use {fitting}")
+    return pursuit
 
 
 def planned_steps(model: Model | Simulator, algorithm: str) -> int:
@@ -103,11 +109,11 @@ def planned_steps(model: Model | Simulator, algorithm: str) -> int:
     return min(steps, _MOST_ENVIRONMENT_STEPS) if isinstance(model, GymSimulator) else steps
 
 
-def default_algorithm(goal: Goal, model: Model | Simulator | None = None, *, real: bool = False) -> str:
-    for name in _WITH_FEATURES if real or _declared_real(model) else (DEFAULT_ALGORITHM,):
-        if isinstance(goal, ALGORITHMS[name].goals):
-            return name
-    raise InputError("no learner pursues this goal; give a CVaR bound, a chance bound or no constraint")
+def default_algorithm(pursuit: Pursuit, *, real: bool = False) -> str:
+    if not (real or _declared_real(pursuit.problem)):
+        return DEFAULT_ALGORITHM
+    goal = pursuit.one_bound("a learner for real observations")
+    return next(name for name in _WITH_FEATURES if isinstance(goal, ALGORITHMS[name].goals))
 
 
 def _has_real_observations(

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from dp.errors import InputError
-from dp.goals import Goals, Neutral
+from dp.goals import Goals, Neutral, PaperGoal
 from dp.limits import MAX_SIZE
 from dp.model import Model
 from dp.numerics.exact import Number, whole
@@ -93,7 +93,7 @@ def _yardsticks(
 def _trials(yardsticks: Sequence[Yardstick], names: Sequence[str], budgets: Sequence[int], seeds: int) -> list[Trial]:
     """For one problem. A risk-neutral learner's one run serves both goals."""
     model, effort = yardsticks[0].model, min(one.effort for one in yardsticks)
-    goals = tuple(one.goal for one in yardsticks)
+    goals = tuple(one.goal for one in yardsticks if isinstance(one.goal, PaperGoal))
     if not (pursued := pursuits(names, [Neutral(), *goals], insist=False)):
         raise InputError("none of these learners pursues a goal that has a score here; choose other `algorithms=`")
     return [

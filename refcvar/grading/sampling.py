@@ -52,9 +52,17 @@ class Rollouts:
     """One set of episodes gives the objective and the constraint total. Another total plays the same seed again.
 
     On a shortest path, an episode that is `trapped` never ends, and so is infinitely bad. One that is `cut` may be.
+    Episodes that were `played` already are taken as they are.
     """
 
-    def __init__(self, problem: Model | Simulator, policy: PolicyLike | Agent, episodes: int, seed: int = 0) -> None:
+    def __init__(
+        self,
+        problem: Model | Simulator,
+        policy: PolicyLike | Agent,
+        episodes: int,
+        seed: int = 0,
+        played: Played | None = None,
+    ) -> None:
         if episodes > MOST_EPISODES:
             limit = f"the limit of {MOST_EPISODES:,}"
             raise TooLargeError(f"{episodes:,} episodes are past {limit}; ask for fewer `episodes=`")
@@ -62,7 +70,7 @@ class Rollouts:
         self.simulator = simulator_of(self.model, stop_in_traps=True) if self.model else as_simulator(problem)
         self.policy = policy if isinstance(policy, Agent) else as_policy(problem, policy)
         self.episodes, self.seed, roles = episodes, seed, outline(problem)
-        self.played, self._tracked = self._play(self.simulator), roles.constraint_name
+        self.played, self._tracked = played or self._play(self.simulator), roles.constraint_name
         self._totals = {
             roles.constraint_name: roles.constraint_sign * self.played.constraint,
             roles.objective_name: roles.objective_sign * self.played.cost,

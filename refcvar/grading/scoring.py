@@ -5,11 +5,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from dp.errors import InputError
-from dp.goals import BestCVaR, Chance, CVaR, Goal, Goals, Neutral
+from dp.goals import BestCVaR, Chance, CVaR, Goal, Goals, Mean, Neutral
 from dp.limits import MAX_SIZE
 from dp.model import Model
 from dp.numerics.exact import Number
-from dp.programme import paper_goal
+from dp.programme import Programme, plain_goal
 from dp.solution import Solution
 from dp.solve import TOLERANCE, solve
 from refcvar.grading.figure import Figure, Method, weakest
@@ -47,7 +47,7 @@ class Yardstick:
     """
 
     model: Model
-    goal: CVaR | Chance
+    goal: CVaR | Chance | Mean
     optimum: float
     mean_span: float
     risk_span: float
@@ -60,15 +60,17 @@ class Yardstick:
         tolerance: Number = TOLERANCE, max_size: Number = MAX_SIZE, solver: Callable[[Goal], Solution] | None = None,
     ) -> "Yardstick":  # fmt: skip
         """Solves for the optimum, the safest policy and the risk-neutral one. `solver` may have some of them cached."""
-        model, goal = paper_goal(model, goal, "a score")
-        if not isinstance(goal, CVaR | Chance):
+        programme, (model, goal) = Programme.of(model, goal), plain_goal(model, goal)
+        if goal is None:
+            raise InputError(f"a score takes the best mean under one CVaR, chance or mean bound, not: {programme}")
+        if not isinstance(goal, CVaR | Chance | Mean):
             raise NoScoreError("a score needs a bound; give a CVaR bound or a chance bound")
         solver = solver or functools.partial(solve, model, tolerance=tolerance, max_size=max_size)
         best = solver(goal)
         if best.best_risk is not None:
             raise NoScoreError(f"{model.name} has no optimum to score by, as {why_unsolved(best)}; loosen the bound")
         effort = Effort.beside([best], tolerance, max_size)
-        safest, neutral = (measure_optimum(solver(one), [goal], effort) for one in (_safest(goal), Neutral()))
+        safest, neutral = (measure_optimum(solver(one), [goal], effort) for one in (_safest(model, goal), Neutral()))
         mean_span = _span(neutral.mean, safest.mean, model.objective_sign)
         risk_span = _span(safest.risk(goal), neutral.risk(goal), goal.term("", model.constraint_sign).side)
         if not (mean_span and risk_span):
@@ -101,8 +103,10 @@ def score(
     return Yardstick.of(model, goal, tolerance=tolerance, max_size=max_size).score(policy)
 
 
-def _safest(goal: CVaR | Chance) -> Goal:
+def _safest(model: Model, goal: CVaR | Chance | Mean) -> Goal:
     """Where a chance of 0 is out of reach, the solver answers with the safest policy."""
+    if isinstance(goal, Mean):
+        return Neutral(of=model.constraint_name, more_is_better=model.constraint_sign < 0)
     return BestCVaR(confidence=goal.confidence) if isinstance(goal, CVaR) else Chance(threshold=goal.threshold, bound=0)
 
 

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from dp.goals import Chance, CVaR, Neutral
+from dp.goals import Chance, CVaR, Mean, Neutral
 from refcvar.learners import actor_critic, policy_gradient, training
 from refcvar.learners.run import Task
 from refcvar.learners.settings import ActorCriticSettings, PolicyGradientSettings, Settings
@@ -13,7 +13,11 @@ from refcvar.learners.tabular.q_learning import QLearner, TabularSettings
 
 
 class Algorithm(NamedTuple):
-    """`train` records its iterates in the task, and returns the settings with its own choices filled in."""
+    """`train` records its iterates in the task, and returns the settings with its own choices filled in.
+
+    `goals` are the kinds of single goal that it pursues. One that takes `every_goal` gets any other as the task's
+    `aim`.
+    """
 
     train: Callable[[Task, Any], Settings]
     goals: tuple[type, ...]
@@ -21,12 +25,13 @@ class Algorithm(NamedTuple):
     steps: int
     summary: str
     from_paper: bool = True
+    every_goal: bool = False
 
 
 _PG, _AC = PolicyGradientSettings(), ActorCriticSettings()
 # A policy with fine budget features is good only at the nu that it was trained on, which then holds SPSA's nu there.
 _SPSA = ActorCriticSettings(policy_knots=2)
-_ANY = Neutral, CVaR, Chance
+_ANY, _CVAR, _CHANCE = (Neutral, CVaR, Chance, Mean), (CVaR, Mean), (Chance, Mean)
 _ac, _spsa, _semi, _chance = (
     functools.partial(actor_critic.train, variant)
     for variant in (actor_critic.NEUTRAL, actor_critic.SPSA, actor_critic.SEMI_TRAJECTORY, actor_critic.CHANCE)
@@ -35,14 +40,20 @@ _plug_in, _q_learning = (functools.partial(training.train, kind) for kind in (Pl
 
 ALGORITHMS = {
     "pg": Algorithm(policy_gradient.train, (Neutral,), _PG, 100_000_000, "Algorithm 1 with lam = 0"),
-    "pg-cvar": Algorithm(policy_gradient.train, (CVaR,), _PG, 200_000_000, "Algorithm 1"),
-    "pg-cc": Algorithm(policy_gradient.train, (Chance,), _PG, 100_000_000, "Algorithm 1 for a chance constraint"),
+    "pg-cvar": Algorithm(policy_gradient.train, _CVAR, _PG, 200_000_000, "Algorithm 1"),
+    "pg-cc": Algorithm(policy_gradient.train, _CHANCE, _PG, 100_000_000, "Algorithm 1 for a chance constraint"),
     "ac": Algorithm(_ac, (Neutral,), _AC, 3_000_000, "Algorithm 2 with lam = 0"),
-    "ac-cvar-spsa": Algorithm(_spsa, (CVaR,), _SPSA, 30_000_000, "Algorithm 2, with SPSA for nu"),
-    "ac-cvar": Algorithm(_semi, (CVaR,), _AC, 20_000_000, "Algorithm 2, semi-trajectory"),
-    "ac-var": Algorithm(_chance, (Chance,), _AC, 20_000_000, "The chance-constrained actor-critic"),
+    "ac-cvar-spsa": Algorithm(_spsa, _CVAR, _SPSA, 30_000_000, "Algorithm 2, with SPSA for nu"),
+    "ac-cvar": Algorithm(_semi, _CVAR, _AC, 20_000_000, "Algorithm 2, semi-trajectory"),
+    "ac-var": Algorithm(_chance, _CHANCE, _AC, 20_000_000, "The chance-constrained actor-critic"),
     "plug-in": Algorithm(
-        _plug_in, _ANY, TabularSettings(), 20_000_000, "Estimates the model and solves it exactly", from_paper=False
+        _plug_in,
+        _ANY,
+        TabularSettings(),
+        20_000_000,
+        "Estimates the model and solves it exactly",
+        from_paper=False,
+        every_goal=True,
     ),
     # Its policy lives on the grid, where plug-in's only explores there.
     "q-learning": Algorithm(

@@ -15,6 +15,7 @@ and when it ends, at step `T`:
 The paper's factor `1 / (1 - gamma)` is unbiased for samples of the discounted occupation measure. Along whole
 episodes, `gamma^k` is. The end state's one step has a known cost, the penalty, so that is its value.
 The chance learner sums the `v` and `theta` steps over the episode, and has `lam += z1 * (1{s_T <= 0} - delta)`.
+A bound on a mean has J itself as its penalty, and needs neither `nu` nor a budget.
 
 The paper has one start state. With several, SPSA's `nu` step weights each by the mean length of its episodes too.
 """
@@ -74,12 +75,14 @@ class Stint(NamedTuple):
 
 def train(variant: int, task: Task, settings: ActorCriticSettings) -> ActorCriticSettings:
     """Play rounds of episodes, and double `lam_max` whenever `lam` settles there."""
+    if task.risk.is_mean and variant == SPSA:  # There is no `nu` to perturb.
+        variant = SEMI_TRAJECTORY
     if not settings.allow_any_timescales:
         schedules = {"critic_step": settings.critic_step} | moving(settings, task.risk)
         check_timescales(schedules, settings.perturbation if variant == SPSA else None)
     if variant == SPSA and settings.knots < 2:
         raise InputError("knots is 1, but SPSA needs a critic that reads the budget; give 2 or more")
-    if variant == NEUTRAL:
+    if variant == NEUTRAL or task.risk.is_mean:
         settings = dataclasses.replace(settings, knots=1, policy_knots=1)
     run = Setup(task, settings, settings.knots, settings.policy_knots)
     agent = new_agent(run, variant)

@@ -16,16 +16,16 @@ from dp.errors import InputError
 from dp.goals import Goal, Requirement
 from dp.numerics.arrays import Floats
 from dp.policy import Policy
+from refcvar.learners.fresh import affordable, play, play_within
 from refcvar.learners.risk import RiskBound, level_at, penalties
 from refcvar.learners.run import Assurance, Proposal, Task
 from refcvar.simulators.base import Simulator
-from refcvar.simulators.compiled import CompiledSimulator
-from refcvar.simulators.playing import MOST_EPISODES, Played, play_compiled, play_simulator
+from refcvar.simulators.playing import Played
 
 _LEARNING_SHARE, _PILOT_SHARE, _MOST_PILOTS = 0.5, 0.05, 4
 _CHECK_SHARE = 1 - _LEARNING_SHARE - _MOST_PILOTS * _PILOT_SHARE
-# In standard errors: the bad luck that a check should survive, in its risk and in the length of its episodes.
-_RISK_LUCK, _LENGTH_LUCK = 2.0, 4.0
+# In standard errors: the bad luck that a check should survive.
+_RISK_LUCK = 2.0
 _OUT_OF_STEPS = "the steps ran out before the check was complete; raise `steps=`"
 _TOO_RISKY = "the check could not rule out a risk past the bound; raise `steps=`, or loosen the bound"
 _UNENDING = "an episode of the check did not end, so the policy may never end; raise `steps=`"
@@ -49,7 +49,7 @@ def check_showable(simulator: Simulator, goal: Goal) -> None:
     """Refuse a bound that no number of episodes could show."""
     risk = RiskBound.of(goal, simulator.constraint_sign)
     if not risk.active:
-        raise InputError("assurance is about a bound, and this goal has none; give a CVaR or a chance bound")
+        raise InputError("assurance is about a bound, and this goal has none; give a CVaR, a chance or a mean bound")
     if risk.is_probability and risk.bound == 0:
         raise InputError("no number of episodes can show that a probability is 0; give a chance bound above 0")
     if (not risk.is_probability or simulator.endless) and math.isinf(_worst_total(simulator)):
@@ -76,14 +76,16 @@ def assured(
     if not pilots:
         return first, Assurance(False, level, None, 0, _OUT_OF_STEPS)
     best = min(pilots, key=lambda pilot: pilot.forecast)
-    return best.proposal, check(task, level, best.proposal.policy, best.nu, _affordable(task.left, best.lengths))
+    return best.proposal, check(task, level, best.proposal.policy, best.nu, affordable(task.left, best.lengths))
 
 
 def check(task: Task, level: float, policy: Policy, nu: float, episodes: int) -> Assurance:
     """Only a whole check counts: the episodes that happen to finish within the steps are a biased sample."""
-    played = _play(task, policy, episodes, task.left)
+    played = play(task.simulator, policy, episodes, task.rng, task.left)
+    task.spend(played.length.sum())
     if not played.complete:
         return Assurance(False, level, None, 0, _OUT_OF_STEPS)
+    task.checked = played
     if task.simulator.is_shortest_path and played.rest.any():
         return Assurance(False, level, None, 0, _UNENDING)
     losses = _losses(task, _totals(task, played), nu)
@@ -105,8 +107,10 @@ def _upper_bound(task: Task, level: float, nu: float, mean: float, std: float, e
 
 
 def _losses(task: Task, totals: Floats, nu: float) -> Floats:
-    """Their expectation is the tail probability, or, whatever `nu` is, no less than the CVaR."""
+    """Their expectation is the tail probability, or, whatever `nu` is, no less than the CVaR or the mean."""
     risk = task.risk
+    if risk.is_mean:  # The CVaR at confidence 0. The floor at `nu` gives the losses a range.
+        return np.maximum(totals, nu)
     return (nu if risk.free_level else 0.0) + penalties(risk, totals, level_at(risk, nu)) / risk.tail
 
 
@@ -133,45 +137,17 @@ def _worst_total(simulator: Simulator) -> float:
 
 
 def _pilot(task: Task, level: float, proposal: Proposal) -> Pilot | None:
-    totals, lengths = _sample(task, proposal.policy, int(_PILOT_SHARE * task.budget))
-    if len(totals) < 2:
+    played, steps = play_within(task.simulator, proposal.policy, task.rng, int(_PILOT_SHARE * task.budget))
+    task.spend(steps)
+    if len(played.length) < 2:
         return None
+    totals, lengths = _totals(task, played), played.length
     nu = float(np.quantile(totals, 1 - task.risk.tail, method="inverted_cdf"))
-    losses, episodes = _losses(task, totals, nu), _affordable(_CHECK_SHARE * task.budget, lengths)
+    losses, episodes = _losses(task, totals, nu), affordable(_CHECK_SHARE * task.budget, lengths)
     std = float(losses.std(ddof=1))
     unlucky = float(losses.mean()) + _RISK_LUCK * std * math.sqrt(1 / len(totals) + 1 / episodes)
     forecast = _upper_bound(task, level, nu, unlucky, std, episodes)
     return Pilot(proposal, nu, lengths, forecast, std / math.sqrt(len(totals)))
-
-
-def _sample(task: Task, policy: Policy, steps: int) -> tuple[Floats, Floats]:
-    """The totals and lengths of the episodes that fit in `steps`, in batches that grow as their length is learned."""
-    stop, totals, lengths = task.steps + steps, np.zeros(0), np.zeros(0)
-    count = min(max(2, steps // task.simulator.episode_limit), MOST_EPISODES // 10)
-    while stop - task.steps > steps / 10 and len(totals) < MOST_EPISODES // 10:
-        played = _play(task, policy, count, stop - task.steps)
-        if not played.complete:
-            break
-        totals, lengths = np.append(totals, _totals(task, played)), np.append(lengths, played.length)
-        count = min(4 * len(totals), _affordable(stop - task.steps, lengths))
-    return totals, lengths
-
-
-def _affordable(steps: float, lengths: Floats) -> int:
-    """How many more episodes like these will almost surely fit in `steps`. A variance needs two."""
-    mean = max(float(lengths.mean()), 1.0)
-    error = float(lengths.std()) * math.sqrt(1 / len(lengths) + mean / max(steps, 1))
-    return int(np.clip(0.98 * steps / (mean + _LENGTH_LUCK * error), 2, MOST_EPISODES))
-
-
-def _play(task: Task, policy: Policy, episodes: int, most_steps: int) -> Played:
-    simulator = task.simulator
-    if isinstance(simulator, CompiledSimulator):
-        played = play_compiled(simulator, policy, episodes, task.rng, most_steps)
-    else:
-        played = play_simulator(simulator, policy, episodes, task.rng, most_steps)
-    task.spend(played.length.sum())
-    return played
 
 
 def _goal_with(task: Task, bound: float) -> Goal:

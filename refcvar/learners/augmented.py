@@ -150,7 +150,7 @@ def new_agent(run: Setup[ActorCriticSettings], variant: int) -> ActorCritic:
         discount=float(simulator.discount),
         critic_norm=_critic_norm(run),
         # Where J only grows, the value below s = 0 is the penalty plus a constant, so no knot is needed there.
-        shaped=simulator.endless or (only_grows and risk.free_level),
+        shaped=simulator.endless or risk.is_mean or (only_grows and risk.free_level),
     )
 
 

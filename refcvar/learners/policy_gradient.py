@@ -7,7 +7,7 @@ Means are over `batch` episodes, with `g = sum_k grad log mu(a_k | x_k)`. For CV
     lam   += z1 * (nu - beta + mean (J - nu)+ / (1 - alpha))      (9)
 
 For chance, `1{J >= t}` replaces `(J - nu)+ / (1 - alpha)`, `delta` replaces `beta - nu`, and there is no `nu`.
-The risk-neutral learner keeps `lam = 0`.
+For a bound on a mean, `J` itself replaces it. The risk-neutral learner keeps `lam = 0`.
 """
 
 from dataclasses import replace
@@ -56,14 +56,16 @@ def train(task: Task, settings: PolicyGradientSettings) -> PolicyGradientSetting
     batch = settings.batch or (_BATCH if compiled and not task.simulator.is_shortest_path else min(affordable, _BATCH))
     estimate = CompiledBatch(run, batch) if compiled else PythonBatch(run)
     run.record()
-    k = 0
-    while (gradient := estimate(batch)) is not None:
+    with task.using_reserve():
+        gradient, k = estimate(batch), 0
+    while gradient is not None:
         run.nu, run.lam = update(run.nu, run.theta, run.lam, gradient, run.rates(k), run.doubling.bounds)
         run.check_finite({"theta": gradient.theta, "nu": run.nu, "lam": run.lam})
         run.doubling.watch(run.lam, task.steps)
         k += 1
         if task.checkpoint_due:
             run.record()
+        gradient = estimate(batch)
     if k == 0:
         raise InputError(f"{task.budget:,} steps do not fill one batch of {batch:,} episodes; raise `steps=`")
     run.record()
@@ -76,7 +78,7 @@ def episode_terms(risk: RiskBound, nu: float, lam: float, cost: float, total: fl
 
     The term for `theta` is the weight of the episode's score `g`.
     """
-    if risk.slope == 0:
+    if risk.slope == 0 or risk.is_mean:
         return chance_terms(risk, lam, cost, total)
     if risk.free_level:
         return cvar_terms(risk, nu, lam, cost, total)
@@ -92,7 +94,7 @@ def cvar_terms(risk: RiskBound, nu: float, lam: float, cost: float, total: float
 
 @inlined
 def chance_terms(risk: RiskBound, lam: float, cost: float, total: float) -> tuple[float, float, float]:
-    """Section 5.1, which has no `nu`."""
+    """Section 5.1, which has no `nu`. A bound on a mean is the same with J as its penalty."""
     bad = penalty(risk, total, risk.level)
     return 0.0, cost + lam * bad, bad - risk.bound
 

@@ -48,6 +48,14 @@ class RiskBound(NamedTuple):
         """Whether the penalty is an indicator."""
         return self.slope == 0
 
+    @property
+    def has_budget(self) -> bool:
+        """Whether a policy gains from knowing what it has spent."""
+        return self.active and not self.is_mean
+
+    def tightened(self, room: float) -> "RiskBound":
+        return self._replace(bound=max(self.bound - room, 0.0) if self.is_probability else self.bound - room)
+
 
 @inlined
 def reaches(total: float, level: float) -> bool:

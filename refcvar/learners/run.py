@@ -1,17 +1,20 @@
 """What a learner is given, and what it returns."""
 
-from collections.abc import Callable, Mapping
+import contextlib
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from dp.goals import Goals, PaperGoal
+from dp.goals import Goals, OneBound
 from dp.numerics.arrays import Floats
 from dp.policy import Policy
+from refcvar.learners.aim import Aim
 from refcvar.learners.risk import RiskBound
 from refcvar.simulators.base import Cut, Episode, Simulator
 from refcvar.simulators.compiled import CompiledSimulator, Dynamics
+from refcvar.simulators.playing import Played
 from refcvar.version import __version__
 
 CHECKPOINTS = 40
@@ -51,13 +54,40 @@ class Assurance(NamedTuple):
     reason: str | None = None
 
 
+class RiskEstimate(NamedTuple):
+    """What `episodes` closing episodes of a run's policy say of one `constraint`. It is an estimate, and proves
+    nothing.
+
+    `value` and its 95% interval are in the user's units, and None if no episodes fitted. The `verdict` is "met" or
+    "broken" if the whole interval lies on one side of the bound, and otherwise "undecided".
+    """
+
+    constraint: str
+    verdict: str
+    episodes: int
+    value: float | None = None
+    low: float | None = None
+    high: float | None = None
+
+    def __str__(self) -> str:
+        if self.value is None:
+            return f"{self.constraint} has no estimate: too few steps were left to play the policy"
+        seems = "is too close to tell" if self.verdict == "undecided" else f"seems {self.verdict}"
+        interval = f"95% interval [{self.low:.5g}, {self.high:.5g}]"
+        return f"{self.constraint} {seems}: estimated {self.value:.5g}, {interval}, from {self.episodes:,} episodes"
+
+
+class BoundWarning(UserWarning):
+    """A run's closing episodes say that its policy breaks a bound."""
+
+
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Run:
     """A finished run. `goal` is what it pursued, and `policy`, `nu` and `lam` are its last iterate.
 
     `critic` holds an actor-critic's weights `v[knot, feature]`. `attainable` is False if the samples say that no
     policy meets the bound, and `policy` is then the safest found; the paper's learners cannot tell. `assurance` is None
-    unless it was asked for.
+    unless it was asked for. `estimates` say whether the policy seems to meet each constraint, in order.
     """
 
     algorithm: str
@@ -72,18 +102,30 @@ class Run:
     critic: Floats | None = None
     attainable: bool | None = None
     assurance: Assurance | None = None
+    estimates: tuple[RiskEstimate, ...] = ()
     version: str = __version__
 
+    @property
+    def verdict(self) -> str | None:
+        """The worst verdict of the `estimates`: "broken", "undecided" or "met". None for a goal without a bound."""
+        verdicts = {one.verdict for one in self.estimates}
+        return next((one for one in ("broken", "undecided", "met") if one in verdicts), None)
+
     def __repr__(self) -> str:
-        return f"<Run of {self.algorithm}: seed {self.seed}, {self.steps:,} steps, refcvar {self.version}>"
+        seems = "".join(f"; {one}" for one in self.estimates)
+        return f"<Run of {self.algorithm}: seed {self.seed}, {self.steps:,} steps, refcvar {self.version}{seems}>"
 
 
 @dataclass(eq=False)
 class Task:
-    """One run in progress: the simulator, the goal, and the account of steps, which `budget` caps."""
+    """One run in progress: the simulator, the goal, and the account of steps, which `budget` caps.
+
+    A goal that is more than one bound comes as the `aim`, and `goal` is then `Neutral`. `reserve` steps are kept from
+    the learner for the closing episodes, unless the episodes of a check are `checked` in their place.
+    """
 
     simulator: Simulator
-    goal: PaperGoal
+    goal: OneBound
     budget: int
     rng: np.random.Generator
     progress: Progress | None = None
@@ -92,6 +134,9 @@ class Task:
     critic: Floats | None = None
     attainable: bool | None = None
     assurance: Assurance | None = None
+    aim: Aim | None = None
+    reserve: int = 0
+    checked: Played | None = None
 
     def __post_init__(self) -> None:
         self.risk = RiskBound.of(self.goal, self.simulator.constraint_sign, self.simulator.constraint_bounds)
@@ -108,12 +153,21 @@ class Task:
     def forfeit(self, totals: Floats) -> tuple[float, float]:
         """What makes a shortest path that never ends worse than any of these rows of (G, J), and past the bound."""
         cost, constraint = np.abs(totals).max(axis=0).tolist()
-        level = self.risk.bound if self.risk.free_level else self.risk.level
+        level = self.risk.bound if self.risk.free_level or self.risk.is_mean else self.risk.level
         return 2 * cost or 1.0, 2 * max(constraint, abs(level)) or 1.0
 
     @property
     def left(self) -> int:
-        return self.budget - self.steps
+        return max(self.budget - self.reserve - self.steps, 0)
+
+    @contextlib.contextmanager
+    def using_reserve(self) -> Iterator[None]:
+        """For steps without which the run would fail."""
+        reserve, self.reserve = self.reserve, 0
+        try:
+            yield
+        finally:
+            self.reserve = reserve
 
     @property
     def checkpoint_due(self) -> bool:
@@ -126,6 +180,7 @@ class Task:
 
     def record(self, policy: Policy, nu: float | None, lam: float | None) -> None:
         """Keep an iterate. `nu` is given as a cost."""
-        shown_nu = float(self.simulator.constraint_sign * nu) if nu is not None and self.risk.free_level else None
-        shown_lam = float(lam) if lam is not None and self.risk.active else None
+        has_nu, has_lam = self.aim or self.risk.free_level, self.aim or self.risk.active
+        shown_nu = float(self.simulator.constraint_sign * nu) if nu is not None and has_nu else None
+        shown_lam = float(lam) if lam is not None and has_lam else None
         self.history.append(Checkpoint(self.steps, shown_nu, shown_lam, policy))

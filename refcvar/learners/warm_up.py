@@ -40,10 +40,11 @@ def scale_of(totals: Floats) -> float:
 def warm_up(task: Task) -> WarmUp:
     """Whole episodes, for 2% of the budget or 50,000 steps, whichever is less."""
     simulator, wanted = task.simulator, max(1, min(_MOST_STEPS, int(_SHARE * task.budget)))
-    if isinstance(simulator, CompiledSimulator):
-        totals, step, observation = _play_compiled(task, simulator, wanted)
-    else:
-        totals, step, observation = _play_in_python(task, wanted)
+    with task.using_reserve():
+        if isinstance(simulator, CompiledSimulator):
+            totals, step, observation = _play_compiled(task, simulator, wanted)
+        else:
+            totals, step, observation = _play_in_python(task, wanted)
     task.spend(len(step))
     if not len(totals):
         raise InputError(f"steps is {task.budget}, too few to finish one episode; raise `steps=`")

@@ -1,5 +1,7 @@
 """Grades, estimates and runs, as records for JSON and as lines of text. A figure that does not apply is None."""
 
+import math
+
 from dp.goals import Goals
 from dp.model import Model
 from dp.programme import Programme, describe
@@ -11,7 +13,7 @@ from refcvar.grading.grade import Grade
 from refcvar.grading.regret import SHOWN
 from refcvar.grading.sampling import outline
 from refcvar.gym.simulator import GymSimulator
-from refcvar.learners.run import Assurance, Run
+from refcvar.learners.run import Assurance, RiskEstimate, Run
 from refcvar.report.records import Record, ending_record, finite_ends, record_of
 from refcvar.version import __version__
 
@@ -80,7 +82,15 @@ def estimated_run_record(model: Model | GymSimulator, run: Run, estimate: Estima
 
 def _learner_record(run: Run) -> Record:
     names = "algorithm", "steps", "seed", "nu", "lam", "settings", "attainable"
-    return record_of(run, *names) | {"assurance": run.assurance and run.assurance._asdict()}
+    own = {"assurance": run.assurance and run.assurance._asdict(), "estimates": list(map(_seeming, run.estimates))}
+    return record_of(run, *names, "verdict") | own
+
+
+def _seeming(estimate: RiskEstimate) -> Record:
+    """JSON has no infinity, so an open end is None."""
+    figures = {name: getattr(estimate, name) for name in ("value", "low", "high")}
+    finite = {name: None if x is None or math.isinf(x) else x for name, x in figures.items()}
+    return estimate._asdict() | finite | {"method": "estimated"}
 
 
 def run_facts(best: Solution, run: Run, grade: Grade) -> Facts:
@@ -109,6 +119,7 @@ def _learner_facts(model: Model | GymSimulator, goal: Goals, run: Run) -> Facts:
         facts.append(
             ("attainable", "no: the samples say that the bound is out of reach; this is the safest policy found")
         )
+    facts += [("own estimate", str(one)) for one in run.estimates]
     return facts + ([("assurance", _assurance_text(model, goal, run.assurance))] if run.assurance else [])
 
 

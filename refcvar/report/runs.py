@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from dp.goals import PaperGoal
+from dp.goals import OneBound, PaperGoal
 from dp.model import Model
 from dp.numerics.arrays import Floats
 from dp.policy import Policy
@@ -72,6 +72,6 @@ class RefusedRun(NamedTuple):
     reason: str
 
 
-def goal_text(model: Model, goal: PaperGoal) -> str:
+def goal_text(model: Model, goal: PaperGoal | OneBound) -> str:
     """The totals are named where they are not the model's own."""
     return str(Programme.of(model, goal)) if model.viewing else goal.describe(model.constraint_sign)

@@ -1,6 +1,6 @@
 """A finite simulator that compiled learners can step without leaving machine code."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -98,7 +98,10 @@ def path_limit(states: int) -> int:
 
 @dataclass(eq=False, kw_only=True)
 class CompiledSimulator(Simulator):
-    """Its observation is the state's index. `coordinates[state]` are real features, where the problem has them."""
+    """Its observation is the state's index. `coordinates[state]` are real features, where the problem has them.
+
+    `further_totals` hold the user's number for each outcome. Like `dynamics`, they are read only where it is drawn.
+    """
 
     dynamics: Dynamics
     legal_table: Bools
@@ -111,6 +114,13 @@ class CompiledSimulator(Simulator):
     constraint_sign: int
     constraint_bounds: tuple[float, float]
     stationary: bool = True
+    further_totals: dict[str, Floats] = field(default_factory=dict)
+
+    def costing(self, total: str) -> "CompiledSimulator":
+        """With one of the `further_totals` as its cost. The same seed plays the same episodes."""
+        outcomes = self.dynamics.outcomes.copy()
+        outcomes["cost"] = self.further_totals[total]
+        return replace(self, dynamics=self.dynamics._replace(outcomes=outcomes), objective_sign=1)
 
     @property
     def clocked(self) -> bool:

@@ -1,5 +1,7 @@
 """Compiling a model into a simulator."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from dp.model import Model
@@ -13,8 +15,13 @@ def as_simulator(problem: Model | Simulator) -> Simulator:
     return simulator_of(problem) if isinstance(problem, Model) else checked_simulator(problem)
 
 
-def simulator_of(model: Model, *, stop_in_traps: bool = False) -> CompiledSimulator:
-    """A shortest path stays put in a dead end, by its first action. Only a grader may know to `stop_in_traps`."""
+def simulator_of(
+    model: Model, *, stop_in_traps: bool = False, further: Mapping[str, str] | None = None
+) -> CompiledSimulator:
+    """A shortest path stays put in a dead end, by its first action. Only a grader may know to `stop_in_traps`.
+
+    `further` gives the model's name for each of the simulator's further totals.
+    """
     t, states, actions = model.transitions, len(model.states), len(model.actions)
     ends, legal, stuck = model.ends, model.legal, np.zeros(0, np.int64)
     if model.is_shortest_path and stop_in_traps:
@@ -47,6 +54,8 @@ def simulator_of(model: Model, *, stop_in_traps: bool = False) -> CompiledSimula
         constraint_sign=model.constraint_sign,
         constraint_bounds=(float(constraint.min()), float(constraint.max())),
     )
+    for name, total in (further or {}).items():
+        simulator.further_totals[name] = np.pad(model.costs(total, 1).floats, (0, len(outcomes) - len(t.cost)))
     simulator.dynamics = simulator.dynamics._replace(limit=simulator.episode_limit)
     return simulator
 

@@ -10,7 +10,7 @@ from dp.numerics.jit import in_threads, inlined, lean_kernel
 from refcvar.learners.run import Task
 from refcvar.learners.tabular.grid import Grid, bin_of
 from refcvar.learners.tabular.samples import END, Batch, Samples, States
-from refcvar.simulators.compiled import CompiledSimulator, Dynamics, draw, episode_key, new_seed, uniform
+from refcvar.simulators.compiled import CompiledSimulator, Dynamics, cumulate, draw, episode_key, new_seed, uniform
 
 _LANE_STEPS, _KEPT_TOTALS = 100_000, 2000
 
@@ -33,6 +33,17 @@ class Behaviour(NamedTuple):
     def uniform(cls) -> "Behaviour":
         nothing = np.zeros((1, 0), np.int32), np.zeros((0, 1, 1), np.uint16), np.zeros(0)
         return cls(*nothing, Grid.single(1), np.zeros(1, np.int64), np.zeros(1))
+
+    def following(self, plays: Floats, plans: int, rng: np.random.Generator) -> "Behaviour":
+        """With the first `plans` plans playing each action of a row as often as `plays[row, action]` says.
+
+        Each gets a head of its own. Where a row has no plays, they follow the first head.
+        """
+        u = (np.arange(plans) + rng.random((len(plays), 1))) / plans
+        action = (cumulate(plays)[:, None, :-1] <= rng.permuted(u, axis=1)[..., None]).sum(axis=2)
+        own = np.where(plays.sum(axis=1)[:, None, None] > 0, action[:, None], self.choice[..., :1]).astype(np.uint16)
+        head = np.append(self.choice.shape[2] + np.arange(plans), self.head[plans:])
+        return self._replace(choice=np.concatenate([self.choice, own], axis=2), head=head)
 
 
 @inlined
@@ -85,7 +96,8 @@ def _collect_compiled(task: Task, simulator: CompiledSimulator, behaviour: Behav
     after, moved = np.where(outcome["ends"], END, outcome["state"].astype(np.int64)), pair >= 0
     samples = Samples(pair[moved], after[moved], outcome["constraint"][moved], outcome["cost"][moved], seen[moved])
     starts = np.bincount(after[~moved] % (simulator.states + 1), seen[~moved], simulator.states + 1)
-    return Batch(samples.merged(), starts.astype(float), totals[~np.isnan(totals[..., 0])])
+    further = {name: samples._replace(cost=paid[met[moved]]) for name, paid in simulator.further_totals.items()}
+    return Batch(samples.merged(), starts.astype(float), totals[~np.isnan(totals[..., 0])], further)
 
 
 @lean_kernel

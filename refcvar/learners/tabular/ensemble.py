@@ -106,9 +106,9 @@ class Ensemble:
         # Growing keeps the old tables beside the new, so each may take half of the memory.
         bytes_a_bin, steps = self.rows * self.heads * (8 * self.actions + 18), len(self.tables.row_of)
         room = self.memory // 2 // bytes_a_bin
-        if room < (FEWEST_BINS if self.risk.active else 1):
+        if room < (FEWEST_BINS if self.risk.has_budget else 1):
             raise self._too_large(f"{self.rows:,} pairs of a step and a state")
-        if not self.risk.active:
+        if not self.risk.has_budget:
             return Grid.single(steps)
         affordable = min(
             int(_SWEEP_WORK / (self.rows * self.heads * samples_a_row)), max(1024, _SWEEP_BYTES // bytes_a_bin)
@@ -173,6 +173,12 @@ class Ensemble:
     def first_steps(self) -> Ints:
         """For each state, the first step at which an episode can be there, or 0."""
         return (self.tables.row_of >= 0).argmax(axis=0)
+
+    @property
+    def tries(self) -> Floats:
+        """For each pair, the samples that its values rest on. Old samples count for less than one."""
+        row = self.tables.row_of[self.first_steps, np.arange(self.tables.row_of.shape[1])]
+        return np.where(row[:, None] >= 0, self.tables.weight[row], 0.0).ravel()
 
     def cost_of_haste(self) -> Floats:
         """For each state, what its risk-neutral value loses if it is met in the second half of the steps."""

@@ -103,7 +103,7 @@ def _add_ending(target: np.ndarray, p: float, amount: float, grid: Grid, step: i
     margin = math.sqrt(step) * grid.unit if risk.slope == 0 and not grid.exact else 0.0
     for cell in range(grid.used[step]):
         overrun = amount - grid.origin[step] - grid.points[step, cell] * grid.unit + margin
-        if overrun < 0:
+        if overrun < 0 and not risk.is_mean:
             break
         for head in range(heads):
             target[1, _u(cell * heads + head)] += _f(p * penalty(risk, overrun, 0.0))
@@ -124,6 +124,7 @@ def sweep(
     """
     (step, weight, rest, retain, forfeit), (part, parts, score) = stage, thread
     actions, slope = tables.q.shape[1], risk.slope * grid.unit
+    least_excess = _f(-math.inf if risk.is_mean else 0)
     for state in range(part, tables.row_of.shape[1], parts):
         row = tables.row_of[step, state]
         if row < 0:
@@ -148,6 +149,9 @@ def sweep(
                     if after != END and forfeit:
                         neutral += (1 - keep) * p * forfeit
                     continue
+                if risk.is_mean:  # It has no budget, so each step pays its own part.
+                    _add_ending(q, (1 - keep) * p, weight * paid, grid, step, risk)
+                    paid = 0.0
                 later, (shift, further) = tables.row_of[step + 1, after], _split(grid, weight, paid)
                 neutral += p * (tables.neutral_values[later] - keep * tables.neutral_before[later])
                 for extra in range(2 if further > 0 else 1):
@@ -156,14 +160,16 @@ def sweep(
                     if keep > 0:
                         _add_shifted(q, tables.before[later], -keep * share, shift + extra, grid, step, slope)
             tables.neutral_q[row, action] = neutral
-        if not _choose(tables, heads, row, weight, score):  # Nothing is known here yet, so it counts as an end.
+        if not _choose(tables, heads, row, weight, least_excess, score):  # Nothing is known, so it counts as an end.
             for index in range(len(score)):
                 tables.values[row, 0, index] = tables.values[row, 1, index] = 0
             _add_ending(tables.values[row], 1.0, 0.0, grid, step, risk)
 
 
 @inlined
-def _choose(tables: QTables, heads: Heads, row: int, weight: float, score: np.ndarray) -> bool:
+def _choose(
+    tables: QTables, heads: Heads, row: int, weight: float, least_excess: np.float32, score: np.ndarray
+) -> bool:
     """Set a row's choices and values, and return whether any of its actions has been tried."""
     least = math.inf
     for action in range(tables.q.shape[1]):
@@ -175,7 +181,7 @@ def _choose(tables: QTables, heads: Heads, row: int, weight: float, score: np.nd
             q, doubt = tables.q[row, action], _f(weight / math.sqrt(max(tables.weight[row, action], 0.25)))
             extra = _f(tables.neutral_q[row, action] - least)
             for index in range(len(score)):
-                mean, excess = q[0, index] + extra, max(q[1, index], _f(0))
+                mean, excess = q[0, index] + extra, max(q[1, index], least_excess)
                 own = mean + heads.lam[index] * excess + heads.caution[index] * doubt
                 better = (own < score[index]) | (not tried)
                 score[index], choice[index] = own if better else score[index], action if better else choice[index]

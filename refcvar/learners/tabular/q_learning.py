@@ -5,11 +5,11 @@ Play goes where the ensemble's best plan and its doubts lead. `plug-in` gathers 
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from dp.goals import Goal
+from dp.goals import Goal, Requirement
 from dp.numerics.arrays import Floats, Ints
 from refcvar.learners.risk import RiskBound
 from refcvar.learners.run import Proposal, Task
@@ -18,7 +18,9 @@ from refcvar.learners.tabular.collect import Behaviour, collect
 from refcvar.learners.tabular.costs import StepCosts
 from refcvar.learners.tabular.ending import Exits
 from refcvar.learners.tabular.ensemble import FEWEST_BINS, Ensemble
+from refcvar.learners.tabular.flow import Evidence, Flow
 from refcvar.learners.tabular.kernels import Heads
+from refcvar.learners.tabular.margin import Candidate, with_margin
 from refcvar.learners.tabular.plan import Plan
 from refcvar.learners.tabular.policy import GridPolicy
 from refcvar.learners.tabular.samples import END, Batch, Samples, States
@@ -43,21 +45,29 @@ _PLANNED, _ROAMING = 0.4, 0.15
 _FIRST_STEPS, _HASTE, _MOST_STEPS, _MOST_ROWS = 64, 1e-3, 2048, 20_000
 # What a free step costs the ensemble, as a share of the spread of G, so that it does not idle until the last moment.
 _TOLL = 1e-4
+# The share of a mixture's excess that its single-precision tables may be wrong by.
+_PRECISION = 1e-6
+# A shortest path may outlast the ensemble's steps, so its policy is followed for this many times as long.
+_OUTLASTING = 4
 
 
 @dataclass(frozen=True, kw_only=True)
 class TabularSettings(Settings):
-    """`bins` is the most values of the budget that are kept, and `memory_mb` the most that the tables may take."""
+    """`bins` is the most values of the budget that are kept, and `memory_mb` the most that the tables may take.
+
+    `margin` is how far the policy keeps from each bound, in standard errors of its estimated risk.
+    """
 
     bins: int = 1024
     memory_mb: int = 1000
+    margin: float = 3.0
     assurance: float | None = None
 
 
 class QLearner:
     def __init__(self, task: Task, settings: TabularSettings) -> None:
         self.task, self.settings, self.risk, simulator = task, settings, task.risk, task.simulator
-        self.samples = Samples(*np.zeros((2, 0), np.int64), *np.zeros((3, 0)))
+        self.samples = Samples.none()
         self.states = States.of(simulator, settings.memory_mb)
         self.judges = len(_LOG_OFFSETS) + 2 if self.risk.active else 1
         heads, bins = self.judges + len(_HOPES), max(settings.bins, FEWEST_BINS)
@@ -80,9 +90,9 @@ class QLearner:
             np.ceil(steps * (_FIRST_SHARE**0.5 + np.linspace(0, 1 - _FIRST_SHARE**0.5, _ROUNDS)) ** 2).clip(0, steps)
         )
         for round_number, end in enumerate(ends, start=1):
-            behaviour = self._behaviour() if self.ensemble.rows else Behaviour.uniform()
+            behaviour = self.behaviour() if self.ensemble.rows else Behaviour.uniform()
             batch = collect(self.task, self.states, behaviour, self._first_step + int(end) - self.task.steps)
-            self._note(batch)
+            self.note(batch)
             self.absorb(batch.samples, round_number)
             if self.exits and end < steps:
                 self._lengthen(self.exits)
@@ -91,7 +101,7 @@ class QLearner:
     def absorb(self, samples: Samples, round_number: int) -> None:
         self.update(samples, retain=1 - 1 / round_number)
 
-    def _note(self, batch: Batch) -> None:
+    def note(self, batch: Batch) -> None:
         states = len(batch.starts) - 1
         self.starts = batch.starts + np.insert(self.starts, -1, np.zeros(states + 1 - len(self.starts)))
         seen = np.bincount(batch.samples.pair // self.states.actions, batch.samples.seen, states)
@@ -184,7 +194,7 @@ class QLearner:
         hope = np.append(np.zeros(self.judges), -_HOPES) * np.hypot(scale_of(self._totals[:, 0]), lams * excess_scale)
         return Heads(lams, np.where(hope < 0, hope, _CAUTION * np.hypot(cost_scale, lams * excess_scale)), hope)
 
-    def _behaviour(self) -> Behaviour:
+    def behaviour(self) -> Behaviour:
         """Some episodes follow the plan, some roam with any head from any budget, and the rest are hopeful."""
         ensemble, best, rng = self.ensemble, self.best, self.task.rng
         u = np.linspace(0, 1, _PLANS, endpoint=False)
@@ -205,8 +215,20 @@ class QLearner:
 
     def propose(self, goal: Goal, *, final: bool = True) -> Proposal:
         """The best policy for the task's goal, or one with another bound. Unless it is `final`, a quick one will do."""
-        ensemble, sign = self.ensemble, self.task.simulator.constraint_sign
-        risk = RiskBound.of(goal, sign, self.task.simulator.constraint_bounds)
+        margin = self.settings.margin if final else 0.0
+        return with_margin(lambda room: self.on_grid(goal, room.sum()), int(self.risk.active), margin)
+
+    def evidence(self) -> Evidence:
+        """`q-learning` has only its last round's samples, which show the spread of outcomes well enough."""
+        ensemble, samples = self.ensemble, self.samples
+        tries = np.maximum(ensemble.tries, np.bincount(samples.pair, samples.seen, len(ensemble.tries)))
+        steps = self.steps * (_OUTLASTING if self.exits else 1)
+        return Evidence(samples._replace(cost=samples.constraint), tries, self.starts, steps, ensemble.rest)
+
+    def on_grid(self, goal: Goal, room: float = 0.0) -> Candidate:
+        """The ensemble's best mixture that leaves this much `room` within the bound."""
+        ensemble, simulator, sign = self.ensemble, self.task.simulator, self.task.simulator.constraint_sign
+        risk = RiskBound.of(goal, sign, simulator.constraint_bounds).tightened(room)
         plan = ensemble.plan(risk, self.starts, self.judges)
         tried = ensemble.tables.weight.sum(axis=1) > 0
         row_of = np.where((ensemble.tables.row_of >= 0) & tried[ensemble.tables.row_of], ensemble.tables.row_of, -1)
@@ -216,4 +238,11 @@ class QLearner:
         policy = GridPolicy(self.states, row_of, safe, risky, share, ensemble.grid, nu, sign)
         policy = policy.followed_by(self.way_out()) if self.exits else policy
         lam = plan.lam * risk.tail if plan.feasible else None
-        return Proposal(policy, nu, lam, plan.feasible)
+
+        def errors() -> Floats:
+            assert isinstance(goal, Requirement)
+            flow = Flow(simulator, self.evidence(), replace(policy, states=self.states.by_number()))
+            rounding = _PRECISION * abs(risk.bound - nu * risk.free_level) if plan.share else 0.0
+            return np.array([max(flow.standard_error(goal.term("", sign), nu), rounding)])
+
+        return Candidate(Proposal(policy, nu, lam, plan.feasible), errors)

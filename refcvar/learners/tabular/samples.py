@@ -25,6 +25,16 @@ class Samples(NamedTuple):
     cost: Floats
     seen: Floats
 
+    @classmethod
+    def none(cls) -> "Samples":
+        return cls(*np.zeros((2, 0), np.int64), *np.zeros((3, 0)))
+
+    def mean_costs(self, pairs: int) -> Floats:
+        """For each pair, or 0. The mean of equal costs is that cost, to the last digit."""
+        some, tries = np.zeros(pairs), np.maximum(np.bincount(self.pair, self.seen, pairs), 1)
+        some[self.pair] = self.cost
+        return some + np.bincount(self.pair, self.seen * (self.cost - some[self.pair]), pairs) / tries
+
     def merged(self) -> "Samples":
         """Count equal transitions together. A pair's constraint costs are binned, to their means, if they are many."""
         counted = self._together(self.constraint)
@@ -54,17 +64,29 @@ class Samples(NamedTuple):
         )
         return Samples(pair[new], after[new], constraint, cost, count)
 
+    def beside(self, other: "Samples") -> "Samples":
+        """Like `plus`, but transitions that differ in `cost` stay apart, so that its spread is kept."""
+        rows = np.vstack([np.column_stack(self), np.column_stack(other)])
+        distinct, group = np.unique(rows[:, :-1], axis=0, return_inverse=True)
+        pair, after, constraint, cost = distinct.T
+        seen = np.bincount(group.ravel(), rows[:, -1]).astype(float)
+        return Samples(pair.astype(np.int64), after.astype(np.int64), constraint, cost, seen)
+
     def plus(self, other: "Samples") -> "Samples":
         return Samples._make(np.concatenate(columns) for columns in zip(self, other, strict=True)).merged()
 
 
 @dataclass(frozen=True)
 class Batch:
-    """One round's transitions, how often each state (and last, an end) began an episode, and some totals (G, J)."""
+    """One round's transitions, how often each state (and last, an end) began an episode, and some totals (G, J).
+
+    `further` has the transitions again for each of a compiled simulator's further totals, with that as their `cost`.
+    """
 
     samples: Samples
     starts: Floats
     totals: Floats
+    further: dict[str, Samples] = field(default_factory=dict)
 
 
 @dataclass(eq=False)
@@ -91,6 +113,10 @@ class States:
     @property
     def legal(self) -> Bools:
         return np.array(self.masks).reshape(-1, self.actions) if self.table is None else self.table
+
+    def by_number(self) -> "States":
+        """The same states, for a policy that is asked with their numbers."""
+        return States(self.legal, False, self.actions)
 
     def _key(self, step: int, observation: Any) -> Hashable:
         plain = tuple(np.ravel(observation).tolist()) if np.ndim(observation) else np.asarray(observation).item()
