@@ -8,9 +8,9 @@ from dp.errors import InputError
 from dp.goals import Neutral, PaperGoal
 from dp.model import Model
 from dp.numerics.exact import whole
-from refcvar.experiments.features_only import can_run, check_reads_no_states
+from refcvar.experiments.features_only import can_run, check_reads_no_states, shows_features_only
 from refcvar.experiments.goals import own_goals
-from refcvar.experiments.learning import planned_steps
+from refcvar.experiments.learning import WITHOUT_TABLES, planned_steps
 from refcvar.learners import ALGORITHMS
 from refcvar.learners.paper import paper_sizes
 from refcvar.simulators.base import Simulator
@@ -19,7 +19,10 @@ from refcvar.simulators.base import Simulator
 def learner_names(model: Model, algorithms: str | Sequence[str] | None, *, paper: bool = False) -> list[str]:
     allowed = [name for name, algorithm in ALGORITHMS.items() if algorithm.from_paper or not paper]
     if algorithms is None:
-        return [name for name in allowed if can_run(model, name)]
+        # Where there are tables, the learner that does without them runs only if it is asked for.
+        return [
+            name for name in allowed if can_run(model, name) and (name != WITHOUT_TABLES or shows_features_only(model))
+        ]
     names = [algorithms] if isinstance(algorithms, str) else list(algorithms)
     for name in names:
         planned_steps(model, name)  # Refuses an unknown name.

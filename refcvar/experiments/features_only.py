@@ -5,11 +5,10 @@ from typing import Any
 
 from dp.errors import InputError
 from dp.model import Model
+from refcvar.learners import ALGORITHMS
 from refcvar.learners.features import Custom, Indicators, features_from
 from refcvar.simulators.base import Simulator
 from refcvar.simulators.observed import ObservedModel, has_jitter
-
-_TABULAR = "plug-in", "q-learning"
 
 
 def shows_features_only(problem: Model | Simulator | None) -> bool:
@@ -17,7 +16,7 @@ def shows_features_only(problem: Model | Simulator | None) -> bool:
 
 
 def can_run(problem: Model | Simulator, algorithm: str) -> bool:
-    return not (algorithm in _TABULAR and shows_features_only(problem))
+    return not (ALGORITHMS[algorithm].tabular and shows_features_only(problem))
 
 
 def check_reads_no_states(problem: Model | Simulator, algorithm: str, settings: Mapping[str, Any]) -> None:

@@ -49,9 +49,12 @@ class RiskBound(NamedTuple):
         return self.slope == 0
 
     @property
-    def needs_budget(self) -> bool:
-        """Whether the best action can depend on what has been spent."""
+    def has_budget(self) -> bool:
+        """Whether a policy gains from knowing what it has spent."""
         return self.active and not self.is_mean
+
+    def tightened(self, room: float) -> "RiskBound":
+        return self._replace(bound=max(self.bound - room, 0.0) if self.is_probability else self.bound - room)
 
 
 @inlined

@@ -20,7 +20,9 @@ class Settings:
     def changed(self, given: Mapping[str, Any]) -> Self:
         names = [field.name for field in dataclasses.fields(self)]
         if "assurance" in given and "assurance" not in names:
-            raise InputError("the paper's learners give no assurance; give plug-in or q-learning as the `algorithm=`")
+            raise InputError(
+                "the paper's learners give no assurance; give plug-in, q-learning or fitted-q as the `algorithm=`"
+            )
         for name in given.keys() - set(names):
             raise InputError(f"this learner has no setting {name!r}; it has {', '.join(names)}")
         read = {name: _read(name, value, getattr(self, name)) for name, value in given.items() if value is not None}
@@ -29,6 +31,18 @@ class Settings:
     def as_json(self) -> dict[str, Any]:
         """The settings as plain values, which `changed` reads back."""
         return {field.name: _plain(getattr(self, field.name)) for field in dataclasses.fields(self)}
+
+
+@dataclass(frozen=True, kw_only=True)
+class OurSettings(Settings):
+    """`margin` is how far a learner keeps from the bound, in standard errors of its own estimate of the risk.
+
+    `memory_mb` is the most that its tables may take, and `assurance` the level at which it checks the bound.
+    """
+
+    margin: float
+    memory_mb: int = 1000
+    assurance: float | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -95,6 +109,10 @@ def _read(name: str, value: Any, default: Any) -> Any:
         if not 0 < (level := float(exact(value, name))) < 1:
             raise InputError(f"assurance is {value}; give a probability between 0 and 1, such as 0.95")
         return level
+    if name == "margin":
+        if (errors := float(exact(value, name))) < 0:
+            raise InputError(f"margin is {value}; give a number of standard errors, or 0 to aim at the bound")
+        return errors
     if name == "features":
         return features_from(value)
     if name in ("theta", "critic"):

@@ -1,19 +1,31 @@
-"""The course of a run, which both of our learners share."""
+"""The course of a run, which our own learners share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from typing import Protocol, TypeVar
 
 from dp.errors import TooLargeError
 from dp.goals import Goal
 from refcvar.learners.assurance import assured, learning_steps
 from refcvar.learners.run import Proposal, Task
-from refcvar.learners.tabular.q_learning import QLearner, TabularSettings
+from refcvar.learners.settings import OurSettings
 
 _ROUNDS_A_CHECKPOINT = 3
 # Past this share of its steps, a run that outgrows its memory returns what it has.
 _WORTH_KEEPING = 0.25
 
 
-def train(kind: type[QLearner], task: Task, settings: TabularSettings) -> TabularSettings:
+Chosen = TypeVar("Chosen", bound=OurSettings)
+
+
+class Learner(Protocol):
+    def learn(self, steps: int) -> Iterator[None]:
+        """Take `steps` steps at most, in rounds, and pause after each."""
+
+    def propose(self, goal: Goal, *, final: bool = True) -> Proposal:
+        """The best policy for the task's goal, or one with another bound. Unless it is `final`, a quick one will do."""
+
+
+def train(kind: Callable[[Task, Chosen], Learner], task: Task, settings: Chosen) -> Chosen:
     learner, level = kind(task, settings), settings.assurance
     steps = task.left if level is None else learning_steps(task)
     latest: Proposal | None = None

@@ -25,6 +25,9 @@ from dp.thresholds import ThresholdPolicy, from_cells
 from refcvar.gym.wrapping import labelling_model
 from refcvar.learners.basis import Basis, Cube, FourierRows, FunctionRows, IndicatorRows, MatrixRows, RadialRows
 from refcvar.learners.boltzmann import BoltzmannPolicy, Hats
+from refcvar.learners.cells.budgets import Budgets
+from refcvar.learners.cells.partition import Partition
+from refcvar.learners.cells.policy import CellPolicy
 from refcvar.learners.tabular.grid import Grid
 from refcvar.learners.tabular.policy import GridPolicy, SolvedMemoryPolicy, SolvedPolicy
 from refcvar.learners.tabular.samples import States
@@ -43,6 +46,7 @@ _PARTS: dict[str, type] = {
     "probabilities": StatePolicy, "choices": ChoicePolicy, "tables": TablePolicy, "clamped tables": ClampedPolicy,
     "table": Table, "situations": Situations, "multiples": Multiples,
     "thresholds": ThresholdPolicy, "rounded": RoundedPolicy, "runs": Runs, "rounding": Rounding,
+    "fitted-q": CellPolicy, "partition": Partition, "budgets": Budgets,
     "observed": ObservedPolicy, "observed with a memory": ObservedMemoryPolicy,
 }  # fmt: skip
 _NAMES = {kind: name for name, kind in _PARTS.items()}
@@ -218,6 +222,23 @@ def _is_sound(part: Any) -> bool:
             return fits and bool(((used > 0) & (used <= bins)).all() and within.all())
         case GridPolicy(grid=grid):
             return isinstance(grid, Grid) and len(grid.used) >= len(part.row_of) > 0
+        case Partition(centre=centre, normals=normals, levels=levels, children=children):
+            nodes = len(levels)
+            fits = (normals.shape, children.shape) == ((nodes, len(centre)), (nodes, 2)) and nodes > 0
+            return fits and bool(
+                ((children < 0) | (children > np.arange(nodes)[:, None])).all() and children.max() < nodes
+            )
+        case CellPolicy(cells=cells, safe=safe, legal=legal, budgets=budgets):
+            rows, cells = (
+                (1, ~cells.children[cells.children < 0]) if isinstance(cells, Partition) else (len(cells), cells)
+            )
+            fits = safe.shape == part.risky.shape and len(legal) == rows and len(budgets.bins) == len(safe)
+            within = (
+                (cells >= 0).all()
+                and cells.max() < safe.shape[1]
+                and set(budgets.bins) <= set(range(1, safe.shape[2] + 1))
+            )
+            return fits and bool(within)
         case ObservedPolicy(points=points, legal=legal):
             return (points.ndim, legal.ndim) == (3, 2) and len(points) == len(legal) and points.size > 0
         case Runs(row=row, action=action):

@@ -1,11 +1,10 @@
 """The budgets `nu - spent` (or `t - spent`) at which `fitted-q` keeps values: those that its episodes leave open."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from dp.numerics.arrays import Floats, Ints
-from dp.numerics.jit import kernel
 from refcvar.learners.risk import ROUNDING, RiskBound
 from refcvar.learners.tabular.grid import Grid, common_unit
 
@@ -33,19 +32,9 @@ class Budgets(NamedTuple):
         return Grid(points, self.bins[:, None] - points, self.bins, self.lowest, self.unit)
 
 
-def nearest_bin(position: Any, bins: int) -> Any:
-    """For one position, in units above the lowest budget, or an array of them."""
-    if isinstance(position, float):
-        return int(min(max(position + 0.5, 0), bins - 1))
-    return _nearest_bins(position.reshape(-1), bins)
-
-
-@kernel
-def _nearest_bins(position: Floats, bins: int) -> Ints:
-    return np.array([int(min(max(one + 0.5, 0), bins - 1)) for one in position], np.int64)
-
-
-def open_budgets(risk: RiskBound, paid: Floats, discount: float, highest_nu: float, costs: Floats, most: int) -> Budgets:
+def open_budgets(
+    risk: RiskBound, paid: Floats, discount: float, highest_nu: float, costs: Floats, most: int
+) -> Budgets:
     """`paid[step, episode]` are constraint costs, with NaN after an episode's end, and `costs` all that were met.
 
     Costs with a common unit are kept exactly, if that takes few enough bins.
@@ -77,7 +66,9 @@ def _windows(risk: RiskBound, paid: Floats, highest_nu: float) -> tuple[Floats, 
         highest = min(highest_nu, totals.max() + _SLACK * np.ptp(totals))
         lowest = min(least, highest - abs(middle - least))
     (least_spent, most_spent), (least_to_go, most_to_go) = _range(spent, going), _range(totals - spent, going)
-    low, high = ((end - spent).clip(least_to_go, most_to_go) for end, spent in ((lowest, most_spent), (highest, least_spent)))
+    low, high = (
+        (end - spent).clip(least_to_go, most_to_go) for end, spent in ((lowest, most_spent), (highest, least_spent))
+    )
     low[0], high[0] = lowest, highest
     return low, high
 

@@ -1,4 +1,4 @@
-"""Measuring on fresh episodes how far an estimate misjudges the risk, so that the policy can allow for it."""
+"""Measuring on fresh episodes how far an estimate misjudges its policies, so that the result can allow for it."""
 
 import math
 from typing import NamedTuple
@@ -10,6 +10,8 @@ from refcvar.learners.risk import RiskBound, penalties
 
 # How far the true risk may stray from moving one for one with the estimate's.
 _SLOPE_ERROR = 0.25
+# In standard errors: by how much an earlier policy must beat a later one.
+_LUCK = 2.0
 
 
 class Trial(NamedTuple):
@@ -57,3 +59,13 @@ def aim(trials: list[Trial], bound: float, margin: float, share_done: float = 1.
             error = float(sum(1 / max(one.error, 1e-150) ** 2 for one in trials) / share_done) ** -0.5
         foretold = bound - offset - margin * error
     return foretold
+
+
+def first_unbeaten(costs: list[Floats]) -> int:
+    """Of policies with these costs in fresh episodes, the first that no other beats by more than chance would."""
+    tried = np.array([index for index, own in enumerate(costs) if len(own) > 1], np.int64)
+    if not len(tried):
+        return 0
+    mean, variance = np.array([(costs[one].mean(), costs[one].var(ddof=1) / len(costs[one])) for one in tried]).T
+    beaten = mean[:, None] - mean > _LUCK * np.sqrt(variance[:, None] + variance)
+    return int(tried[beaten.any(axis=1).argmin()])

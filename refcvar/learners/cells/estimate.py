@@ -33,30 +33,43 @@ class Outcomes(NamedTuple):
 class Period:
     """Some steps' moves between cells. `outcomes` has the row `action * cells + cell`.
 
-    `singles` has a row for each of a few moves, whose rows in `outcomes` are `single_rows`. They show one sample's noise.
+    `singles` has a row for each of a few moves, whose rows in `outcomes` are `single_rows`. They show one sample's
+    noise.
     """
 
-    def __init__(self, moves: Moves, shape: tuple[int, int], bases: list[Floats], level: Ints, rng: np.random.Generator) -> None:
-        actions, cells = shape
+    def __init__(self, moves: Moves, legal: Bools, bases: list[Floats], level: Ints, rng: np.random.Generator) -> None:
+        actions, cells = legal.shape
         row = moves.action * cells + moves.point
         counts = np.bincount(row, moves.seen, actions * cells)
         _, one, group = np.unique(
-            (row * (cells + 1) + moves.after + 1) * (int(level.max()) + 1) + level, return_index=True, return_inverse=True
+            (row * (cells + 1) + moves.after + 1) * (int(level.max()) + 1) + level,
+            return_index=True,
+            return_inverse=True,
         )
         seen, constraint = np.bincount(group, moves.seen), moves.constraint[one]
         constraint += np.bincount(group, moves.seen * (moves.constraint - constraint[group])) / seen
-        first, cost = offsets(np.bincount(row[one], minlength=len(counts))), np.bincount(row, moves.seen * moves.cost, len(counts))
+        first, cost = (
+            offsets(np.bincount(row[one], minlength=len(counts))),
+            np.bincount(row, moves.seen * moves.cost, len(counts)),
+        )
         self.outcomes = Outcomes(first, moves.after[one], constraint, seen / counts[row[one]], cost / counts.clip(1))
         few = rng.choice(len(row), _NOISE_SAMPLES * actions, p=moves.seen / moves.seen.sum())
-        self.singles = Outcomes(np.arange(len(few) + 1), moves.after[few], moves.constraint[few], np.ones(len(few)), moves.cost[few])
-        self.single_rows, self.counts = row[few], counts.reshape(shape)
+        self.singles = Outcomes(
+            np.arange(len(few) + 1), moves.after[few], moves.constraint[few], np.ones(len(few)), moves.cost[few]
+        )
+        self.single_rows, self.counts = row[few], counts.reshape(legal.shape)
+        tried = self.counts.any(axis=1, keepdims=True)
+        self.allowed = tried & (legal | ~(legal & tried).any(axis=0))
         self.cost_range = np.array([constraint.min(), constraint.max()])
         self.regressions = [Regression(bases, own) if own.any() else None for own in self.counts]
 
 
 @dataclass(eq=False)
 class Estimate:
-    """`moves` go between cells. `starts[cell]` is the law of the start, and `starts[END]` that of none."""
+    """`moves` go between cells. `starts[cell]` is the law of the start, and `starts[END]` that of none.
+
+    `legal[period, action, cell]` is what most visits showed. `bases` are for smoothing.
+    """
 
     cells: Partition | Ints
     moves: Moves
@@ -83,43 +96,56 @@ class Estimate:
             cell, timed = partition.cells_of_centred(points), timed or tells_time
             cells = partition if experience.task.simulator.states is None else cell
         between = moves._replace(point=cell[moves.point], after=np.append(cell, END)[moves.after])
-        visits = np.bincount(between.point, moves.seen, len(places))
-        allowed = [np.bincount(between.point, moves.seen * own[moves.point], len(places)) for own in experience.legal.T]
         starts = np.bincount(np.append(cell, len(places)), experience.starts, len(places) + 1)
-        first_steps = _period_starts(between, places, rng) if timed else np.zeros(1, np.int64)
+        masks = experience.legal[moves.point]
+        first_steps = _period_starts(between, masks, places, rng) if timed else np.zeros(1, np.int64)
+        place, size = _period_of(first_steps, moves.step) * len(places) + between.point, len(first_steps) * len(places)
+        votes = np.array([np.bincount(place, moves.seen * (own - 0.5), size) for own in masks.T])
+        legal = np.ascontiguousarray(votes.reshape(len(votes), len(first_steps), -1).swapaxes(0, 1)) >= 0
         bases = [np.ones((len(places), 1))] if points is None else smooth_bases(places)
-        return cls(cells, between, starts / starts.sum(), 2 * np.array(allowed) >= visits, bases, first_steps, partition)
+        return cls(cells, between, starts / starts.sum(), legal, bases, first_steps, partition)
+
+    @property
+    def cell_count(self) -> int:
+        return int(self.legal.shape[2])
+
+    def period_of(self, step: int) -> int:
+        return int(_period_of(self.period_starts, np.asarray(step)))
 
     def periods(self, most_moves: int, by_cost: bool, rng: np.random.Generator) -> list[Period]:
         """Moves that differ only in their constraint cost stay apart if they go `by_cost`."""
         moves, found = self.moves, []
         level = _levels(moves.constraint) if by_cost else np.zeros(len(moves.seen), np.int64)
-        number = np.searchsorted(self.period_starts, moves.step, "right") - 1
+        number = _period_of(self.period_starts, moves.step)
         for index in range(len(self.period_starts)):
             own = np.flatnonzero(number == index)
-            period = Period(moves.take(own), self.legal.shape, self.bases, level[own], rng)
+            period = Period(moves.take(own), self.legal[index], self.bases, level[own], rng)
             if len(period.outcomes.after) > 1.5 * most_moves and self.partition:
                 own = rng.choice(own, most_moves, replace=False)
-                period = Period(moves.take(own), self.legal.shape, self.bases, level[own], rng)
+                period = Period(moves.take(own), self.legal[index], self.bases, level[own], rng)
             found.append(period)
         return found
 
     def replayed(self, steps: int, episodes: int, rng: np.random.Generator) -> Floats:
         """The constraint costs `[step, episode]` of episodes that string moves together, with NaN after their ends."""
-        moves, cells = self.moves, self.legal.shape[1]
-        key = (np.searchsorted(self.period_starts, moves.step, "right") - 1) * cells + moves.point
+        moves, cells = self.moves, self.cell_count
+        key = _period_of(self.period_starts, moves.step) * cells + moves.point
         order = np.argsort(key, kind="stable")
         edges = offsets(np.bincount(key, moves.seen, len(self.period_starts) * cells).astype(np.int64))
         mass, paid = np.cumsum(moves.seen[order]), np.full((steps, episodes), np.nan)
         cell, going = rng.choice(cells, episodes, p=self.starts[:-1] / self.starts[:-1].sum()), np.arange(episodes)
         for step in range(steps):
-            offset = (np.searchsorted(self.period_starts, step, "right") - 1) * cells
+            offset = self.period_of(step) * cells
             low, high = edges[offset + cell], edges[offset + cell + 1]
             low, high = np.where(low < high, (low, high), edges[[[offset], [offset + cells]]])
             move = order[np.searchsorted(mass, rng.integers(low, high), "right")]
             paid[step, going] = moves.constraint[move]
             going, cell = (part[moves.after[move] != END] for part in (going, moves.after[move]))
         return paid
+
+
+def _period_of(period_starts: Ints, step: Ints) -> Ints:
+    return np.searchsorted(period_starts, step, "right") - 1
 
 
 def _levels(costs: Floats) -> Ints:
@@ -130,7 +156,12 @@ def _levels(costs: Floats) -> Ints:
 
 def _followed(moves: Moves) -> list[Floats]:
     """What a move shows at once. Risk comes from the spread of the costs as much as from their mean."""
-    return [moves.cost, moves.constraint, np.abs(moves.constraint - np.median(moves.constraint)), 1.0 * (moves.after == END)]
+    return [
+        moves.cost,
+        moves.constraint,
+        np.abs(moves.constraint - np.median(moves.constraint)),
+        1.0 * (moves.after == END),
+    ]
 
 
 def _metric(
@@ -138,13 +169,17 @@ def _metric(
 ) -> tuple[Floats, bool]:
     """The map of the points, and whether an input was left out because it only tells the step."""
     moves = experience.moves
-    moves = moves.take(rng.choice(len(moves.seen), min(_METRIC_SAMPLES, int(moves.seen.sum())), p=moves.seen / moves.seen.sum()))
+    moves = moves.take(
+        rng.choice(len(moves.seen), min(_METRIC_SAMPLES, int(moves.seen.sum())), p=moves.seen / moves.seen.sum())
+    )
     inputs, after = points[moves.point].astype(float), points[moves.after]
     _, one, group = np.unique(moves.step, return_index=True, return_inverse=True)
     is_clock = (inputs == inputs[one[group]]).all(axis=0) & (np.ptp(inputs, axis=0) > 0)
     inputs = np.column_stack([inputs, moves.step])
     spread = inputs.std(axis=0)
-    scale = np.append(~is_clock, timed or is_clock.any()) / np.where(spread > 0, spread, np.append(np.ptp(points, axis=0), 0) + 1e-300)
+    scale = np.append(~is_clock, timed or is_clock.any()) / np.where(
+        spread > 0, spread, np.append(np.ptp(points, axis=0), 0) + 1e-300
+    )
     scale *= scale < 1e290
     inputs = (inputs - inputs.mean(axis=0)) * scale
     targets = [*_followed(moves), *experience.legal[moves.point].T]
@@ -154,13 +189,20 @@ def _metric(
     return normalised(metric, inputs[:, :-1]) * scale[:-1], bool(is_clock.any())
 
 
-def _period_starts(moves: Moves, places: Floats, rng: np.random.Generator) -> Ints:
+def _period_starts(moves: Moves, masks: Bools, places: Floats, rng: np.random.Generator) -> Ints:
     if len(moves.seen) > _PERIOD_SAMPLES:
-        moves = moves.take(rng.choice(len(moves.seen), _PERIOD_SAMPLES, replace=False))
+        some = rng.choice(len(moves.seen), _PERIOD_SAMPLES, replace=False)
+        moves, masks = moves.take(some), masks[some]
     directions = places[:, :_DIRECTIONS] - places[moves.point, :_DIRECTIONS].mean(axis=0)
     directions /= directions[moves.point].std(axis=0) + 1e-300
     arrivals = directions if places.any() else rng.normal(size=(len(places), _DIRECTIONS))
-    targets = np.column_stack([*_followed(moves), arrivals[np.where(moves.after == END, moves.point, moves.after)]])
+    targets = np.column_stack(
+        [
+            *_followed(moves),
+            masks[:, ~masks.all(axis=0)],
+            arrivals[np.where(moves.after == END, moves.point, moves.after)],
+        ]
+    )
     row = np.unique(moves.action * len(places) + moves.point, return_inverse=True)[1]
     expected = np.column_stack([np.bincount(row, one) / np.bincount(row) for one in targets.T])
     spread = targets.std(axis=0)

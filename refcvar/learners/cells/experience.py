@@ -6,7 +6,7 @@ import numpy as np
 
 from dp.errors import InputError
 from dp.numerics.arrays import Bools, Floats, Ints
-from refcvar.learners.cells.policy import CellPolicy
+from refcvar.learners.cells.policy import LEAK, CellPolicy
 from refcvar.learners.run import Task
 from refcvar.learners.tabular.collect import Behaviour, collect
 from refcvar.learners.tabular.samples import END, Samples, States
@@ -66,7 +66,7 @@ class CompiledExperience(Experience):
     def __init__(self, task: Task, simulator: CompiledSimulator, coordinates: Floats | None) -> None:
         super().__init__(task)
         self.legal, self.starts, self.states = simulator.legal_table, np.zeros(1), States.of(simulator, 0)
-        self.samples = Samples(*np.zeros((2, 0), np.int64), *np.zeros((3, 0)))
+        self.samples = Samples.none()
         if coordinates is not None:
             self.points, self.centre = coordinates - coordinates[0], coordinates[0]
 
@@ -135,11 +135,11 @@ class PythonExperience(Experience):
                     break
                 legal = episode.legal()
                 masks.append(legal.tobytes())
-                if policy is None or random() < explore:
-                    action = pick(legal.tolist(), random())
-                else:
-                    action = policy.action(step, observation, sign * episode.spent, random())
-                    action = action if legal[action] else pick(legal.tolist(), random())
+                weights = legal.tolist()
+                if policy and random() >= explore:
+                    given = policy(step, observation[None], np.array([sign * episode.spent]))[0].tolist()
+                    weights = [(share + LEAK) * allowed for share, allowed in zip(given, weights, strict=True)]
+                action = pick(weights, random())
                 rows.append((step, action, *episode.play(action), episode.terminal))
             ends.append((episode.cost, episode.spent, episode.unfinished))
             self.longest = max(self.longest, episode.steps)

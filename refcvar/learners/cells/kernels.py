@@ -36,7 +36,9 @@ class Stage(NamedTuple):
 
 
 @inlined
-def _add_next(out: np.ndarray, row: int, values: np.ndarray, after: int, p: float, shift: float, heads: int, slope: float) -> None:
+def _add_next(
+    out: np.ndarray, row: int, values: np.ndarray, after: int, p: float, shift: float, heads: int, slope: float
+) -> None:
     """Add `p` times the values `shift` bins up, shared between two bins. Below them the excess grows by `slope` a bin."""
     width, kept = out.shape[2], values.shape[2] // heads
     room = kept - width // heads - 1
@@ -51,7 +53,9 @@ def _add_next(out: np.ndarray, row: int, values: np.ndarray, after: int, p: floa
 
 
 @lean_kernel
-def back_up(outcomes: Outcomes, values: np.ndarray, risk: RiskBound, stage: Stage, out: np.ndarray, rows: tuple[int, int]) -> None:
+def back_up(
+    outcomes: Outcomes, values: np.ndarray, risk: RiskBound, stage: Stage, out: np.ndarray, rows: tuple[int, int]
+) -> None:
     """`out[:, row]` becomes each row's average of its costs and the next values, which must be `padded`."""
     heads = out.shape[2] // stage.bins
     for row in range(rows[0], rows[1]):
@@ -59,7 +63,11 @@ def back_up(outcomes: Outcomes, values: np.ndarray, risk: RiskBound, stage: Stag
         for index in range(out.shape[2]):
             out[0, row, index] = out[1, row, index] = 0
         for outcome in range(outcomes.first[row], outcomes.first[row + 1]):
-            p, after, paid = outcomes.probability[outcome], outcomes.after[outcome], stage.weight * outcomes.constraint[outcome]
+            p, after, paid = (
+                outcomes.probability[outcome],
+                outcomes.after[outcome],
+                stage.weight * outcomes.constraint[outcome],
+            )
             if after == END or stage.last:
                 mean += p * (stage.forfeit[0] * (after != END) - stage.base)
                 paid += stage.forfeit[1] * (after != END)
@@ -81,7 +89,13 @@ def back_up(outcomes: Outcomes, values: np.ndarray, risk: RiskBound, stage: Stag
 
 @lean_kernel
 def choose(
-    q: np.ndarray, allowed: Bools, doubt: np.ndarray, heads: np.ndarray, values: np.ndarray, choice: np.ndarray, score: np.ndarray
+    q: np.ndarray,
+    allowed: Bools,
+    doubt: np.ndarray,
+    heads: np.ndarray,
+    values: np.ndarray,
+    choice: np.ndarray,
+    score: np.ndarray,
 ) -> None:
     """Each head's best allowed action from `q[2, action, cell]`, whose errors are `doubt[2, action, cell]`.
 
@@ -99,7 +113,10 @@ def choose(
                 error = mean_error + lam * excess_error
                 own = mean + lam * excess + heads[1, index] * error
                 better = (own < score[index]) | (not tried)
-                score[index], choice[cell, index] = own if better else score[index], action if better else choice[cell, index]
+                score[index], choice[cell, index] = (
+                    own if better else score[index],
+                    action if better else choice[cell, index],
+                )
                 values[0, cell, index] = mean + heads[2, index] * error if better else values[0, cell, index]
                 values[1, cell, index] = excess if better else values[1, cell, index]
             tried = True
@@ -113,4 +130,6 @@ def mix(q: np.ndarray, safe: np.ndarray, risky: np.ndarray, shares: Floats, valu
             budget, share = index // len(shares), shares[index % len(shares)]
             one, other = safe[cell, budget], risky[cell, budget]
             for part in range(2):
-                values[part, cell, index] = (1 - share) * q[part, one, cell, index] + share * q[part, other, cell, index]
+                values[part, cell, index] = (1 - share) * q[part, one, cell, index] + share * q[
+                    part, other, cell, index
+                ]

@@ -9,7 +9,7 @@ from refcvar.learners.cells.sweeps import Head, Sweeper
 from refcvar.learners.tabular.plan import Plan, cheapest_plan
 
 # Prices in units of the spread of the cost over that of the excess.
-_LOWEST, _SAFEST = 1e-4, 1e4
+_LOWEST, _SAFEST, _SAME = 1e-4, 1e4, 0.02
 # The search ends once mixing two heads can lose no more than this share of the spread of the cost.
 _GAP = 0.002
 _SHARES = np.linspace(0, 1, 6)
@@ -37,9 +37,11 @@ class Planner:
             return Plan(0, 0, 0, 0.0, 0.0, True), self.heads[0], self.heads[0]
         plan = self._cheapest(bound, first_bin)
         for _ in range(sweeps):
-            if not len(lams := self._wanted(plan, finely)):
+            lams = self._wanted(plan, finely)
+            lams = lams[~np.isclose(lams[:, None], [head.lam for head in self.heads], rtol=_SAME, atol=0).any(axis=1)]
+            if not len(lams):
                 break
-            near = sorted(self.heads, key=lambda head: abs(math.log((head.lam or 1e-300) / lams.mean())))
+            near = sorted(self.heads, key=lambda head: abs(math.log((head.lam or 1e-300) / (lams.mean() or 1e-300))))
             kept = [head for rank, head in enumerate(near) if rank < _MOST_HEADS or head.lam in self._lams(plan)]
             self.heads = sorted(kept + self.sweeper.heads(lams), key=lambda head: head.lam)
             plan = self._cheapest(bound, first_bin)
@@ -54,7 +56,9 @@ class Planner:
 
     def _cheapest(self, bound: float, first_bin: int | None) -> Plan:
         budgets, risk = self.sweeper.budgets.at(0), self.risk._replace(bound=bound)
-        mean, excess = (np.column_stack(part) for part in zip(*((one.mean, one.excess) for one in self.heads), strict=True))
+        mean, excess = (
+            np.column_stack(part) for part in zip(*((one.mean, one.excess) for one in self.heads), strict=True)
+        )
         bins = np.arange(len(budgets)) if first_bin is None else np.array([first_bin])
         plan = cheapest_plan(risk, bins, budgets, mean, excess)
         if plan.share:

@@ -54,11 +54,16 @@ def _blend(averages: np.ndarray, fit: np.ndarray, trust: np.ndarray) -> None:
     least, most = averages[trust.argmax()].copy(), averages[trust.argmax()].copy()
     for cell in range(len(trust)):
         for column in range(len(least) if trust[cell] else 0):
-            least[column], most[column] = min(least[column], averages[cell, column]), max(most[column], averages[cell, column])
+            least[column], most[column] = (
+                min(least[column], averages[cell, column]),
+                max(most[column], averages[cell, column]),
+            )
     for cell in range(len(trust)):
         for column in range(len(least)):
             smooth = fit[cell, column]
-            averages[cell, column] = min(max(smooth + trust[cell] * (averages[cell, column] - smooth), least[column]), most[column])
+            averages[cell, column] = min(
+                max(smooth + trust[cell] * (averages[cell, column] - smooth), least[column]), most[column]
+            )
 
 
 class Prior(NamedTuple):
@@ -80,7 +85,9 @@ class Prior(NamedTuple):
         """For each amplitude, -2 times the log likelihood of these columns of averages."""
         along = np.square(self.axes.T @ (self.basis.T @ (self.weight[:, None] * values))).sum(axis=1)
         explained = (along / (self.strength + 1 / _AMPLITUDES[:, None])).sum(axis=1)
-        freedom = np.log1p(_AMPLITUDES[:, None] * self.strength).sum(axis=1) - np.log(self.weight[self.weight > 0]).sum()
+        freedom = (
+            np.log1p(_AMPLITUDES[:, None] * self.strength).sum(axis=1) - np.log(self.weight[self.weight > 0]).sum()
+        )
         return self.weight @ np.square(values).sum(axis=1) - explained + values.shape[1] * freedom
 
     def smoother(self, amplitude: float) -> Smoother:

@@ -39,7 +39,13 @@ class Sweeper:
     """`landmarks` are a few columns of values for each cell, from the first sweep."""
 
     def __init__(
-        self, estimate: Estimate, periods: list[Period], risk: RiskBound, budgets: Budgets, discount: float, forfeit: tuple[float, float]
+        self,
+        estimate: Estimate,
+        periods: list[Period],
+        risk: RiskBound,
+        budgets: Budgets,
+        discount: float,
+        forfeit: tuple[float, float],
     ) -> None:
         self.estimate, self.periods, self.risk, self.budgets = estimate, periods, risk, budgets
         self.discount, self.forfeit, self.steps = discount, forfeit, len(budgets.bins)
@@ -50,15 +56,14 @@ class Sweeper:
         """One for each price. The last `hopeful` ones explore, and their means are no estimates."""
         is_hopeful = np.arange(len(lams)) >= len(lams) - hopeful
         rules = np.array([lams, np.where(is_hopeful, -_HOPE, _CAUTION), -_HOPE * is_hopeful], np.float32)
-        actions, cells = self.estimate.legal.shape
+        actions, cells = self.estimate.legal.shape[1:]
         kind = np.uint8 if actions <= 256 else np.uint16
         choices = [np.zeros((self.steps, cells, self.budgets.bins.max()), kind) for _ in lams]
 
         def greedy(step: int, q: np.ndarray, period: Period, doubt: np.ndarray, values: np.ndarray) -> None:
-            allowed, bins = self.estimate.legal & period.counts.any(axis=1, keepdims=True), self.budgets.bins[step]
-            allowed |= ~allowed.any(axis=0) & period.counts.any(axis=1, keepdims=True)
+            bins = self.budgets.bins[step]
             chosen, score = np.zeros(values.shape[1:], kind), np.empty(values.shape[2], np.float32)
-            choose(q, allowed, doubt, np.tile(rules, bins), values, chosen, score)
+            choose(q, period.allowed, doubt, np.tile(rules, bins), values, chosen, score)
             for head, choice in enumerate(choices):
                 choice[step, :, :bins] = chosen[:, head :: len(lams)]
 
@@ -75,20 +80,31 @@ class Sweeper:
 
     def _swept(self, heads: int, decide: Callable[[int, np.ndarray, Period, np.ndarray, np.ndarray], None]) -> Floats:
         """The start's mean and excess, as `[2, first budget, head]`."""
-        (actions, cells), budgets, starts = self.estimate.legal.shape, self.budgets, self.estimate.period_starts
+        (actions, cells), budgets = self.estimate.legal.shape[1:], self.budgets
         values, base, fit, fitted = np.zeros((2, cells, heads), np.float32), 0.0, None, (0, -1)
         for step in reversed(range(self.steps)):
-            number = int(np.searchsorted(starts, step, "right")) - 1
+            number = self.estimate.period_of(step)
             period, bins, weight = self.periods[number], int(budgets.bins[step]), self.discount**step
             padded, next_lowest = self._padded(values, heads, step, period)
-            stage = Stage(weight, budgets.lowest[step], bins, budgets.unit, next_lowest, base, step + 1 == self.steps, self.forfeit)
+            stage = Stage(
+                weight,
+                budgets.lowest[step],
+                bins,
+                budgets.unit,
+                next_lowest,
+                base,
+                step + 1 == self.steps,
+                self.forfeit,
+            )
             # Single precision holds only what differs between cells.
             level = weight * float(np.median(period.singles.cost))
             q = self._backed_up(period.outcomes, padded, stage, heads, level).reshape(2, actions, cells, -1)
             # Values change fastest near the end, so the fit is renewed at doubling distances from it.
             if fit is None or number != fitted[1] or self.steps - step >= 2 * fitted[0]:
                 if step not in self._fits:
-                    self._fits[step] = self._fit(period, q, self._backed_up(period.singles, padded, stage, heads, level), heads, weight)
+                    self._fits[step] = self._fit(
+                        period, q, self._backed_up(period.singles, padded, stage, heads, level), heads, weight
+                    )
                 fit, fitted = self._fits[step], (self.steps - step, number)
             for part, smoothers in enumerate(fit.smoothers):
                 for action, smoother in enumerate(smoothers):
@@ -110,7 +126,7 @@ class Sweeper:
         """The next step's values, carried on past both ends as far as this step's moves can look, and their lowest."""
         budgets, following = self.budgets, min(step + 1, self.steps - 1)
         bins, kept, lowest = int(budgets.bins[step]), values.shape[2] // heads, budgets.lowest[following]
-        paid = self.discount**step * period.cost_range * self.risk.needs_budget
+        paid = self.discount**step * period.cost_range * self.risk.has_budget
         highest_shift, lowest_shift = (budgets.lowest[step] - paid - lowest) / budgets.unit
         below = int(np.clip(np.ceil(-lowest_shift), 0, bins))
         above = int(np.clip(np.ceil(highest_shift), 0, kept)) + bins + 1 - kept
@@ -121,7 +137,10 @@ class Sweeper:
 
     def _backed_up(self, outcomes: Outcomes, padded: np.ndarray, stage: Stage, heads: int, level: float) -> np.ndarray:
         rows = len(outcomes.cost)
-        out, outcomes = np.empty((2, rows, stage.bins * heads), np.float32), outcomes._replace(cost=outcomes.cost - level / stage.weight)
+        out, outcomes = (
+            np.empty((2, rows, stage.bins * heads), np.float32),
+            outcomes._replace(cost=outcomes.cost - level / stage.weight),
+        )
         parts = thread_count() if len(outcomes.after) * out.shape[2] > _THREADED_WORK else 1
         edges = [0, *np.searchsorted(outcomes.first, np.arange(1, parts) * len(outcomes.after) / parts).tolist(), rows]
         in_threads(back_up, [(outcomes, padded, self.risk, stage, out, (edges[i], edges[i + 1])) for i in range(parts)])
