@@ -1,7 +1,7 @@
-"""The scores of q-learning and plug-in over ten seeds, on the built-ins and on random models."""
+"""How often q-learning and plug-in meet their bounds, and their scores, on the built-ins and on random models."""
 
 import itertools
-import time
+import warnings
 from collections.abc import Iterator
 from fractions import Fraction
 
@@ -10,10 +10,14 @@ import numpy as np
 import refcvar
 from benchmarks.timing import heading, row
 from dp.model import Model
+from refcvar.grading.measuring import measure
 from refcvar.grading.scoring import NoScoreError, Yardstick
 from refcvar.problems import PROBLEMS
 
-SEEDS, RANDOM_MODELS, FIRST_MODEL = range(10), 20, 3000
+BUILT_INS = "two-arm", "stopping", "betting", "gridworld", "climb", "ads"
+STEPS, RANDOM_MODELS, FIRST_MODEL = 2e7, 20, 7000
+# With the default margin, and with none.
+SEEDS = {"plug-in": (10, 5), "q-learning": (5, 3)}
 
 
 def random_model(seed: int) -> Model:
@@ -50,22 +54,35 @@ def random_yardsticks() -> Iterator[Yardstick]:
             continue
 
 
-def measured(yardstick: Yardstick, algorithm: str, steps: float) -> tuple[float, float, float]:
-    """The median score, the second worst, and the median time."""
-    scores, times = [], []
-    for seed in SEEDS:
-        start = time.perf_counter()
-        run = refcvar.learn(yardstick.model, yardstick.goal, algorithm=algorithm, steps=steps, seed=seed)
-        times.append(time.perf_counter() - start)
-        scores.append(yardstick.score(run.policy))
-    return float(np.median(scores)), sorted(scores)[-2], float(np.median(times))
+def measured(yardstick: Yardstick, algorithm: str, seeds: int, **settings: float) -> tuple[int, float]:
+    """How many runs meet the bound, and their median score."""
+    model, goal, met, scores = yardstick.model, yardstick.goal, 0, []
+    for seed in range(seeds):
+        run = refcvar.learn(model, goal, algorithm=algorithm, steps=STEPS, seed=seed, **settings)
+        figures = measure(model, run.policy, [goal], yardstick.effort)
+        met += figures.risk(goal).meets(goal.constraint("", model.constraint_sign)) is True
+        scores.append(yardstick.score_measured(figures))
+    return met, float(np.median(scores))
+
+
+def summary(yardsticks: list[Yardstick], algorithm: str, seeds: int, **settings: float) -> tuple[str, str]:
+    met, medians = zip(*(measured(one, algorithm, seeds, **settings) for one in yardsticks), strict=True)
+    fewest = f", fewest {min(met)} of {seeds}" * (len(met) > 1)
+    return f"{sum(met)} of {seeds * len(met)}{fewest}", f"{max(medians):.4f}"
 
 
 def main() -> None:
-    cases = {name: [Yardstick.of(refcvar.load(name))] for name in ("two-arm", "stopping", "betting", "gridworld")}
-    cases["stopping, chance"] = [Yardstick.of(refcvar.load("stopping"), PROBLEMS["stopping"].chance)]
-    cases[f"worst of {RANDOM_MODELS} random models"] = list(itertools.islice(random_yardsticks(), RANDOM_MODELS))
-    heading("Problem", "Learner", "Median at 5e6", "Median at 2e7", "9th of 10 at 2e7", "Seconds at 2e7")
-    for (name, yardsticks), algorithm in itertools.product(cases.items(), ("plug-in", "q-learning")):
-        small, large = (np.max([measured(one, algorithm, steps) for one in yardsticks], axis=0) for steps in (5e6, 2e7))
-        row(name, f"`{algorithm}`", f"{small[0]:.4f}", f"{large[0]:.4f}", f"{large[1]:.4f}", f"{large[2]:.1f}")
+    warnings.simplefilter("ignore", refcvar.BoundWarning)
+    cases = {}
+    for name in BUILT_INS:
+        model = refcvar.load(name)
+        cases |= {name: [Yardstick.of(model)], f"{name}, chance": [Yardstick.of(model, PROBLEMS[name].chance)]}
+    cases[f"{RANDOM_MODELS} random models"] = list(itertools.islice(random_yardsticks(), RANDOM_MODELS))
+    heading("Problem", "Learner", "Runs that meet the bound", "Median score", "Runs, `margin=0`", "Score, `margin=0`")
+    for (name, yardsticks), (algorithm, (seeds, aiming)) in itertools.product(cases.items(), SEEDS.items()):
+        row(
+            name,
+            f"`{algorithm}`",
+            *summary(yardsticks, algorithm, seeds),
+            *summary(yardsticks, algorithm, aiming, margin=0),
+        )

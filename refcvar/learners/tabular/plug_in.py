@@ -126,6 +126,8 @@ class PlugIn(QLearner):
             raise TooLargeError(
                 f"plug-in cannot solve its estimate in {self.settings.memory_mb:,} MB; raise the setting memory_mb"
             ) from error
+        except CycleError as error:
+            raise CycleError(f"in plug-in's estimate, whose states are numbered, {error}") from error
 
     def _candidate(self, best: Solution, on_grid: Proposal | None = None) -> Candidate:
         proposal = self._proposal(best, on_grid)

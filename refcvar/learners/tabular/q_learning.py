@@ -60,7 +60,7 @@ class TabularSettings(Settings):
 
     bins: int = 1024
     memory_mb: int = 1000
-    margin: float = 3.0
+    margin: float = 4.0
     assurance: float | None = None
 
 
@@ -242,7 +242,8 @@ class QLearner:
         def errors() -> Floats:
             assert isinstance(goal, Requirement)
             flow = Flow(simulator, self.evidence(), replace(policy, states=self.states.by_number()))
-            rounding = _PRECISION * abs(risk.bound - nu * risk.free_level) if plan.share else 0.0
+            size = abs(risk.bound - nu * risk.free_level) + self.scales[1] * risk.is_mean
+            rounding = _PRECISION * size if plan.share else 0.0
             return np.array([max(flow.standard_error(goal.term("", sign), nu), rounding)])
 
         return Candidate(Proposal(policy, nu, lam, plan.feasible), errors)

@@ -1,6 +1,7 @@
 """The paper's goals on named totals, against the same problem written with those totals as its own."""
 
 import dataclasses
+import itertools
 
 import numpy as np
 import pytest
@@ -67,8 +68,20 @@ def test_scores_measure_the_named_totals():
     assert "cvar(delay, 0.8) <= 4" in str(named)
 
 
-@pytest.mark.parametrize("goal", [Mean(bound=2, of="fuel"), BestVaR(confidence=0.9), [CVAR, Mean(bound=2, of="fuel")]])
-@pytest.mark.parametrize("feature", ["learn", "compare", "scores", "score"])
+def test_a_score_takes_a_bound_on_a_mean():
+    """The risky arm saves 1 of cost for 0.1 of being late, so the optimum plays it half of the time."""
+    rows = [("s", "safe", "end", 1, 2, 0), ("s", "risky", "end", 0.9, 1, 0), ("s", "risky", "end", 0.1, 1, 1)]
+    yardstick = refcvar.Yardstick.of(refcvar.from_outcomes(rows), Mean(bound=0.05))
+    scores = [yardstick.score(refcvar.StatePolicy([[1 - risky, risky], [0, 0]])) for risky in (0.2, 0.5, 0.9)]
+    assert scores == approx([0.3, 0, 0.4], abs=1e-12)
+
+
+OTHERS = [BestVaR(confidence=0.9), [CVAR, Mean(bound=2, of="fuel")], Mean(bound=2, of="fuel")]
+
+
+@pytest.mark.parametrize(
+    ("feature", "goal"), [*itertools.product(["compare", "scores"], OTHERS), *itertools.product(["score"], OTHERS[:2])]
+)
 def test_other_goals_are_refused_by_name(feature, goal):
     with pytest.raises(InputError, match=rf"{feature} takes .*(mean\(fuel\) <= 2|quantile\(cost)"):
         getattr(refcvar, feature)(NAMED, goal, *[refcvar.StatePolicy([[1, 0], [0, 0]])] * (feature == "score"))
@@ -77,5 +90,5 @@ def test_other_goals_are_refused_by_name(feature, goal):
 def test_risks_on_two_totals_and_a_name_that_a_simulator_lacks_are_refused():
     with pytest.raises(InputError, match="every risk on one total"):
         refcvar.compare(NAMED, [CVAR, of_delay(CHANCE)])
-    with pytest.raises(InputError, match=r"names no total.*delay"):
+    with pytest.raises(InputError, match=r"no named totals.*delay"):
         refcvar.learn(InPython(PLAIN), of_delay(CVAR))

@@ -24,7 +24,7 @@ POWERS = st.sampled_from([0, 0.05, 0.1, 0.2, 0.5, 0.55, 0.6, 0.7, 0.8, 1, 1.05])
 
 
 def learn(algorithm, **settings):
-    chance = ALGORITHMS[algorithm].goals == (refcvar.Chance,)
+    chance = refcvar.Chance in ALGORITHMS[algorithm].goals
     goal = refcvar.Chance(threshold=5, bound=0.05) if chance else refcvar.CVaR(confidence=0.8, bound=4)
     batch = {"batch": 10} if algorithm.startswith("pg") else {}
     return refcvar.learn(refcvar.load("two-arm"), goal, algorithm=algorithm, steps=50, **batch, **settings)

@@ -130,7 +130,7 @@ def test_plug_in_keeps_the_ensembles_policy_if_its_estimate_is_too_large_to_solv
         raise refcvar.TooLargeError
 
     best = refcvar.solve(arms(), goal_of("cvar"))
-    monkeypatch.setattr("refcvar.learners.tabular.plug_in.solve", refuse)
+    monkeypatch.setattr("refcvar.learners.tabular.plug_in.solve_programme", refuse)
     assert_learned(arms(), goal_of("cvar"), "plug-in", best.mean)
 
 
