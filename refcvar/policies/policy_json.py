@@ -228,17 +228,12 @@ def _is_sound(part: Any) -> bool:
             return fits and bool(
                 ((children < 0) | (children > np.arange(nodes)[:, None])).all() and children.max() < nodes
             )
-        case CellPolicy(cells=cells, safe=safe, legal=legal, budgets=budgets):
-            rows, cells = (
-                (1, ~cells.children[cells.children < 0]) if isinstance(cells, Partition) else (len(cells), cells)
-            )
-            fits = safe.shape == part.risky.shape and len(legal) == rows and len(budgets.bins) == len(safe)
-            within = (
-                (cells >= 0).all()
-                and cells.max() < safe.shape[1]
-                and set(budgets.bins) <= set(range(1, safe.shape[2] + 1))
-            )
-            return fits and bool(within)
+        case CellPolicy(cells=cells, safe=safe, budgets=budgets):
+            by_tree = isinstance(cells, Partition)
+            cell = ~cells.children[cells.children < 0] if isinstance(cells, Partition) else cells
+            fits = safe.shape == part.risky.shape and len(part.legal) == (1 if by_tree else len(cell))
+            has_bins = len(budgets.bins) == len(safe) and 0 < budgets.bins.min() <= budgets.bins.max() <= safe.shape[2]
+            return bool(fits and has_bins and 0 <= cell.min() <= cell.max() < safe.shape[1])
         case ObservedPolicy(points=points, legal=legal):
             return (points.ndim, legal.ndim) == (3, 2) and len(points) == len(legal) and points.size > 0
         case Runs(row=row, action=action):

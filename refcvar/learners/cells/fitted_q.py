@@ -1,4 +1,4 @@
-"""`fitted-q`: gather episodes, cut the observations into cells, plan on those, and correct the plan by fresh episodes."""
+"""`fitted-q`: gather episodes, cut the observations into cells, plan on those, and correct by fresh episodes."""
 
 import itertools
 import math
@@ -46,6 +46,7 @@ _BYTES_A_VALUE, _NEGLIGIBLE = 24, 1e-6
 class FittedQ:
     planner: Planner
     plan: Plan
+    policy: CellPolicy
 
     def __init__(self, task: Task, settings: OurSettings) -> None:
         self.task, self.settings, self.risk, simulator = task, settings, task.risk, task.simulator

@@ -39,7 +39,7 @@ class Stage(NamedTuple):
 def _add_next(
     out: np.ndarray, row: int, values: np.ndarray, after: int, p: float, shift: float, heads: int, slope: float
 ) -> None:
-    """Add `p` times the values `shift` bins up, shared between two bins. Below them the excess grows by `slope` a bin."""
+    """Add `p` times the values `shift` bins up, shared between two. Below the bins the excess grows by `slope` each."""
     width, kept = out.shape[2], values.shape[2] // heads
     room = kept - width // heads - 1
     short, shift = max(-shift, 0.0), min(max(shift, 0.0), room)

@@ -63,7 +63,7 @@ def _bisected(points: Floats, most: int) -> tuple[Floats, Floats, Ints, Floats]:
     squares[0] = _summarise(points, means[0])
     cells, negligible = 1, 1e-18 * squares[0]
     while cells < most:
-        cell, node = np.argmax(squares), cells - 1
+        cell, node = int(np.argmax(squares)), cells - 1
         if squares[cell] <= negligible:
             break
         own = points[first[cell] : last[cell]]
@@ -106,7 +106,7 @@ def _dot(first: Floats, second: Floats) -> float:
 
 @inlined
 def _split(points: Floats, mean: Floats, normal: Floats, halves: Floats) -> tuple[float, int]:
-    """Set the `normal`, and move the points that lie below the level to the front. Returns the level and their count."""
+    """Set the `normal`, and move the points below the level to the front. Returns the level and their count."""
     farthest = 0.0
     for i in range(len(points)):
         distance = 0.0

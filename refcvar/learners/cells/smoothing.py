@@ -67,7 +67,7 @@ def _blend(averages: np.ndarray, fit: np.ndarray, trust: np.ndarray) -> None:
 
 
 class Prior(NamedTuple):
-    """A basis and a nugget, with the `weight` that they give each cell's average, and the spectrum of the Gram matrix."""
+    """A basis and a nugget, with the `weight` of each cell's average, and the spectrum of the Gram matrix."""
 
     basis: Floats
     nugget: float

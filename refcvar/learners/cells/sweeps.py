@@ -68,7 +68,7 @@ class Sweeper:
                 choice[step, :, :bins] = chosen[:, head :: len(lams)]
 
         mean, excess = self._swept(len(lams), greedy)
-        return [Head(float(lam), *own) for lam, *own in zip(lams, choices, mean.T, excess.T, strict=True)]
+        return [Head(float(lam), choices[head], mean[:, head], excess[:, head]) for head, lam in enumerate(lams)]
 
     def mixtures(self, safe: Head, risky: Head, shares: Floats) -> Floats:
         """The excess `[first budget, share]` of following the `risky` head with each share at every step."""

@@ -56,7 +56,7 @@ class TabularSettings(OurSettings):
     """`bins` is the most values of the budget that are kept."""
 
     bins: int = 1024
-    margin: float = 3.0
+    margin: float = 4.0
 
 
 class QLearner:
@@ -237,7 +237,8 @@ class QLearner:
         def errors() -> Floats:
             assert isinstance(goal, Requirement)
             flow = Flow(simulator, self.evidence(), replace(policy, states=self.states.by_number()))
-            rounding = _PRECISION * abs(risk.bound - nu * risk.free_level) if plan.share else 0.0
+            size = abs(risk.bound - nu * risk.free_level) + self.scales[1] * risk.is_mean
+            rounding = _PRECISION * size if plan.share else 0.0
             return np.array([max(flow.standard_error(goal.term("", sign), nu), rounding)])
 
         return Candidate(Proposal(policy, nu, lam, plan.feasible), errors)
