@@ -61,10 +61,12 @@ def probe_for_reals(simulator: Simulator, rng: np.random.Generator, budget: floa
     met: Counter[tuple[int, float]] = Counter()
     steps, most = 0, int(min(_PROBE_STEPS, _PROBE_SHARE * budget))
     while steps < most:
-        episode = Episode(simulator, rng)
+        episode, before = Episode(simulator, rng), set[tuple[int, float]]()
         while not episode.over and steps < most:
             entries = enumerate(np.ravel(episode.observation).tolist())
-            met.update((place, entry) for place, entry in entries if isinstance(entry, float) and entry % 1)
+            fractional = {(place, entry) for place, entry in entries if isinstance(entry, float) and entry % 1}
+            met.update(fractional - before)  # An entry that stays as it was has not come again.
+            before = fractional
             episode.play(int(rng.choice(np.flatnonzero(episode.legal()))))
             steps += 1
     return len(met) >= _FEWEST_VALUES and list(met.values()).count(1) > 0.9 * len(met), steps

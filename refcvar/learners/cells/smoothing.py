@@ -18,6 +18,7 @@ _CENTRES, _CONSTANT = 256, 3.0
 # Distances are in units of the points' spread. Matern's kernel follows kinks, and the Gaussian has less noise.
 _KERNELS = (lambda distance: (1 + distance / 3) * np.exp(-distance / 3), lambda distance: np.exp(-(distance**2) / 6))
 _NUGGETS = 1e-4, 0.01, 0.3, 10.0, 1e4
+_LUCKY, _UNTRIED = 5, 10
 _AMPLITUDES = np.logspace(-4, 8, 37)
 
 
@@ -93,7 +94,9 @@ class Prior(NamedTuple):
     def smoother(self, amplitude: float) -> Smoother:
         basis, nugget, weight, strength, axes = self
         features, trust = basis @ (axes / np.sqrt(strength + 1 / amplitude)), nugget * weight
-        doubt = np.sqrt((1 - trust) ** 2 * np.square(features).sum(axis=1) + nugget * (1 - trust))
+        # A cell's own errors count for more: each is a new chance to be lucky, most of all where it has no samples.
+        own = nugget * (1 - trust) * (1 + np.where(weight > 0, _LUCKY, _UNTRIED) ** 2 * nugget / (1 + nugget))
+        doubt = np.sqrt((1 - trust) ** 2 * np.square(features).sum(axis=1) + own)
         # A constant must come back whole, or an action with few samples would be drawn towards 0.
         lost = 1 - features @ (features.T @ weight)
         level = weight * lost / (weight @ lost)
