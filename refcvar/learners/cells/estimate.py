@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from dp.numerics.arrays import Bools, Floats, Ints, offsets
 from refcvar.learners.cells.experience import Experience, Moves
@@ -14,10 +15,10 @@ from refcvar.learners.cells.periods import period_starts
 from refcvar.learners.cells.smoothing import Regression, smooth_bases
 from refcvar.learners.tabular.samples import END
 
-_METRIC_SAMPLES, _PARTITION_POINTS, _PERIOD_SAMPLES, _NOISE_SAMPLES = 80_000, 100_000, 400_000, 2000
+_METRIC_NUMBERS, _COUNTED_SAMPLES = 8_000_000, 40_000
+_PARTITION_POINTS, _PERIOD_SAMPLES, _NOISE_SAMPLES = 100_000, 400_000, 2000
 _COST_LEVELS, _DIRECTIONS = 256, 2
-# For points that are measured from the experience's centre, a few columns of what they are worth.
-Worth = Callable[[np.ndarray], Floats]
+_FUTURES = 2, 10
 
 
 class Outcomes(NamedTuple):
@@ -80,8 +81,7 @@ class Estimate:
     partition: Partition | None
 
     @classmethod
-    def of(cls, experience: Experience, most_cells: int, worth: Worth | None, rng: np.random.Generator) -> "Estimate":
-        """What the points are `worth` to an earlier plan helps to tell which are alike."""
+    def of(cls, experience: Experience, most_cells: int, rng: np.random.Generator) -> "Estimate":
         moves, points, timed = experience.moves, experience.points, not experience.task.simulator.stationary
         cells: Partition | Ints
         partition = None
@@ -90,7 +90,7 @@ class Estimate:
             cells = cell = np.full(len(experience.legal), len(met))
             cell[met], places = np.arange(len(met)), np.zeros((len(met) + 1, 1))
         else:
-            metric, tells_time = _metric(experience, points, worth, timed, rng)
+            metric, tells_time = _metric(experience, points, timed, rng)
             some = moves.point if len(moves.point) <= _PARTITION_POINTS else rng.choice(moves.point, _PARTITION_POINTS)
             partition, places = Partition.of(points[np.unique(some)], experience.centre, metric, most_cells)
             cell, timed = partition.cells_of_centred(points), timed or tells_time
@@ -164,28 +164,39 @@ def _followed(moves: Moves) -> list[Floats]:
     ]
 
 
-def _metric(
-    experience: Experience, points: np.ndarray, worth: Worth | None, timed: bool, rng: np.random.Generator
-) -> tuple[Floats, bool]:
+def _to_come(moves: Moves, points: int) -> Floats:
+    """For each point, and last for the end, what the moves from there on showed, over a near and a far future."""
+    followed, columns = np.column_stack(_followed(moves)), []
+    share = moves.seen / np.bincount(moves.point, moves.seen)[moves.point]
+    leaving = csr_array((share, (moves.point, np.arange(len(share)))), (points + 1, len(share)))
+    onward = csr_array((share, (moves.point, moves.after % (points + 1))), (points + 1, points + 1))
+    at_once = leaving @ (followed - np.median(followed[:_PARTITION_POINTS], axis=0))
+    for steps in _FUTURES:
+        total = at_once
+        for _ in range(2 * steps):
+            total = at_once + (1 - 1 / steps) * (onward @ total)
+        columns.append(total)
+    return np.hstack(columns)
+
+
+def _metric(experience: Experience, points: np.ndarray, timed: bool, rng: np.random.Generator) -> tuple[Floats, bool]:
     """The map of the points, and whether an input was left out because it only tells the step."""
-    moves = experience.moves
-    moves = moves.take(
-        rng.choice(len(moves.seen), min(_METRIC_SAMPLES, int(moves.seen.sum())), p=moves.seen / moves.seen.sum())
-    )
-    inputs, after = points[moves.point].astype(float), points[moves.after]
+    moves, most = experience.moves, _METRIC_NUMBERS // points.shape[1]
+    to_come = _to_come(moves, len(points))
+    if (moves.seen == 1).all():
+        moves = moves.take(rng.permutation(len(moves.seen))[:most])
+    else:
+        moves = moves.take(rng.choice(len(moves.seen), min(most, _COUNTED_SAMPLES), p=moves.seen / moves.seen.sum()))
+    inputs = points[moves.point].astype(float)
     _, one, group = np.unique(moves.step, return_index=True, return_inverse=True)
     is_clock = (inputs == inputs[one[group]]).all(axis=0) & (np.ptp(inputs, axis=0) > 0)
     inputs = np.column_stack([inputs, moves.step])
     spread = inputs.std(axis=0)
-    scale = np.append(~is_clock, timed or is_clock.any()) / np.where(
-        spread > 0, spread, np.append(np.ptp(points, axis=0), 0) + 1e-300
-    )
-    scale *= scale < 1e290
+    is_used = np.append(~is_clock, timed or is_clock.any()) & (np.ptp(inputs, axis=0) > 0)
+    scale = np.divide(1, spread, out=np.zeros(len(spread)), where=is_used)
     inputs = (inputs - inputs.mean(axis=0)) * scale
-    targets = [*_followed(moves), *experience.legal[moves.point].T]
-    if worth:
-        targets += [*(worth(after) * (moves.after != END)[:, None]).T]
-    metric = learned_metric(inputs, moves.action, np.column_stack(targets), rng)[:, :-1]
+    targets = np.column_stack([*_followed(moves), experience.legal[moves.point], to_come[moves.after]])
+    metric = learned_metric(inputs, moves.action, targets, rng)[:, :-1]
     return normalised(metric, inputs[:, :-1]) * scale[:-1], bool(is_clock.any())
 
 

@@ -12,7 +12,7 @@ from dp.goals import Goal
 from dp.numerics.arrays import Floats
 from refcvar.learners.cells.budgets import Budgets, open_budgets
 from refcvar.learners.cells.calibration import Trial, aim, first_unbeaten, misjudgement
-from refcvar.learners.cells.estimate import Estimate, Worth
+from refcvar.learners.cells.estimate import Estimate
 from refcvar.learners.cells.experience import CompiledExperience, Experience, Play, PythonExperience
 from refcvar.learners.cells.partition import Partition
 from refcvar.learners.cells.planning import Planner
@@ -114,7 +114,7 @@ class FittedQ:
         discount, usual_bins = float(simulator.discount), _USUAL_BINS if risk.has_budget else 1
         affordable = max(int(_CELL_WORK / (steps * usual_bins)), _FEWEST_CELLS)
         most_cells = min(max(int(experience.moves.seen.sum()) // _SAMPLES_A_CELL, 16), _MOST_CELLS, affordable)
-        estimate = Estimate.of(experience, most_cells, self._worth(), task.rng)
+        estimate = Estimate.of(experience, most_cells, task.rng)
         cells = estimate.cell_count
         if not self._fits(cells):
             raise TooLargeError(
@@ -141,18 +141,6 @@ class FittedQ:
         guess = self.planner.guess if self._planned and self.plan.feasible else None
         self.planner, self._planned = Planner(sweeper, cost_scale, cost_scale / excess_scale, guess), True
         self._aim(risk.bound, finely=False)
-
-    def _worth(self) -> Worth | None:
-        """The last plan's values, early in an episode and at about half its usual length."""
-        if not self._planned or not isinstance(partition := self.planner.sweeper.estimate.partition, Partition):
-            return None
-        landmarks, length = (
-            self.planner.sweeper.landmarks,
-            self.experience.moves.seen.sum() / self.experience.starts.sum(),
-        )
-        steps = {min(landmarks, key=lambda step: abs(step - wanted)) for wanted in (1, length / 2)}
-        values: Floats = np.column_stack([landmarks[step] for step in steps])
-        return lambda points: values[partition.cells_of_centred(points)]
 
     def _aim(self, bound: float, *, finely: bool) -> None:
         """Take the plan and the policy whose risk the estimate puts at `bound`."""

@@ -36,8 +36,6 @@ class Fit(NamedTuple):
 
 
 class Sweeper:
-    """`landmarks` are a few columns of values for each cell, from the first sweep."""
-
     def __init__(
         self,
         estimate: Estimate,
@@ -49,7 +47,6 @@ class Sweeper:
     ) -> None:
         self.estimate, self.periods, self.risk, self.budgets = estimate, periods, risk, budgets
         self.discount, self.forfeit, self.steps = discount, forfeit, len(budgets.bins)
-        self.landmarks: dict[int, Floats] = {}
         self._fits: dict[int, Fit] = {}
 
     def heads(self, lams: Floats, hopeful: int = 0) -> list[Head]:
@@ -113,9 +110,6 @@ class Sweeper:
             values = np.empty((2, cells, bins * heads), np.float32)
             decide(step, q, period, fit.doubt * np.float32(weight), values)
             base += level
-            if step not in self.landmarks and step & (step - 1) == 0:
-                probes = values[:, :, self._probes(bins, heads)].astype(float)
-                self.landmarks[step] = np.column_stack([probes[0, :, 1] + base, probes[1, :, :2]])
         law = self.estimate.starts
         start = (law[:-1] @ values).reshape(2, -1, heads)
         start[0] += (1 - law[-1]) * base
