@@ -73,7 +73,8 @@ __all__ = sorted(_HOME_OF)
 def __getattr__(name: str) -> Any:
     if name not in _HOME_OF:
         raise AttributeError(f"module 'refcvar' has no attribute {name!r}")
-    return getattr(importlib.import_module(_HOME_OF[name]), name)
+    globals()[name] = found = getattr(importlib.import_module(_HOME_OF[name]), name)
+    return found
 
 
 def __dir__() -> list[str]:

@@ -59,7 +59,7 @@ ALGORITHMS = {
         from_paper=False, tabular=True,
     ),
     "fitted-q": Algorithm(
-        _fitted_q, _ANY, OurSettings(margin=1.6), 20_000_000, "Fitted Q-iteration on learned cells",
+        _fitted_q, _ANY, OurSettings(margin=2.0), 20_000_000, "Fitted Q-iteration on learned cells",
         from_paper=False, python_steps=1_000_000,
     ),
 }  # fmt: skip

@@ -14,6 +14,8 @@ from refcvar.simulators.compiled import CompiledSimulator
 from refcvar.simulators.playing import pick
 
 _BYTES_A_MOVE = 150
+# For how long a random action is held on average, as a share of the longest episode.
+_HOLDS = 0, 0.01, 0, 0.06
 
 
 class Moves(NamedTuple):
@@ -125,7 +127,9 @@ class PythonExperience(Experience):
         task, (policy, explore, steps) = self.task, play
         stop, ends, random, sign = task.steps + steps, [], task.rng.random, task.simulator.constraint_sign
         while task.steps < stop:
-            episode, left = task.episode(), stop - task.steps
+            episode, left, held = task.episode(), stop - task.steps, -1
+            # In long episodes, random actions that change at every step cancel out, so some episodes hold them.
+            hold = max(self.longest * _HOLDS[len(ends) % len(_HOLDS)], 1)
             while not episode.terminal:
                 step, observation = episode.steps, np.array(episode.observation, float)
                 observations.append(observation)
@@ -136,10 +140,12 @@ class PythonExperience(Experience):
                 legal = episode.legal()
                 masks.append(legal.tobytes())
                 weights = legal.tolist()
-                if policy and random() >= explore:
+                if held < 0 or not weights[held] or random() * hold < 1:
+                    held = pick(weights, random()) if random() * (hold - explore * (hold - 1)) < explore else -1
+                action = held
+                if policy and held < 0:
                     given = policy(step, observation[None], np.array([sign * episode.spent]))[0].tolist()
-                    weights = [(share + LEAK) * allowed for share, allowed in zip(given, weights, strict=True)]
-                action = pick(weights, random())
+                    action = pick([(share + LEAK) * can for share, can in zip(given, weights, strict=True)], random())
                 rows.append((step, action, *episode.play(action), episode.terminal))
             ends.append((episode.cost, episode.spent, episode.unfinished))
             self.longest = max(self.longest, episode.steps)

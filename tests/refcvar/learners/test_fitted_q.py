@@ -66,7 +66,7 @@ def test_it_is_the_default_on_real_observations_and_gambles_on_the_best_half(cas
     run = refcvar.learn(simulator, goal, steps=STEPS)
     mean, share = simulator.figures(run.policy)
     assert (run.algorithm, run.attainable) == ("fitted-q", True) and run.steps <= STEPS
-    # The share's standard error is 0.013, and the margin 1.6 of them. A policy blind to x would lose 0.125.
+    # The share's standard error is 0.013, and the margin 2 of them. A policy blind to x would lose 0.125.
     assert 0.42 < share < 0.52 and mean < 1 - share + share**2 / 2 + 0.02
 
 
