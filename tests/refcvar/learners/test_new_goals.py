@@ -34,7 +34,7 @@ def routes(tmp_path):
     [
         [LATE, Mean(bound=8, of="fuel")],
         [LATE, Chance(threshold=4, bound=0.3, of="delay")],
-        [FUEL, Mean(bound=4.5, of="delay")],
+        [FUEL, Mean(bound=4.25, of="delay")],
         [BestCVaR(confidence=0.8, of="delay"), Mean(bound=8, of="cost")],
         [Neutral(of="fuel"), Chance(threshold=4, bound=0.9, success=True, of="delay")],
         [BestChance(threshold=4, of="delay"), FUEL],
@@ -106,8 +106,8 @@ def test_every_constrained_learner_takes_a_bound_on_a_mean(algorithm, sign):
     ]
     model, paper = refcvar.from_outcomes(rows, horizon=2), ALGORITHMS[algorithm].from_paper
     # The multiplier is 0.5, and a run this short has no time to double its first ceiling.
-    options = {"lam_max": 2} | ({"batch": 500} if algorithm.startswith("pg") else {}) if paper else {}
-    run = refcvar.learn(model, Mean(bound=sign * 6 - 1), algorithm=algorithm, steps=2e6, **options)
+    options = {"lam_max": 2} | ({"batch": 500, "steps": 1e7} if algorithm.startswith("pg") else {}) if paper else {}
+    run = refcvar.learn(model, Mean(bound=sign * 6 - 1), algorithm=algorithm, **{"steps": 2e6} | options)
     policy = refcvar.averaged_policy(model, run) if paper else run.policy
     assert not run.policy.reads_spent and run.nu is None
     assert refcvar.evaluate(model, policy).mean == approx(1.5, abs=0.05 if paper else 0.01)
