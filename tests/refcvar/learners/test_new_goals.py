@@ -1,5 +1,6 @@
 """Learning goals beyond the paper's, checked against closed forms and the solver."""
 
+import functools
 import json
 
 import pytest
@@ -20,7 +21,7 @@ s,rail,s,0.5,2,2,2
 s,air,s,1,5,0,4
 """
 LATE, FUEL = CVaR(confidence=0.8, bound=5, of="delay"), Mean(bound=6, of="fuel")
-CONSTRAINED = [name for name, one in ALGORITHMS.items() if Mean in one.goals]
+PAPERS = [name for name, one in ALGORITHMS.items() if one.from_paper and Mean in one.goals]
 
 
 @pytest.fixture
@@ -94,23 +95,34 @@ def test_a_python_simulator_takes_a_list_on_its_two_costs():
     assert 0.02 < refcvar.evaluate(model, on_the_model(run.policy)).law.tail_probability(10) <= 0.03
 
 
+def two_steps(offset):
+    """At each step, `b` saves 1 of cost for 2 more of the other total. So the multiplier of a binding bound is 0.5."""
+    rows = [("s", "a", "s", 1, 1, offset), ("s", "b", "s", 0.5, 0, offset + 1), ("s", "b", "s", 0.5, 0, offset + 3)]
+    return refcvar.from_outcomes(rows, horizon=2)
+
+
+@pytest.mark.parametrize("algorithm", ["plug-in", "q-learning"])
+@pytest.mark.parametrize("offset", [2, -4])
+def test_our_learners_take_a_bound_on_a_mean(algorithm, offset):
+    model = two_steps(offset)
+    run = refcvar.learn(model, Mean(bound=2 * offset + 1), algorithm=algorithm, steps=2e6)
+    assert (run.policy.reads_spent, run.nu, run.lam) == (False, None, approx(0.5, rel=0.01))
+    assert 1.5 <= refcvar.evaluate(model, run.policy).mean < 1.51
+
+
 @pytest.mark.filterwarnings("ignore::refcvar.BoundWarning")
-@pytest.mark.parametrize("algorithm", CONSTRAINED)
-@pytest.mark.parametrize("sign", [1, -1])
-def test_every_constrained_learner_takes_a_bound_on_a_mean(algorithm, sign):
-    """Each of two steps saves 1 of cost for 2 of the other total, whose sign makes no difference."""
-    rows = [
-        ("s", "a", "s", 1, 1, sign * 3 - 1),
-        ("s", "b", "s", 0.5, 0, sign * 3),
-        ("s", "b", "s", 0.5, 0, sign * 3 + 2),
-    ]
-    model, paper = refcvar.from_outcomes(rows, horizon=2), ALGORITHMS[algorithm].from_paper
-    # The multiplier is 0.5, and a run this short has no time to double its first ceiling.
-    options = {"lam_max": 2} | ({"batch": 500, "steps": 1e7} if algorithm.startswith("pg") else {}) if paper else {}
-    run = refcvar.learn(model, Mean(bound=sign * 6 - 1), algorithm=algorithm, **{"steps": 2e6} | options)
-    policy = refcvar.averaged_policy(model, run) if paper else run.policy
-    assert not run.policy.reads_spent and run.nu is None
-    assert refcvar.evaluate(model, policy).mean == approx(1.5, abs=0.05 if paper else 0.01)
+@pytest.mark.parametrize("algorithm", PAPERS)
+@pytest.mark.parametrize("offset", [2, -4])
+def test_the_papers_learners_price_a_mean(algorithm, offset):
+    """Their iterates circle a randomised optimum, so the policy's update and the multiplier's are checked apart."""
+    model, options = two_steps(offset), {"batch": 100} if algorithm.startswith("pg") else {"theta_step": 0.003}
+    learn = functools.partial(refcvar.learn, model, algorithm=algorithm, steps=2e5, lam_max=2, **options)
+    for lam, mean in (0.3, 0), (0.7, 2):
+        run = learn(Mean(bound=2 * offset + 1), lam=lam, lam_step=1e-12)
+        assert (run.policy.reads_spent, run.nu) == (False, None)
+        assert refcvar.evaluate(model, run.policy).mean == approx(mean, abs=0.05)
+    # No policy has a mean outside these two bounds.
+    assert [learn(Mean(bound=2 * offset + room), lam=1).lam for room in (-1, 7)] == [2, 0]
 
 
 def test_a_bound_on_a_mean_can_be_assured(routes):
