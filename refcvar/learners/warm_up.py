@@ -50,6 +50,8 @@ def warm_up(task: Task) -> WarmUp:
         raise InputError(f"steps is {task.budget}, too few to finish one episode; raise `steps=`")
     if simulator.is_shortest_path:  # Or a free loop would be the cheapest way.
         task.cut = task.cut._replace(forfeit=task.forfeit(totals))
+    if task.reserve < 2 * len(step) / len(totals):  # No estimate could be made in it, so learning gets it back.
+        task.reserve = 0
     return WarmUp(totals[:, 0], totals[:, 1], step, observation)
 
 
