@@ -8,6 +8,7 @@ from dp.numerics.arrays import Floats
 from dp.policy import Policy
 from refcvar.simulators.base import Simulator
 from refcvar.simulators.compiled import CompiledSimulator
+from refcvar.simulators.features_only import JitteredSimulator
 from refcvar.simulators.playing import MOST_EPISODES, Played, play_compiled, play_simulator
 
 # In standard errors: the bad luck in the length of its episodes that a batch should survive.
@@ -17,6 +18,8 @@ _LENGTH_LUCK = 4.0
 def play(simulator: Simulator, policy: Policy, episodes: int, rng: np.random.Generator, most_steps: int) -> Played:
     if isinstance(simulator, CompiledSimulator):
         return play_compiled(simulator, policy, episodes, rng, most_steps)
+    if isinstance(simulator, JitteredSimulator):
+        return simulator.play(policy, episodes, rng, most_steps)
     return play_simulator(simulator, policy, episodes, rng, most_steps)
 
 

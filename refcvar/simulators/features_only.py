@@ -6,10 +6,12 @@ import numpy as np
 
 from dp.errors import InputError
 from dp.model import Model
-from dp.numerics.arrays import Bools, Floats
+from dp.numerics.arrays import Bools, Floats, Ints
+from dp.policy import FunctionPolicy, Policy
 from refcvar.simulators.base import Simulator, Step
 from refcvar.simulators.compiled import CompiledSimulator
 from refcvar.simulators.observed import ObservedModel
+from refcvar.simulators.playing import Played, play_compiled
 
 
 def as_seen(model: Model, compiled: CompiledSimulator) -> Simulator:
@@ -31,7 +33,7 @@ class JitteredSimulator(Simulator):
         self.actions, self.discount, self.horizon = hidden.actions, hidden.discount, hidden.horizon
         self.objective_sign, self.constraint_sign = hidden.objective_sign, hidden.constraint_sign
         self.constraint_bounds = hidden.constraint_bounds
-        self._dynamics, self._limit, self._copies = hidden.dynamics, hidden.episode_limit, points.shape[1]
+        self._hidden, self._dynamics, self._limit, self._copies = hidden, hidden.dynamics, hidden.episode_limit, points.shape[1]
         self._points = points.view()
         # `reset` cannot report a start that is an end, so any action there ends the episode for nothing.
         self._legal = hidden.legal_table | ~hidden.legal_table.any(axis=1, keepdims=True)
@@ -56,6 +58,15 @@ class JitteredSimulator(Simulator):
 
     def legal(self) -> Bools:
         return self._legal[self._state]
+
+    def play(self, policy: Policy, episodes: int, rng: np.random.Generator, most_steps: float) -> Played:
+        """As `play_simulator` would, but with the episodes side by side."""
+
+        def on_states(step: int, state: Ints, spent: Floats) -> Floats:
+            seen = self._points[state, rng.integers(self._copies, size=len(state))]
+            return policy(step, seen, spent) * self._legal[state]
+
+        return play_compiled(self._hidden, FunctionPolicy(on_states), episodes, rng, most_steps)
 
     def _arrive(self, row: int) -> Step:
         """`compiled.draw` on Python's own numbers, since a call to a kernel takes longer than this whole step."""

@@ -90,15 +90,17 @@ class Estimate:
             cells = cell = np.full(len(experience.legal), len(met))
             cell[met], places = np.arange(len(met)), np.zeros((len(met) + 1, 1))
         else:
-            metric, tells_time = _metric(experience, points, timed, rng)
+            metric = _metric(experience, points, timed, rng)
             some = moves.point if len(moves.point) <= _PARTITION_POINTS else rng.choice(moves.point, _PARTITION_POINTS)
             partition, places = Partition.of(points[np.unique(some)], experience.centre, metric, most_cells)
-            cell, timed = partition.cells_of_centred(points), timed or tells_time
+            cell = partition.cells_of_centred(points)
             cells = partition if experience.task.simulator.states is None else cell
         between = moves._replace(point=cell[moves.point], after=np.append(cell, END)[moves.after])
         starts = np.bincount(np.append(cell, len(places)), experience.starts, len(places) + 1)
         masks = experience.legal[moves.point]
-        first_steps = _period_starts(between, masks, places, rng) if timed else np.zeros(1, np.int64)
+        # Even if the simulator is stationary, the step may tell what a noisy observation does not.
+        by_step = timed or (points is not None and moves.step.any())
+        first_steps = _period_starts(between, masks, places, rng) if by_step else np.zeros(1, np.int64)
         place, size = _period_of(first_steps, moves.step) * len(places) + between.point, len(first_steps) * len(places)
         votes = np.array([np.bincount(place, moves.seen * (own - 0.5), size) for own in masks.T])
         legal = np.ascontiguousarray(votes.reshape(len(votes), len(first_steps), -1).swapaxes(0, 1)) >= 0
@@ -179,8 +181,8 @@ def _to_come(moves: Moves, points: int) -> Floats:
     return np.hstack(columns)
 
 
-def _metric(experience: Experience, points: np.ndarray, timed: bool, rng: np.random.Generator) -> tuple[Floats, bool]:
-    """The map of the points, and whether an input was left out because it only tells the step."""
+def _metric(experience: Experience, points: np.ndarray, timed: bool, rng: np.random.Generator) -> Floats:
+    """The map of the points. An input that only tells the step is left out, since the periods stand for it."""
     moves, most = experience.moves, _METRIC_NUMBERS // points.shape[1]
     to_come = _to_come(moves, len(points))
     if (moves.seen == 1).all():
@@ -197,7 +199,7 @@ def _metric(experience: Experience, points: np.ndarray, timed: bool, rng: np.ran
     inputs = (inputs - inputs.mean(axis=0)) * scale
     targets = np.column_stack([*_followed(moves), experience.legal[moves.point], to_come[moves.after]])
     metric = learned_metric(inputs, moves.action, targets, rng)[:, :-1]
-    return normalised(metric, inputs[:, :-1]) * scale[:-1], bool(is_clock.any())
+    return normalised(metric, inputs[:, :-1]) * scale[:-1]
 
 
 def _period_starts(moves: Moves, masks: Bools, places: Floats, rng: np.random.Generator) -> Ints:
