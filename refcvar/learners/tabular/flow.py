@@ -135,8 +135,10 @@ class Flow:
         first = np.append(values, self._penalty(term, np.zeros(1), level))
         law = np.append(starts[:-1][starts[:-1] > 0], starts[-1]) / starts.sum()
         variance += _variances(np.zeros(len(law), np.int64), law, first)[0] / starts.sum()
-        if not term.has_unit:  # Each action may have a bad outcome that was too rare to be drawn: count one.
-            variance += ((played[self._first[:-1]] / tries) ** 2).sum()
+        if not term.has_unit:
+            # Each action may have a bad outcome that was too rare to be drawn. Count one, for episodes not yet lost.
+            at_stake = np.bincount(samples.pair, self._chance * (played - effect))
+            variance += ((at_stake / tries) ** 2).sum()
         return math.sqrt(variance) / float(term.tail)
 
     def _level(self, term: Term) -> float:

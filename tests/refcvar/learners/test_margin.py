@@ -19,10 +19,12 @@ STARTS = [150, 50]
 POLICY = refcvar.FunctionPolicy(lambda step, state, spent: np.where(np.abs(spent)[:, None] > 1.5, [1, 0], [0.6, 0.4]))
 
 
-def counted_model(counts, sign):
+def counted_model(counts, sign, disasters=None):
     *moves, first, second = counts
     tries = {pair: sum(n for row, n in zip(COUNTS, moves, strict=True) if row[:2] == pair) for pair in np.ndindex(2, 2)}
     rows = [(*row[:3], n / tries[row[:2]], sign * row[4]) for row, n in zip(COUNTS, moves, strict=True)]
+    for pair, p in (disasters or {}).items():
+        rows = [(*row[:3], row[3] * (1 - p * (row[:2] == pair)), row[4]) for row in rows] + [(*pair, 2, p, sign * 99)]
     start = {0: first / (first + second), 1: second / (first + second)}
     objective = "cost" if sign > 0 else "reward"
     return refcvar.from_outcomes(rows, horizon=4, discount=0.9, start=start, objective=objective)
@@ -47,8 +49,10 @@ def test_the_standard_error_is_that_of_finite_differences_in_the_counts(kind, si
     samples = Samples(2 * state + action, np.where(after == 2, END, after), 1.0 * paid, 1.0 * paid, 1.0 * seen)
     tries = np.bincount(samples.pair, seen, 4)
     flow = Flow(simulator_of(counted_model(counts, sign)), Evidence(samples, tries, np.r_[STARTS, 0.0], 4, 0.0), POLICY)
-    if kind is Chance:  # One unseen bad outcome for each action.
-        variance += ((sum(map(flow.plays, range(4))).ravel() / tries) ** 2).sum()
+    if kind is Chance:  # One more draw of each action, with an outcome that is sure to be bad.
+        for pair, n in zip(np.ndindex(2, 2), tries, strict=True):
+            risks = [refcvar.evaluate(counted_model(counts, sign, {pair: p}), POLICY).law for p in (0, 1e-8)]
+            variance += (np.diff([*map(goal.risk, risks)]).item() / 1e-8 / n) ** 2
     assert flow.standard_error(goal.term("", sign)) == approx(math.sqrt(variance), rel=1e-5)
 
 

@@ -82,7 +82,7 @@ def test_on_exact_counts_the_ensemble_finds_the_exact_optimum(seed, costs, round
 )
 def test_the_built_ins_are_learned(algorithm, name, goal):
     model = refcvar.load(name)
-    run = refcvar.learn(model, goal, algorithm=algorithm, steps=5e6)
+    run = refcvar.learn(model, goal, algorithm=algorithm, steps=5e6, margin=0)
     assert run.attainable
     assert run.history[-1].steps == 4_800_000 < run.steps <= 5_000_000
     assert_near_the_optimum(model, run.goal, run.policy, 0.03)
@@ -149,7 +149,7 @@ def test_a_simulator_that_exposes_no_model_is_learned(algorithm, noise, horizon)
     rows = [("first", "go", "s", 0.5, 0), ("first", "go", "s", 0.5, 6), *ARMS]
     model, goal = refcvar.from_outcomes(rows), refcvar.CVaR(confidence=0.7, bound=8.5)
     simulator = Hidden(model, noise, horizon)
-    run = refcvar.learn(simulator, goal, algorithm=algorithm, steps=60_001)
+    run = refcvar.learn(simulator, goal, algorithm=algorithm, steps=60_001, margin=0)
     assert simulator.steps == run.steps <= 60_001
     assert_near_the_optimum(model, goal, on_the_model(run.policy), 0.2)
 
