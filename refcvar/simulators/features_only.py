@@ -33,7 +33,12 @@ class JitteredSimulator(Simulator):
         self.actions, self.discount, self.horizon = hidden.actions, hidden.discount, hidden.horizon
         self.objective_sign, self.constraint_sign = hidden.objective_sign, hidden.constraint_sign
         self.constraint_bounds = hidden.constraint_bounds
-        self._hidden, self._dynamics, self._limit, self._copies = hidden, hidden.dynamics, hidden.episode_limit, points.shape[1]
+        self._hidden, self._dynamics, self._limit, self._copies = (
+            hidden,
+            hidden.dynamics,
+            hidden.episode_limit,
+            points.shape[1],
+        )
         self._points = points.view()
         # `reset` cannot report a start that is an end, so any action there ends the episode for nothing.
         self._legal = hidden.legal_table | ~hidden.legal_table.any(axis=1, keepdims=True)
@@ -63,7 +68,7 @@ class JitteredSimulator(Simulator):
         """As `play_simulator` would, but with the episodes side by side."""
 
         def on_states(step: int, state: Ints, spent: Floats) -> Floats:
-            seen = self._points[state, rng.integers(self._copies, size=len(state))]
+            seen: Any = self._points[state, rng.integers(self._copies, size=len(state))]
             return policy(step, seen, spent) * self._legal[state]
 
         return play_compiled(self._hidden, FunctionPolicy(on_states), episodes, rng, most_steps)

@@ -1,24 +1,18 @@
-"""The experience as a finite model over cells: which points are alike, which steps are, and what each action led to."""
+"""The experience as a finite model over cells: what each action led to, in each period."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from dp.numerics.arrays import Bools, Floats, Ints, offsets
 from refcvar.learners.cells.experience import Experience, Moves
-from refcvar.learners.cells.metric import learned_metric, normalised
+from refcvar.learners.cells.likeness import metric_of, periods_of
 from refcvar.learners.cells.partition import Partition
-from refcvar.learners.cells.periods import period_starts
 from refcvar.learners.cells.smoothing import Regression, smooth_bases
 from refcvar.learners.tabular.samples import END
 
-_METRIC_NUMBERS, _COUNTED_SAMPLES = 8_000_000, 40_000
-_PARTITION_POINTS, _PERIOD_SAMPLES, _NOISE_SAMPLES = 100_000, 400_000, 2000
-_COST_LEVELS, _DIRECTIONS = 256, 2
-_FUTURES = 2, 10
+_PARTITION_POINTS, _NOISE_SAMPLES, _COST_LEVELS = 100_000, 2000, 256
 
 
 class Outcomes(NamedTuple):
@@ -78,19 +72,18 @@ class Estimate:
     legal: Bools
     bases: list[Floats]
     period_starts: Ints
-    partition: Partition | None
 
     @classmethod
     def of(cls, experience: Experience, most_cells: int, rng: np.random.Generator) -> "Estimate":
-        moves, points, timed = experience.moves, experience.points, not experience.task.simulator.stationary
+        moves, points = experience.moves, experience.points
         cells: Partition | Ints
-        partition = None
+        metric = None
         if points is None:
             met = np.union1d(moves.point, moves.after[moves.after != END])
             cells = cell = np.full(len(experience.legal), len(met))
             cell[met], places = np.arange(len(met)), np.zeros((len(met) + 1, 1))
         else:
-            metric = _metric(experience, points, timed, rng)
+            metric = metric_of(experience, points, rng)
             some = moves.point if len(moves.point) <= _PARTITION_POINTS else rng.choice(moves.point, _PARTITION_POINTS)
             partition, places = Partition.of(points[np.unique(some)], experience.centre, metric, most_cells)
             cell = partition.cells_of_centred(points)
@@ -98,14 +91,12 @@ class Estimate:
         between = moves._replace(point=cell[moves.point], after=np.append(cell, END)[moves.after])
         starts = np.bincount(np.append(cell, len(places)), experience.starts, len(places) + 1)
         masks = experience.legal[moves.point]
-        # Even if the simulator is stationary, the step may tell what a noisy observation does not.
-        by_step = timed or (points is not None and moves.step.any())
-        first_steps = _period_starts(between, masks, places, rng) if by_step else np.zeros(1, np.int64)
+        first_steps = periods_of(experience, cell, metric, rng)
         place, size = _period_of(first_steps, moves.step) * len(places) + between.point, len(first_steps) * len(places)
         votes = np.array([np.bincount(place, moves.seen * (own - 0.5), size) for own in masks.T])
         legal = np.ascontiguousarray(votes.reshape(len(votes), len(first_steps), -1).swapaxes(0, 1)) >= 0
         bases = [np.ones((len(places), 1))] if points is None else smooth_bases(places)
-        return cls(cells, between, starts / starts.sum(), legal, bases, first_steps, partition)
+        return cls(cells, between, starts / starts.sum(), legal, bases, first_steps)
 
     @property
     def cell_count(self) -> int:
@@ -122,7 +113,7 @@ class Estimate:
         for index in range(len(self.period_starts)):
             own = np.flatnonzero(number == index)
             period = Period(moves.take(own), self.legal[index], self.bases, level[own], rng)
-            if len(period.outcomes.after) > 1.5 * most_moves and self.partition:
+            if len(period.outcomes.after) > 1.5 * most_moves and len(self.bases) > 1:
                 own = rng.choice(own, most_moves, replace=False)
                 period = Period(moves.take(own), self.legal[index], self.bases, level[own], rng)
             found.append(period)
@@ -154,70 +145,3 @@ def _levels(costs: Floats) -> Ints:
     """A number for each cost, which it shares only with those that are very near."""
     quantum = np.ptp(np.quantile(costs, [0.01, 0.99])) / _COST_LEVELS
     return np.unique(np.round((costs - costs[0]) / quantum) if quantum else costs, return_inverse=True)[1]
-
-
-def _followed(moves: Moves) -> list[Floats]:
-    """What a move shows at once. Risk comes from the spread of the costs as much as from their mean."""
-    return [
-        moves.cost,
-        moves.constraint,
-        np.abs(moves.constraint - np.median(moves.constraint)),
-        1.0 * (moves.after == END),
-    ]
-
-
-def _to_come(moves: Moves, points: int) -> Floats:
-    """For each point, and last for the end, what the moves from there on showed, over a near and a far future."""
-    followed, columns = np.column_stack(_followed(moves)), []
-    share = moves.seen / np.bincount(moves.point, moves.seen)[moves.point]
-    leaving = csr_array((share, (moves.point, np.arange(len(share)))), (points + 1, len(share)))
-    onward = csr_array((share, (moves.point, moves.after % (points + 1))), (points + 1, points + 1))
-    at_once = leaving @ (followed - np.median(followed[:_PARTITION_POINTS], axis=0))
-    for steps in _FUTURES:
-        total = at_once
-        for _ in range(2 * steps):
-            total = at_once + (1 - 1 / steps) * (onward @ total)
-        columns.append(total)
-    return np.hstack(columns)
-
-
-def _metric(experience: Experience, points: np.ndarray, timed: bool, rng: np.random.Generator) -> Floats:
-    """The map of the points. An input that only tells the step is left out, since the periods stand for it."""
-    moves, most = experience.moves, _METRIC_NUMBERS // points.shape[1]
-    to_come = _to_come(moves, len(points))
-    if (moves.seen == 1).all():
-        moves = moves.take(rng.permutation(len(moves.seen))[:most])
-    else:
-        moves = moves.take(rng.choice(len(moves.seen), min(most, _COUNTED_SAMPLES), p=moves.seen / moves.seen.sum()))
-    inputs = points[moves.point].astype(float)
-    _, one, group = np.unique(moves.step, return_index=True, return_inverse=True)
-    is_clock = (inputs == inputs[one[group]]).all(axis=0) & (np.ptp(inputs, axis=0) > 0)
-    inputs = np.column_stack([inputs, moves.step])
-    spread = inputs.std(axis=0)
-    is_used = np.append(~is_clock, timed or is_clock.any()) & (np.ptp(inputs, axis=0) > 0)
-    scale = np.divide(1, spread, out=np.zeros(len(spread)), where=is_used)
-    inputs = (inputs - inputs.mean(axis=0)) * scale
-    targets = np.column_stack([*_followed(moves), experience.legal[moves.point], to_come[moves.after]])
-    metric = learned_metric(inputs, moves.action, targets, rng)[:, :-1]
-    return normalised(metric, inputs[:, :-1]) * scale[:-1]
-
-
-def _period_starts(moves: Moves, masks: Bools, places: Floats, rng: np.random.Generator) -> Ints:
-    if len(moves.seen) > _PERIOD_SAMPLES:
-        some = rng.choice(len(moves.seen), _PERIOD_SAMPLES, replace=False)
-        moves, masks = moves.take(some), masks[some]
-    directions = places[:, :_DIRECTIONS] - places[moves.point, :_DIRECTIONS].mean(axis=0)
-    directions /= directions[moves.point].std(axis=0) + 1e-300
-    arrivals = directions if places.any() else rng.normal(size=(len(places), _DIRECTIONS))
-    targets = np.column_stack(
-        [
-            *_followed(moves),
-            masks[:, ~masks.all(axis=0)],
-            arrivals[np.where(moves.after == END, moves.point, moves.after)],
-        ]
-    )
-    row = np.unique(moves.action * len(places) + moves.point, return_inverse=True)[1]
-    expected = np.column_stack([np.bincount(row, one) / np.bincount(row) for one in targets.T])
-    spread = targets.std(axis=0)
-    surprises = (targets - expected[row]) / np.where(spread > 1e-9 * np.abs(targets).max(axis=0), spread, np.inf)
-    return period_starts(moves.step, moves.action, surprises, directions[moves.point])

@@ -125,7 +125,8 @@ class PythonExperience(Experience):
     ) -> list[tuple[float, float, bool]]:
         """Each point gets a row: its step, the action or -1, the two costs, and whether the episode then ended."""
         task, (policy, explore, steps) = self.task, play
-        stop, ends, random, sign = task.steps + steps, [], task.rng.random, task.simulator.constraint_sign
+        ends: list[tuple[float, float, bool]] = []
+        stop, random, sign = task.steps + steps, task.rng.random, task.simulator.constraint_sign
         while task.steps < stop:
             episode, left, held = task.episode(), stop - task.steps, -1
             # In long episodes, random actions that change at every step cancel out, so some episodes hold them.

@@ -42,8 +42,15 @@ def learned_metric(inputs: Floats, action: Ints, targets: Floats, rng: np.random
         outer = np.zeros_like(metric)
         for own in (np.flatnonzero(action[:most] == one) for one in np.unique(action)):
             if len(own) >= _FEWEST_SAMPLES:
-                halves = (_gradients(inputs[half], targets[half], _waves(fitting, rng), inputs[own[:_GRADIENT_POINTS]]) for half in (own[::2], own[1::2]))
-                outer += np.tensordot(*halves, ((0, 1), (0, 1))) / min(len(own), _GRADIENT_POINTS) * len(own) ** 0.5
+                one_half, other_half = (
+                    _gradients(inputs[half], targets[half], _waves(fitting, rng), inputs[own[:_GRADIENT_POINTS]])
+                    for half in (own[::2], own[1::2])
+                )
+                outer += (
+                    np.tensordot(one_half, other_half, ((0, 1), (0, 1)))
+                    / min(len(own), _GRADIENT_POINTS)
+                    * len(own) ** 0.5
+                )
         strength, axes = np.linalg.eigh(outer + outer.T)
         if strength[-1] <= -_NOISE * strength[0] or strength[-1] <= 0:
             continue
@@ -79,4 +86,4 @@ def _gradients(inputs: np.ndarray, targets: np.ndarray, waves: np.ndarray, at: n
 
 
 def _features(inputs: np.ndarray, waves: np.ndarray) -> np.ndarray:
-    return np.cos(inputs @ np.vstack([waves, waves]).T - np.repeat(np.float32([0, np.pi / 2]), len(waves)))
+    return np.cos(inputs @ np.vstack([waves, waves]).T - np.repeat(np.array([0, np.pi / 2], np.float32), len(waves)))

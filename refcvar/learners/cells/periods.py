@@ -4,7 +4,7 @@ import numpy as np
 
 from dp.numerics.arrays import Floats, Ints
 
-# A cut must explain this share of a target's variance on its shorter side, and be this many times what chance gives.
+# The least squared change in a surprise that makes a cut: in itself, and over its variance.
 _EFFECT, _SIGNIFICANCE = 0.001, 16.0
 _MOST_PERIODS = 32
 

@@ -79,7 +79,8 @@ def test_the_margin_is_so_many_standard_errors():
 def test_assurance_on_real_observations_shows_a_bound_that_holds():
     simulator, goal = HALF["chance"]
     run = refcvar.learn(simulator, goal, steps=STEPS, assurance=0.999)
-    assert run.assurance.shown and 0.06 < 0.2 * simulator.figures(run.policy)[1] <= run.assurance.risk_bound <= 0.1
+    # The pilots' 1,500 episodes have a standard error of 0.008, and assurance backs off by about four of those.
+    assert run.assurance.shown and 0.04 < 0.2 * simulator.figures(run.policy)[1] <= run.assurance.risk_bound <= 0.1
 
 
 def test_a_bound_out_of_reach_gives_the_safest_policy():
