@@ -203,5 +203,12 @@ def test_the_shell_grades_a_saved_policy_as_learn_did(tmp_path, capsys):
 def test_scores_name_the_view_and_leave_out_the_tabular_learners():
     model = refcvar.load("two-arm")
     board = refcvar.scores(refcvar.observed(model, len, jitter=0.1), seeds=1, steps=300, jobs=1)
-    assert {line.name for line in board.panels[0].lines} == {"pg", "ac", "pg-cvar", "ac-cvar-spsa", "ac-cvar"}
+    assert {line.name for line in board.panels[0].lines} == {
+        "pg",
+        "ac",
+        "pg-cvar",
+        "ac-cvar-spsa",
+        "ac-cvar",
+        "fitted-q",
+    }
     assert "two-arm (jitter 0.1)" in json.dumps(scoreboard_record(board))

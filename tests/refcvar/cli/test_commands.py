@@ -96,7 +96,9 @@ def test_compare_writes_what_it_prints_within_80_columns(run):
     status, out, _ = run("compare stopping --horizon 4 --steps 1e5")
     assert status == 0 and max(map(len, out.splitlines())) <= 80
     rows = list(csv.DictReader(Path("results/stopping/comparison.csv").read_text().splitlines()))
-    assert {row["policy"] for row in rows} == {"exact neutral", "exact CVaR", "exact chance", *ALGORITHMS}
+    assert {row["policy"] for row in rows} == {"exact neutral", "exact CVaR", "exact chance", *ALGORITHMS} - {
+        "fitted-q"
+    }
     for row in rows:
         assert f"{row['policy']} {float(row['mean']):.4f}" in " ".join(out.split())
     for name in "distributions", "curves", "maps":

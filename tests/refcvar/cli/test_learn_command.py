@@ -46,7 +46,8 @@ def test_assurance_is_reported(learn):
 
 
 @pytest.mark.parametrize(
-    ("options", "named"), [("0.95 --algorithm pg-cvar", "give plug-in or q-learning"), ("1", "between 0 and 1")]
+    ("options", "named"),
+    [("0.95 --algorithm pg-cvar", "give plug-in, q-learning or fitted-q"), ("1", "between 0 and 1")],
 )
 def test_assurance_that_cannot_be_given_is_an_error(learn, options, named):
     status, text = learn(f"two-arm --assurance {options}")

@@ -22,7 +22,7 @@ def compared():
 
 
 def test_every_learner_is_graded_against_its_own_optimum(compared):
-    assert {row.name for group in compared.groups for row in group.learners} == set(ALGORITHMS)
+    assert {row.name for group in compared.groups for row in group.learners} == set(ALGORITHMS) - {"fitted-q"}
     for group, optimum in zip(compared.groups, (1, 1.5, 1.5), strict=True):
         for result in (result for row in group.rows for result in row.results):
             q, figures = chance_of_risky(result.policy), compared.figures(result)

@@ -25,7 +25,7 @@ def board():
 def test_each_goal_has_its_learners_and_the_baselines(board):
     for panel in board.panels:
         own = [name for name, one in ALGORITHMS.items() if isinstance(panel.yardstick.goal, one.goals)]
-        assert [line.name for line in panel.lines if not line.baseline] == own
+        assert [line.name for line in panel.lines if not line.baseline] == [one for one in own if one != "fitted-q"]
         assert [line.name for line in panel.lines if line.baseline] == ["pg", "ac"]
 
 

@@ -39,7 +39,7 @@ class Guess(gymnasium.Env):
 def test_every_kind_of_observation_is_learned_on(kind):
     env = Guess(kind)
     run = refcvar.learn(env, steps=2000)
-    assert run.algorithm == ("pg" if kind in ("dict", "box") else "plug-in")
+    assert run.algorithm == ("fitted-q" if kind in ("dict", "box") else "plug-in")
     assert 0.9 < refcvar.estimate(env, None, run.policy, episodes=200).mean.value <= 1
 
 
@@ -67,7 +67,7 @@ def test_what_cannot_be_learned_is_refused():
         refcvar.learn(Guess("box"), algorithm="plug-in")
 
 
-@pytest.mark.parametrize(("name", "algorithm"), [("CartPole-v1", "pg"), ("Blackjack-v1", "plug-in")])
+@pytest.mark.parametrize(("name", "algorithm"), [("CartPole-v1", "fitted-q"), ("Blackjack-v1", "plug-in")])
 def test_the_command_estimates_where_there_is_no_table(name, algorithm, capsys, monkeypatch):
     monkeypatch.setattr("refcvar.cli.options._ESTIMATE_STEPS", 1000)
     assert main(["learn", f"gym:{name}", "--steps", "2000", "--horizon", "10", "--json"]) == 0

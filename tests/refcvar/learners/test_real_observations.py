@@ -40,31 +40,40 @@ class Arms(refcvar.Simulator):
         return refcvar.Step([0.0], cost, cost, True)
 
 
-def test_the_default_learner_reads_real_observations():
+@pytest.mark.parametrize("algorithm", [None, "pg"])
+def test_real_observations_are_read(algorithm):
     simulator = Signs()
-    run = refcvar.learn(simulator, steps=20_000)
-    assert (run.algorithm, run.steps) == ("pg", simulator.steps)
+    run = refcvar.learn(simulator, algorithm=algorithm, steps=20_000)
+    assert (run.algorithm, run.steps) == (algorithm or "fitted-q", simulator.steps)
     assert run.steps <= 20_000
     assert np.abs(run.policy(3, POINTS, np.zeros(100))[:, 1] - (POINTS[:, 0] > 0)).mean() < 0.15
 
 
-def test_the_default_learner_backs_off_towards_its_bound():
-    run = refcvar.learn(Arms(), refcvar.Chance(threshold=10, bound=0.02), steps=20_000)
-    assert run.algorithm == "pg-cc"
+@pytest.mark.parametrize("algorithm", [None, "pg-cc"])
+def test_a_learner_backs_off_towards_its_bound(algorithm):
+    run = refcvar.learn(Arms(), refcvar.Chance(threshold=10, bound=0.02), algorithm=algorithm, steps=20_000)
     assert run.policy(0, POINTS, np.zeros(100))[:, 1].mean() == pytest.approx(0.2, abs=0.15)
 
 
 def test_a_runs_settings_repeat_it():
-    first = refcvar.learn(Signs(), steps=1000)
+    first = refcvar.learn(Signs(), algorithm="pg", steps=1000)
     again = refcvar.learn(Signs(), algorithm=first.algorithm, **first.settings)
     np.testing.assert_array_equal(again.policy.theta, first.policy.theta)
+
+
+def test_reals_that_often_stand_still_are_real():
+    class Idling(Signs):
+        def step(self, action):
+            return super().step(action) if action else refcvar.Step([self.position], 0, 0, False)
+
+    assert refcvar.learn(Idling(), steps=2000).algorithm == "fitted-q"
 
 
 def test_floats_that_come_again_are_discrete():
     assert refcvar.learn(Signs(digits=1), steps=2000).algorithm == "plug-in"
 
 
-@pytest.mark.parametrize("options", [{"algorithm": "plug-in"}, {"algorithm": "q-learning"}, {"assurance": 0.9}])
+@pytest.mark.parametrize("options", [{"algorithm": "plug-in"}, {"algorithm": "q-learning"}])
 def test_a_table_refuses_real_observations_at_once(options):
     simulator = Signs()
     with pytest.raises(refcvar.InputError, match="needs discrete observations"):
