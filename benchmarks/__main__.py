@@ -2,7 +2,18 @@ import argparse
 import importlib
 import sys
 
-BENCHMARKS = ("rollouts", "actor_critic", "tabular", "features", "engine", "goals", "brackets", "paths", "certificates")
+BENCHMARKS = (
+    "rollouts",
+    "actor_critic",
+    "tabular",
+    "features",
+    "first_run",
+    "engine",
+    "goals",
+    "brackets",
+    "paths",
+    "certificates",
+)
 
 if sys.argv[1:2] == ["observations"]:  # It has options of its own, and is too long to be among the default ones.
     importlib.import_module("benchmarks.observations").main(sys.argv[2:])

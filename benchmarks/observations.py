@@ -5,6 +5,7 @@ import contextlib
 import functools
 import itertools
 import time
+import warnings
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -93,7 +94,10 @@ def graded(name: str, policy: Policy, seed: int, episodes: int) -> tuple[Score, 
 
 def one_run(name: str, algorithm: str, seed: int, steps: float | None, episodes: int) -> Result:
     start = time.perf_counter()
-    run = refcvar.learn(problem_of(name), goal_of(name), algorithm=algorithm, steps=steps or BUDGETS[name], seed=seed)
+    with warnings.catch_warnings(action="ignore", category=refcvar.BoundWarning):  # The table says so.
+        run = refcvar.learn(
+            problem_of(name), goal_of(name), algorithm=algorithm, steps=steps or BUDGETS[name], seed=seed
+        )
     seconds = time.perf_counter() - start
     return Result(*graded(name, run.policy, seed, episodes), seconds, seconds - run.steps * seconds_a_step(name))
 

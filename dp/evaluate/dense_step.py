@@ -65,7 +65,8 @@ def _hulls(first_outcome: Ints, row: Ints, units: Ints, state: Ints, spent: Ints
     first = np.zeros(len(low) + 1, np.int64)
     for y in range(len(low)):
         first[y + 1] = first[y] + min(max(high[y] - low[y] + 1, 0), limit + 1)
-    first[-1] += (high.max() - low.min() > limit) * limit  # The levels span every state's range.
+        least, most = min(least, low[y]), max(most, high[y])
+    first[-1] += (most - least > limit) * limit  # The levels span every state's range.
     return low, first, edges
 
 

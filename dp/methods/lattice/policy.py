@@ -9,7 +9,7 @@ import numpy as np
 from dp.methods.lattice.layout import Lattice, Rows
 from dp.model import Transitions
 from dp.numerics.arrays import Floats, Ints
-from dp.numerics.jit import kernel
+from dp.numerics.jit import lean_kernel
 from dp.policy import Policy
 
 
@@ -81,26 +81,35 @@ class LatticePolicy(Policy):
         )
 
 
-@kernel
+@lean_kernel
 def _look_up(
     t: Transitions, rows: Rows, usual: np.ndarray, mixed: Mixed,
     step: int, state: Ints, budget: Floats, result: Floats,
 ) -> None:  # fmt: skip
-    states = rows.state[rows.first[step] : rows.first[step + 1]]
-    x, row, near_from, near_to = -1, -1, 0, 0
+    x, row, near_from, near_to = np.int64(-1), np.int64(-1), np.int64(0), np.int64(0)
     for index in range(len(state)):
         if state[index] != x:
             x, row = state[index], -1
-            place = np.searchsorted(states, x)
-            if place < len(states) and states[place] == x and t.first_pair[x] < t.first_pair[x + 1]:
-                row = rows.first[step] + place
-                near_from, near_to = np.searchsorted(mixed.cell, rows.cell[row : row + 2])
+            place = _bisect(rows.state, x, rows.first[step], rows.first[step + 1])
+            if place < rows.first[step + 1] and rows.state[place] == x and t.first_pair[x] < t.first_pair[x + 1]:
+                row, mixtures = place, len(mixed.cell)
+                near_from = _bisect(mixed.cell, rows.cell[row], np.int64(0), mixtures)
+                near_to = _bisect(mixed.cell, rows.cell[row + 1], near_from, mixtures)
         if row < 0 or np.isnan(budget[index]):
             continue
         cell = rows.cell[row] + int(min(max(budget[index] - rows.low[row], 0), rows.cell[row + 1] - rows.cell[row] - 1))
-        place = near_from + np.searchsorted(mixed.cell[near_from:near_to], cell) if near_from < near_to else near_to
+        place = _bisect(mixed.cell, cell, near_from, near_to)
         if place == near_to or mixed.cell[place] != cell:
             result[index, t.action[t.first_pair[x] + usual[cell]]] = 1
         while place < near_to and mixed.cell[place] == cell:
             result[index, t.action[t.first_pair[x] + mixed.slot[place]]] += mixed.share[place]
             place += 1
+
+
+@lean_kernel
+def _bisect(ordered: Ints, value: Any, low: Any, high: Any) -> Any:
+    """`np.searchsorted` within a range, which would take a second to compile."""
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if ordered[middle] < value else (low, middle)
+    return low
