@@ -155,7 +155,7 @@ class FittedQ:
     def _policy(self, plan: Plan, safe: Head, risky: Head) -> CellPolicy:
         sweeper, simulator, legal = self.planner.sweeper, self.task.simulator, self.experience.legal
         cells, budgets, choices = sweeper.estimate.cells, sweeper.budgets, [safe.choice, risky.choice]
-        leak = 0.0 if isinstance(simulator, CompiledSimulator) or legal.all() else LEAK
+        leak = 0.0 if isinstance(simulator, CompiledSimulator) else LEAK
         legal = np.ones((1, simulator.actions), np.bool_) if isinstance(cells, Partition) else legal
         if simulator.is_shortest_path:
             # At its last step a plan sees no end to go to. After it, go on as in the middle, with the budget overrun.

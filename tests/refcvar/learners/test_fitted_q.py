@@ -260,3 +260,8 @@ def test_the_aim_allows_for_the_misjudgement_and_the_margin():
 def test_an_earlier_policy_is_taken_only_if_it_is_clearly_better():
     noise = np.tile([-1.0, 1.0], 50)
     assert first_unbeaten([noise, noise - 0.1]) == 0 and first_unbeaten([noise, noise - 0.1, noise - 1]) == 2
+
+
+def test_a_mask_that_was_never_met_still_leaves_an_action():
+    policy = refcvar.learn(Offer(), steps=2000).policy
+    assert (policy(0, np.linspace(0, 1, 50)[:, None], np.zeros(50)) > 0).all()
