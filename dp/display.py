@@ -10,6 +10,7 @@ if TYPE_CHECKING:
 
 Record = Mapping[str, object]
 MOST_ROWS = 20
+MAIN, BAD, INK = "#0072b2", "#d55e00", "#222222"
 _LEFT = ' style="text-align: left"'
 
 
@@ -63,3 +64,12 @@ def axes(ax: "Axes | None", size: tuple[float, float] = (6.0, 3.6)) -> "Axes":
 def literal(text: str) -> str:
     """A user's text as matplotlib must be given it, or it reads what is between dollar signs as a formula."""
     return text.replace("$", r"\$")
+
+
+def figure_record(name: str, value: float, low: float, high: float, method: str) -> Record:
+    """A row of the frames that list a result's figures, which can therefore be stacked."""
+    return {"figure": name, "value": value, "low": low, "high": high, "method": method}
+
+
+def exact_record(name: str, value: float) -> Record:
+    return figure_record(name, value, value, value, "exact")

@@ -12,10 +12,12 @@ maximised, `L = objective - lam * violation`, so better policies raise `L` and t
 
 from collections.abc import Callable, Sequence
 from fractions import Fraction
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from dp.display import frame, html_facts
 from dp.errors import InputError
 from dp.goals import Goals
 from dp.model import Model
@@ -28,8 +30,12 @@ from dp.relabel import fitted, labels_of
 from dp.terms import MeanTerm, PenaltyTerm
 from dp.unroll import unroll
 
-ScoreFunction = Callable[[int, Ints, Floats], Floats]
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+ScoreFunction = Callable[[int, Ints, Floats], ArrayLike]
 OneOrEach = Number | Sequence[Number] | Floats
+_MOST_SHOWN = 8
 
 
 class Lagrangian(NamedTuple):
@@ -43,6 +49,23 @@ class Lagrangian(NamedTuple):
     theta: Floats
     lam: float | Floats
     nu: tuple[float | Floats, float | Floats]
+
+    def __repr__(self) -> str:
+        theta = self.theta.tolist() if self.theta.size <= _MOST_SHOWN else f"<array of shape {self.theta.shape}>"
+        return f"Lagrangian(value={self.value!r}, theta={theta}, lam={self.lam!r}, nu={self.nu!r})"
+
+    def _repr_html_(self) -> str:
+        theta = f"shape {self.theta.shape}, largest entry {np.abs(self.theta).max(initial=0):.4g} in size"
+        facts = {"value": self.value, "in theta": theta, "in lam": self.lam, "in nu": "from {} to {}".format(*self.nu)}
+        return html_facts("The Lagrangian and its derivatives (exact)", facts.items())
+
+    def to_frame(self) -> "DataFrame":
+        ends = {"theta": (self.theta, self.theta), "lam": (self.lam, self.lam), "nu": self.nu}
+        return frame(
+            {"wrt": wrt, "index": at, "low": float(value), "high": float(np.asarray(high)[at])}
+            for wrt, (low, high) in ends.items()
+            for at, value in np.ndenumerate(low)
+        )
 
 
 def lagrangian_gradient(
@@ -68,7 +91,7 @@ def lagrangian_gradient(
 
 
 def softmax_gradient(
-    model: Model, goal: Goals, logits: Any, *, nu: OneOrEach | None = None, lam: OneOrEach = 0.0
+    model: Model, goal: Goals, logits: ArrayLike, *, nu: OneOrEach | None = None, lam: OneOrEach = 0.0
 ) -> Lagrangian:
     """`lagrangian_gradient` for `softmax_policy(model, logits)`, in the logits."""
     programme = Programme.of(model, goal)
@@ -81,7 +104,7 @@ def softmax_gradient(
     return result._replace(theta=gradient.reshape(np.shape(logits)))
 
 
-def softmax_policy(model: Model, logits: Any) -> StatePolicy:
+def softmax_policy(model: Model, logits: ArrayLike) -> StatePolicy:
     """The softmax over legal actions of `logits[state, action]` or `logits[step, state, action]`."""
     table = np.asarray(logits, float)
     if table.ndim not in (2, 3) or table.shape[-2:] != model.legal.shape or not np.isfinite(table).all():

@@ -4,13 +4,18 @@ import functools
 import math
 from collections.abc import Callable, Iterable
 from fractions import Fraction
-from typing import Any, Protocol, cast, overload
+from typing import TYPE_CHECKING, Any, Protocol, cast, overload
 
 import numpy as np
 
+from dp.display import BAD, INK, MAIN, MOST_ROWS, axes, frame, html_table
 from dp.errors import InputError
 from dp.numerics.arrays import Floats
 from dp.numerics.exact import Multiples, Number, exact
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from pandas import DataFrame
 
 # Probabilities are sums of positive floats, so their relative error is far below this. Closer values are ties.
 TIE = 1e-12
@@ -22,6 +27,8 @@ EPSILON = 2.3e-16  # Twice the relative error of one operation, at least.
 SUM_TOLERANCE = 1e-6
 _ROUNDING = 1e-14
 _LARGEST_EXPONENT = 500
+_MOST_BARS = 100
+_UNDRAWN = 1e-3  # The share of a tail that a plot of many atoms may leave off each end of its axis.
 
 
 def tail_mass(confidence: Number) -> float:
@@ -40,7 +47,9 @@ class Measure(Protocol):
     @overload
     def __call__(self, levels: list[Any] | tuple[Any, ...] | np.ndarray, /) -> Floats: ...
     @overload
-    def __call__(self, **level: Any) -> Any: ...
+    def __call__(self, **level: Number) -> float: ...
+    @overload
+    def __call__(self, **levels: list[Any] | tuple[Any, ...] | np.ndarray) -> Floats: ...
 
 
 def _at_each_level(measure: Callable[["Law", Any], float]) -> Measure:
@@ -167,3 +176,45 @@ class Law:
         """`P(J >= threshold)`: the chance of a total as bad as the threshold or worse, compared exactly."""
         past: Fraction = exact(threshold, "threshold")
         return min(1.0, float(self.probabilities[self.sign * self.atoms.minus(past).numerators >= 0].sum()))
+
+    def _repr_html_(self) -> str:
+        first = zip(self.values[:MOST_ROWS], self.probabilities, strict=False)
+        return html_table(repr(self), [{"value": x, "probability": p} for x, p in first], count=len(self.values))
+
+    def to_frame(self) -> "DataFrame":
+        return frame({"value": self.values, "probability": self.probabilities})
+
+    def plot(self, ax: "Axes | None" = None, confidence: Number | None = None) -> "Axes":
+        mass, in_tail = 1.0 if confidence is None else tail_mass(confidence), np.zeros(len(self.values))
+        if confidence is not None:
+            shares = self.tail(confidence)[1]
+            in_tail[:: -self.sign][: len(shares)] = mass * shares
+        self._draw_bars(ax := axes(ax), in_tail, mass)
+        ax.axvline(self.mean, color=MAIN, linestyle="--", linewidth=1, label=f"mean {self.mean:.4g}")
+        if confidence is not None:
+            var, cvar = self.value_at_risk(confidence), self.cvar(confidence)
+            ax.axvline(var, color=INK, linestyle=":", linewidth=1, label=f"VaR {var:.4g}")
+            ax.axvline(cvar, color=BAD, linestyle="--", linewidth=1.5, label=f"CVaR {cvar:.4g}")
+        ax.set_xlabel("total cost" if self.sign > 0 else "total reward")
+        ax.legend(frameon=False)
+        return ax
+
+    def _draw_bars(self, ax: "Axes", in_tail: Floats, mass: float) -> None:
+        """A bar for each atom, or for each bin of many. The atom at the VaR may lie partly in the tail."""
+        p, drawn = self.probabilities, np.ones(len(self.values), np.bool_)
+        if len(p) > _MOST_BARS:
+            drawn = np.minimum(np.cumsum(p), np.cumsum(p[::-1])[::-1]) > _UNDRAWN * mass
+        at, heights = self.values[drawn], [p[drawn], in_tail[drawn]]
+        span, label = float(np.ptp(at)) or max(1.0, abs(float(at[0]))), "probability"
+        width = float(np.clip(0.8 * np.diff(at).min(initial=span), span / 200, span / 25))
+        if len(at) > _MOST_BARS:
+            edges = np.linspace(at[0], at[-1], _MOST_BARS // 2 + 1)
+            heights = [np.histogram(at, edges, weights=height)[0] for height in heights]
+            at, width, label = (edges[1:] + edges[:-1]) / 2, edges[1] - edges[0], "probability of each bin"
+        ax.bar(at, heights[0], width, color=MAIN, alpha=0.5)
+        if in_tail.any():
+            ax.bar(at, heights[1], width, color=BAD, label=f"worst {100 * mass:g}%")
+        if len(at) == 1:
+            ax.update_datalim([(at[0] - span / 2, 0), (at[0] + span / 2, 0)])
+            ax.autoscale_view()
+        ax.set_ylabel(label if drawn.all() else f"{label}\n({p[~drawn].sum():.2g} in the far tails is not drawn)")

@@ -5,14 +5,18 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
+from dp.display import frame
 from dp.errors import InputError
 from dp.numerics.arrays import Bracket, Floats, Ints
 from dp.numerics.exact import Multiples, joined
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,6 +78,11 @@ class Policy(ABC):
         vars(twin)["labels"] = labels  # A subclass may be frozen.
         return twin
 
+    def __repr__(self) -> str:
+        budget = "its own memory" if isinstance(self, MemoryPolicy) else "spent"
+        reads = ["step"] * self.reads_step + ["state"] + [budget] * has_budget(self)
+        return f"<{type(self).__name__} that reads {', '.join(reads)}>"
+
 
 class MemoryPolicy(Policy):
     """A policy that is asked with a number of its own, such as a rounded budget, in place of `spent`."""
@@ -113,7 +122,9 @@ class GuaranteedPolicy(MemoryPolicy):
 class FunctionPolicy(Policy):
     """A user's batched function. Saying that it ignores `spent` makes evaluation cheaper."""
 
-    def __init__(self, function: Callable[..., Any], *, reads_step: bool = True, reads_spent: bool = True) -> None:
+    def __init__(
+        self, function: Callable[[int, Ints, Floats], ArrayLike], *, reads_step: bool = True, reads_spent: bool = True
+    ) -> None:
         self.function, self.reads_step, self.reads_spent = function, reads_step, reads_spent
 
     def __call__(self, step: int, state: Ints, spent: Floats) -> Floats:
@@ -150,13 +161,22 @@ class StatePolicy(Policy):
 
     reads_spent = False
 
-    def __init__(self, probabilities: Any) -> None:
+    def __init__(self, probabilities: ArrayLike) -> None:
         table = as_floats(probabilities)
         self.probabilities = table[None] if table.ndim == 2 else table
         self.reads_step = len(self.probabilities) > 1
 
     def __call__(self, step: int, state: Ints, spent: Floats) -> Floats:
         return self.probabilities[min(step, len(self.probabilities) - 1), state]
+
+    def to_frame(self) -> "DataFrame":
+        step, state, action = played = np.nonzero(self.probabilities)
+        _, state_count, action_count = self.probabilities.shape
+        states, actions = self.labels[:2] if self.labels else (range(state_count), range(action_count))
+        columns = {"state": [states[x] for x in state.tolist()], "action": [actions[a] for a in action.tolist()]}
+        return frame(
+            {**({"step": step} if self.reads_step else {}), **columns, "probability": self.probabilities[played]}
+        )
 
 
 class ChoicePolicy(Policy):

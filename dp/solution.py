@@ -1,18 +1,21 @@
 """What a solver returns."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 from fractions import Fraction
 from functools import cached_property
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
+from dp.display import exact_record, figure_record, frame, html_facts
 from dp.errors import limited_by
 from dp.evaluate import Evaluation, evaluate, mean_of
 from dp.evaluate.counting import Counting
 from dp.evaluate.ending import end_probability
 from dp.evaluate.guarantee import Guarantee
 from dp.evaluate.layers import followed
+from dp.goal_plot import plot_law
 from dp.goals import Goal
 from dp.limits import MAX_SIZE, Limits
 from dp.methods.grid.method import GridMethod
@@ -22,6 +25,10 @@ from dp.policy import Policy
 from dp.programme import Programme, describe, is_plain
 from dp.search.brackets.chain import Chain
 from dp.terms import MeanTerm, TailTerm, Term
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from pandas import DataFrame
 
 Status = Literal["optimal", "bounded", "infeasible", "undecided"]
 _COARSE, _CLOSE = 1e-6, 1e-3
@@ -201,7 +208,30 @@ class Solution:
             if term.side * (found - claim) > _COARSE * max(abs(found), size):
                 raise failure
 
+    def to_frame(self) -> "DataFrame":
+        rows = []
+        for term in dict.fromkeys([self.programme.mean, *self.programme.terms]):
+            value = self.figure(term)
+            if self.exact or isinstance(term, MeanTerm):
+                rows.append(exact_record(str(term), value))
+            else:
+                low, high = sorted((value, -term.side * math.inf))
+                rows.append(figure_record(str(term), value, low, high, "bounded"))
+        if self.lower is not None and self.upper is not None:
+            method = "exact" if self.exact else "bounded"
+            rows.append(figure_record("optimum", self.value, self.lower, self.upper, method))
+        return frame(rows)
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        return plot_law(self.evaluation.law, self.programme, ax)
+
+    def _repr_html_(self) -> str:
+        return html_facts("Solution", self._facts())
+
     def __str__(self) -> str:
+        return aligned(self._facts())
+
+    def _facts(self) -> list[tuple[str, str]]:
         programme, risk = self.programme, self.programme.risk
         facts = [
             ("model", self.model.describe()),
@@ -224,7 +254,7 @@ class Solution:
         facts += [("next step", self.next_step or "")] * bool(self.next_step)
         if self.end_probability is not None and not self.model.always_ends:
             facts.append(("P(end)", ending_text(self.model, f"{self.end_probability:.10g}")))
-        return aligned([*facts, self.quotation(_installed_version())])
+        return [*facts, self.quotation(_installed_version())]
 
     def __repr__(self) -> str:
         risk = "" if self.risk is None else f", risk {'' if self.exact else 'no worse than '}{self.risk:.7g}"

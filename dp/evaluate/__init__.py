@@ -5,9 +5,11 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from dp.display import exact_record, frame, html_facts, literal
 from dp.errors import TooLargeError
 from dp.evaluate.layers import followed
 from dp.evaluate.moments import Moments
@@ -18,10 +20,15 @@ from dp.evaluate.stepping import checked, reached_states
 from dp.evaluate.walk import Visit, Walk, cut_short
 from dp.law import Law
 from dp.model import Model
+from dp.numerics.exact import Number
 from dp.policy import Policy, is_stationary
 from dp.relabel import fitted, labels_of
 from dp.terms import TailTerm
 from dp.unroll import MAX_TRANSITIONS
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from pandas import DataFrame
 
 __all__ = [
     "Evaluation",
@@ -74,6 +81,21 @@ class Evaluation:
         if name in self._laws:
             return self._laws[name].mean
         return mean_of(self._model.viewed((name, 1)), self._policy, limit=self._limit)
+
+    def _repr_html_(self) -> str:
+        facts = [(f"mean {self._model.objective_name}", self.mean), (f"law of {self._model.constraint_name}", self.law)]
+        return html_facts("Evaluation (exact)", [*facts, *self._ending()])
+
+    def _ending(self) -> list[tuple[str, float]]:
+        return [] if self.end_probability is None else [("P(end)", self.end_probability)]
+
+    def to_frame(self) -> "DataFrame":
+        return frame(exact_record(*figure) for figure in [("mean", self.mean), ("std", self.std), *self._ending()])
+
+    def plot(self, ax: "Axes | None" = None, confidence: Number | None = None) -> "Axes":
+        ax = self.law.plot(ax, confidence)
+        ax.set_xlabel(literal(f"total {self._model.constraint_name}"))
+        return ax
 
 
 def evaluate(

@@ -1,15 +1,17 @@
 """A finite decision process, stored as sparse outcomes with every sign turned so that less is better."""
 
 import dataclasses
+import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import cached_property, partial
 from itertools import pairwise
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from dp.display import frame, html_facts
 from dp.errors import InputError
 from dp.goals import Goal, Neutral
 from dp.model.description import episodes, lists, out_of_reach, roles
@@ -18,7 +20,10 @@ from dp.model.labels import heading_key
 from dp.model.process import Process, Start, Transitions
 from dp.model.totals import Total
 from dp.numerics.arrays import Bools, Floats, expand, offsets
-from dp.numerics.exact import Column
+from dp.numerics.exact import Column, as_text
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 __all__ = ["Model", "Outcome", "Start", "Total", "Transitions"]
 
@@ -56,6 +61,37 @@ class Model(Process):
 
     def __repr__(self) -> str:
         return f"<Model {self.describe()}>"
+
+    def _repr_html_(self) -> str:
+        facts = {"read as": self.describe(), "totals": ", ".join(self.totals), "own goal": repr(self.default_goal)}
+        return html_facts("Model", facts.items())
+
+    def to_frame(self) -> "DataFrame":
+        t, is_separate = self.transitions, self.constraint_name != self.objective_name
+        if self.reachable[list(self.dead_ends)].any() or (is_separate and self.constraint_sign < 0):
+            warnings.warn(
+                "a table cannot hold a dead end or a constrained reward; this one is another model", stacklevel=2
+            )
+        pair = np.repeat(np.arange(len(t.action)), np.diff(t.first_outcome))
+        states, actions = np.fromiter(self.states, object), np.fromiter(self.actions, object)
+        labels = {
+            "state": states[self.pair_state[pair]],
+            "action": actions[t.action[pair]],
+            "next_state": states[t.next_state],
+        }
+        amounts = {name: self.costs(name, 1).lossless() for name in self._written if self._totals[name].usable}
+        if clash := sorted(amounts.keys() & {*labels, "probability"}):
+            raise InputError(f"the total {clash[0]!r} has the name of another column of the frame; rename it")
+        table = frame({**labels, "probability": self.written_probability.lossless(), **amounts})
+        table.attrs = {
+            "start": {str(states[state]): as_text(p) for state, p in self.start.items()},
+            "horizon": self.horizon,
+            "discount": as_text(self.discount),
+            "cost" if self.objective_sign > 0 else "reward": self.objective_name,
+            "constraint_cost": self.constraint_name if is_separate else None,
+            "name": self.name,
+        }
+        return table
 
     @cached_property
     def _totals(self) -> dict[str, Total]:

@@ -251,3 +251,9 @@ class Column:
     def fractions(self) -> list[Fraction]:
         values, index = self._used
         return [values[code] for code in index.tolist()]
+
+    def lossless(self) -> NDArray[Any]:
+        """The floats if each stands for its exact number, and otherwise the fractions."""
+        if isinstance(self.written, np.ndarray) or all(exact(float(value)) == value for value in self._used[0]):
+            return self.floats
+        return np.array(self.fractions(), object)

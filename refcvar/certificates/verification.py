@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from dp.errors import InputError, TooLargeError
 from proofs_check import checker
 from refcvar.certificates import format_1
+from refcvar.certificates.certificate import Certificate
 
 if TYPE_CHECKING:
     from dp.model import Model
@@ -26,14 +27,14 @@ class Verified(NamedTuple):
 
 
 def verify(
-    path: str | os.PathLike[str], model: "Model | str | os.PathLike[str] | None" = None, **parameters: Any
-) -> dict[str, Any]:
+    path: str | os.PathLike[str], model: "Model | str | os.PathLike[str] | None" = None, **parameters: object
+) -> Certificate:
     """The certificate, if it proves its claim; else `RejectedError`.
 
     With `model`, it must be about the same outcomes, signs, start, horizon and discount. A file or a name is read by
     `load` with `parameters`. One with a cycle, no discount and no horizon takes the certificate's horizon.
     """
-    return verified(path, model, parameters).certificate
+    return Certificate(verified(path, model, parameters).certificate)
 
 
 def verified(

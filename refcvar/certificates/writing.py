@@ -21,10 +21,11 @@ from dp.proving.frames import Values, free_terms
 from dp.proving.stages import Proof, prove
 from dp.terms import ChanceTerm, CVaRTerm, QuantileTerm, Term
 from proofs_check import checker
+from refcvar.certificates.certificate import Certificate
 from refcvar.files import write_atomically
 from refcvar.version import __version__
 
-Certificate = dict[str, Any]
+Part = dict[str, Any]
 _ROLES, _DIRECTIONS, _RELATIONS = {1: "cost", -1: "reward"}, {1: "minimise", -1: "maximise"}, {1: "<=", -1: ">="}
 _STAY = "stay"
 
@@ -53,7 +54,7 @@ def certify(
         _check(text := _one_row_a_line(certificate))
     if path is not None:
         write_atomically(Path(path), text)
-    return certificate
+    return Certificate(certificate)
 
 
 def _check(text: str) -> None:
@@ -65,13 +66,13 @@ def _check(text: str) -> None:
         raise ArithmeticError(f"the checker refused our own certificate ({error}); please report this model") from None
 
 
-def _claim_part(programme: Programme, proof: Proof) -> Certificate:
+def _claim_part(programme: Programme, proof: Proof) -> Part:
     side, ties = programme.side, None if proof.mean is None else programme.tie_break
     summands = [[as_text(weight * term.side * side), *_term_part(term)] for weight, term in programme.objective]
     constraints = [
         [*_term_part(term), _RELATIONS[term.side], as_text(term.shown(bound))] for term, bound in programme.constraints
     ]
-    claims: Certificate = {"status": "optimal", "optimum": as_ratio(programme.shown(proof.optimum))}
+    claims: Part = {"status": "optimal", "optimum": as_ratio(programme.shown(proof.optimum))}
     if proof.conflict:
         best_risk = programme.constraints[proof.conflict[-1]].term.shown(proof.optimum)
         claims = {"status": "infeasible", "optimum": None, "best_risk": as_ratio(best_risk)}
@@ -93,7 +94,7 @@ def _term_part(term: Term) -> list[str]:
     return ["mean", term.total, "0"]
 
 
-def _proof_part(model: Model, proof: Proof) -> Certificate:
+def _proof_part(model: Model, proof: Proof) -> Part:
     frame = EndlessFrame(proof) if proof.stages[-1].exact.model.endless else FiniteFrame(proof)
     states, actions, text = list(map(str, model.states)), list(map(str, model.actions)), cache(as_text)
 
@@ -136,7 +137,7 @@ def _proof_part(model: Model, proof: Proof) -> Certificate:
     }
 
 
-def model_part(model: Model, named: Iterable[str]) -> Certificate:
+def model_part(model: Model, named: Iterable[str]) -> Part:
     """With a column for the model's objective, its constraint total, and each other total that is `named`."""
     states, actions, text = list(map(str, model.states)), list(map(str, model.actions)), cache(as_text)
     totals = list(dict.fromkeys([model.objective_name, model.constraint_name, *named]))

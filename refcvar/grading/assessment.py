@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from dp.display import Record, figure_record
 from dp.goals import Goal
 from dp.programme import Programme, is_plain
 from dp.solution import Solution
@@ -42,6 +43,12 @@ class Assessment:
     def risk_figure(self) -> Figure | None:
         """That of the first tail term, or else of the first constraint."""
         return self.measured.figure(self.programme.risk) if self.programme.risk else None
+
+    def _records(self, *others: tuple[str, Figure | None]) -> list[Record]:
+        terms = dict.fromkeys([self.programme.mean, *self.programme.terms])
+        named = [(str(term), self.measured.figure(term)) for term in terms]
+        figures = [*named, ("objective", self.objective), ("P(end)", self.measured.end_probability), *others]
+        return [figure_record(name, one.value, one.low, one.high, one.method) for name, one in figures if one]
 
     def _assumed(self) -> list[tuple[str, str]]:
         return [("assuming", assumption)] if (assumption := self.measured.assumption) else []

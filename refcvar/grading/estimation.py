@@ -1,9 +1,11 @@
 """Grading by rollouts, where a policy can be neither evaluated exactly nor bracketed."""
 
 import contextlib
+import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from dp.display import INK, MAIN, axes, frame, html_facts, literal
 from dp.errors import CycleError, InputError, TooLargeError
 from dp.goals import Goals
 from dp.limits import MAX_SIZE
@@ -24,9 +26,11 @@ from refcvar.version import __version__
 
 if TYPE_CHECKING:
     from gymnasium import Env
+    from matplotlib.axes import Axes
+    from pandas import DataFrame
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, repr=False)
 class Estimate(Assessment):
     """Every figure is an estimate in the user's units, and each interval has `confidence_level` on its own.
 
@@ -72,6 +76,39 @@ class Estimate(Assessment):
 
     def __str__(self) -> str:
         return aligned(self.facts())
+
+    def __repr__(self) -> str:
+        shown = {"mean": self.mean, "risk": self.risk, "verdict": self.verdict}
+        return f"<Estimate from {self.episodes:,} episodes: {'; '.join(f'{k} {v}' for k, v in shown.items() if v)}>"
+
+    def _repr_html_(self) -> str:
+        return html_facts("Estimate", self.facts())
+
+    def to_frame(self) -> "DataFrame":
+        return frame(self._records())
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        risk, mean = self.risk, self.mean
+        if risk is None or not math.isfinite(risk.value + mean.value):
+            raise InputError("the plot needs a finite mean and risk; to_frame() lists the figures that there are")
+        ax, centre = axes(ax), (risk.value, mean.value)
+        ax.plot(*centre, "o", color=MAIN)
+        ends = (risk.low, mean.value), (risk.high, mean.value), (risk.value, mean.low), (risk.value, mean.high)
+        for (x, y), way in zip(ends, ((-50, -3), (50, -3), (0, -40), (0, 40)), strict=True):
+            if math.isfinite(x + y):
+                ax.plot([risk.value, x], [mean.value, y], color=MAIN)
+            else:
+                style = {"arrowstyle": "<-", "color": MAIN}
+                ax.annotate("no limit", centre, way, textcoords="offset points", arrowprops=style, ha="center")
+        for term, bound in self.programme.constraints:
+            if term == self.programme.risk:
+                ax.axvline(float(term.shown(bound)), color=INK, linewidth=1, label="bound")
+        ax.set(xlabel=literal(str(self.programme.risk)), ylabel=literal(str(self.programme.mean)))
+        ax.legend(
+            title=f"estimated, with {100 * self.confidence_level:g}% intervals",
+            handles=ax.get_legend_handles_labels()[0],
+        )
+        return ax
 
 
 def estimate(

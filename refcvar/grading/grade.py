@@ -5,7 +5,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, overload
 
+from dp.display import frame, html_facts
 from dp.errors import InputError
+from dp.goal_plot import plot_law
 from dp.goals import Goals
 from dp.law import Law
 from dp.limits import MAX_SIZE
@@ -20,6 +22,7 @@ from dp.terms import QuantileTerm
 from dp.thresholds import ThresholdPolicy
 from refcvar.grading.assessment import Assessment, judged
 from refcvar.grading.estimation import Estimate, estimate
+from refcvar.grading.evaluation import evaluate
 from refcvar.grading.figure import Figure, Method, weakest
 from refcvar.grading.measuring import Effort, Measurement, measure, measure_optimum
 from refcvar.grading.regret import Losses, losses
@@ -32,6 +35,8 @@ from refcvar.version import __version__
 
 if TYPE_CHECKING:
     from gymnasium import Env
+    from matplotlib.axes import Axes
+    from pandas import DataFrame
 
 # Two evaluations of one policy add in different orders, and may differ by this relative amount.
 ROUNDING = 1e-14
@@ -48,7 +53,7 @@ _FEASIBLE = {
 }
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, repr=False)
 class Grade(Assessment):
     """A policy beside the optimum, in the user's units. The properties give the figures as plain numbers.
 
@@ -191,6 +196,26 @@ class Grade(Assessment):
 
     def __str__(self) -> str:
         return aligned(self.report())
+
+    def __repr__(self) -> str:
+        figures = {"mean": self.measured.mean, "risk": self.risk_figure, "gap": self.gap_figure}
+        shown = "; ".join(f"{name} {figure.labelled()}" for name, figure in figures.items() if figure)
+        verdict = {True: "feasible", False: "not feasible", None: "feasibility undecided"}[self.feasible]
+        return f"<Grade ({self.method}): {verdict}; {shown}>"
+
+    def _repr_html_(self) -> str:
+        return html_facts("Grade", self.report())
+
+    def to_frame(self) -> "DataFrame":
+        return frame(self._records(("optimum", self.optimum_figure), ("gap", self.gap_figure)))
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        law = self.law
+        if self.policy is not None and self.method == "exact" and not (law or self.measured.unending):
+            law = evaluate(self.programme.model, self.policy).law
+        if law is None:
+            raise InputError("this grade has no exact law to draw; to_frame() lists its figures with their bounds")
+        return plot_law(law, self.programme, ax)
 
 
 @overload

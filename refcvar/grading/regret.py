@@ -6,10 +6,11 @@ By the performance-difference lemma, these add up to the policy's Lagrangian les
 import contextlib
 from collections.abc import Hashable, Iterable
 from fractions import Fraction
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from dp.display import frame, html_facts
 from dp.errors import TooLargeError
 from dp.goals import BestChance, Requirement
 from dp.model import Model
@@ -22,6 +23,9 @@ from dp.terms import QuantileTerm, TailTerm
 from refcvar.grading.advantages import MOST_TRANSITIONS, Plays, exact_plays, sampled_plays
 from refcvar.grading.figure import Method
 from refcvar.grading.wording import term_name
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 SHOWN = 5
 
@@ -55,6 +59,15 @@ class Losses(NamedTuple):
     total: float | None = None
     places: tuple[Loss, ...] = ()
     method: Method = "exact"
+
+    def __repr__(self) -> str:
+        return f"<Losses at {len(self.places):,} places: {self.facts()[0][1].removesuffix(', most of all:')}>"
+
+    def _repr_html_(self) -> str:
+        return html_facts("Losses", self.facts())
+
+    def to_frame(self) -> "DataFrame":
+        return frame((place._asdict() for place in self.places), Loss._fields)
 
     def facts(self) -> list[tuple[str, str]]:
         if self.total is None:

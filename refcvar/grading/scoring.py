@@ -39,7 +39,7 @@ class Score(float):
         return float.__repr__(self) + ("" if self.method == "exact" else f" (from {self.method} figures)")
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Yardstick:
     """What the scores of one goal are measured by. Both spans are positive, for costs and rewards alike.
 
@@ -53,6 +53,10 @@ class Yardstick:
     risk_span: float
     method: Method
     effort: Effort
+
+    def __repr__(self) -> str:
+        spans = f"mean span {self.mean_span:.7g}, risk span {self.risk_span:.7g}"
+        return f"<Yardstick ({self.method}) for {self.goal!r}: optimum {self.optimum:.7g}, {spans}>"
 
     @classmethod
     def of(

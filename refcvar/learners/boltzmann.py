@@ -92,7 +92,7 @@ def action_probabilities(theta: Floats, hats: Hats, rows: FeatureRows, legal: Bo
     return result
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class BoltzmannPolicy(Policy):
     """A learned policy. It starts from the budget `first_budget`, so `s = (first_budget - spent) / discount^step`.
 

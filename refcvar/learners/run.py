@@ -3,10 +3,12 @@
 import contextlib
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 
+from dp.display import BAD, MAIN, axes, frame, html_facts
+from dp.errors import InputError
 from dp.goals import Goals, OneBound
 from dp.numerics.arrays import Floats
 from dp.policy import Policy
@@ -16,6 +18,10 @@ from refcvar.simulators.base import Cut, Episode, Simulator
 from refcvar.simulators.compiled import CompiledSimulator, Dynamics
 from refcvar.simulators.playing import Played
 from refcvar.version import __version__
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from pandas import DataFrame
 
 CHECKPOINTS = 40
 
@@ -114,6 +120,29 @@ class Run:
     def __repr__(self) -> str:
         seems = "".join(f"; {one}" for one in self.estimates)
         return f"<Run of {self.algorithm}: seed {self.seed}, {self.steps:,} steps, refcvar {self.version}{seems}>"
+
+    def _repr_html_(self) -> str:
+        facts: dict[str, object] = {"goal": self.goal, "steps": f"{self.steps:,}", "seed": self.seed}
+        facts |= {"nu": self.nu, "lam": self.lam, "attainable": self.attainable, "assurance": self.assurance}
+        known = [(name, fact) for name, fact in facts.items() if fact is not None]
+        return html_facts(f"Run of {self.algorithm}", [*known, *(("estimate", one) for one in self.estimates)])
+
+    def to_frame(self) -> "DataFrame":
+        rows = ({"steps": one.steps, "nu": one.nu, "lam": one.lam} for one in self.history)
+        return frame(rows).astype({"nu": float, "lam": float})
+
+    def plot(self, ax: "Axes | None" = None, of: Literal["lam", "nu"] = "lam") -> "Axes":
+        if of not in ("lam", "nu"):
+            raise InputError(f"of is {of!r}; choose from lam, nu")
+        known = [(one.steps, getattr(one, of)) for one in self.history if getattr(one, of) is not None]
+        if not known:
+            raise InputError(f"this run of {self.algorithm} has no {of}; compare() draws a learner's regret")
+        ax, (steps, values) = axes(ax), np.array(known).T
+        ax.plot(steps, values, ".-", color=MAIN, alpha=0.5, label=f"{self.algorithm}: checkpoints")
+        ax.plot(steps, values.cumsum() / np.arange(1, len(values) + 1), color=BAD, label="running average")
+        ax.set(xlabel="simulator steps", ylabel=of)
+        ax.legend()
+        return ax
 
 
 @dataclass(eq=False)

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 from dp.errors import InputError
@@ -40,8 +41,8 @@ def from_arrays(
     objective: str = "reward",
     constraint_cost: Any = None,
     totals: Mapping[str, Any] | None = None,
-    state_indices: Any = None,
-    action_indices: Any = None,
+    state_indices: ArrayLike | None = None,
+    action_indices: ArrayLike | None = None,
     states: Sequence[Hashable] | None = None,
     actions: Sequence[Hashable] | None = None,
     start: Start | None = None,

@@ -26,7 +26,7 @@ def from_function(
     horizon: int | None = None,
     discount: Number | None = None,
     objective: str = "cost",
-    max_states: int = MAX_STATES,
+    max_states: Number = MAX_STATES,
     name: str = "model",
 ) -> Model:
     """The model that `transitions(state)` spans from `start`, a state or a dictionary of states and probabilities.

@@ -13,6 +13,8 @@ from dp.model import Model
 from refcvar.grading.grade import Grade, grade
 from refcvar.grading.gradients.check import Estimator, check_gradient
 from refcvar.grading.gradients.result import GradientCheck
+from refcvar.policies.forms import PolicyLike
+from refcvar.simulators.agents import Agent
 from refcvar.testing.corpus import CorpusProblem
 
 _MEASURES = {"cvar": "cvar", "var": "value_at_risk", "tail_probability": "tail_probability"}
@@ -28,7 +30,7 @@ _SAMPLES: dict[str, list[float]] = {
 _CONFIDENCES = (0.75, 0.5, 0.8125, 0.25, 0.96875)
 
 
-def assert_feasible(model: Model, goal: Goals | None, policy: Any, *, tolerance: float = 1e-9) -> Grade:
+def assert_feasible(model: Model, goal: Goals | None, policy: PolicyLike | Agent, *, tolerance: float = 1e-9) -> Grade:
     """The policy is within `tolerance` of meeting each bound, in that bound's own units. A shortest path must end."""
     __tracebackhide__ = True
     result = grade(model, goal, policy)
@@ -46,7 +48,7 @@ def assert_feasible(model: Model, goal: Goals | None, policy: Any, *, tolerance:
     return result
 
 
-def assert_optimal(model: Model, goal: Goals | None, policy: Any, *, tolerance: float = 1e-6) -> Grade:
+def assert_optimal(model: Model, goal: Goals | None, policy: PolicyLike | Agent, *, tolerance: float = 1e-6) -> Grade:
     """The policy is feasible and no worse than the optimum, each within the absolute `tolerance`."""
     __tracebackhide__ = True
     result = assert_feasible(model, goal, policy, tolerance=tolerance)

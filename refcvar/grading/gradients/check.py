@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from dp.errors import InputError, TooLargeError
 from dp.evaluate import evaluate
@@ -21,7 +22,7 @@ from refcvar.grading.gradients.parameters import OwnParameters, Parameters, Soft
 from refcvar.grading.gradients.result import GradientCheck
 from refcvar.grading.gradients.target import GROUPS, ExactGradient
 
-Estimator = Callable[[Episodes], Any]
+Estimator = Callable[[Episodes], ArrayLike]
 METHODS = ("auto", "exact", "sampled")
 FEWEST_BATCHES, MOST_STEPS = 100, 100_000_000
 VARIABLES = ("theta", "lam", "nu")
@@ -29,9 +30,9 @@ VARIABLES = ("theta", "lam", "nu")
 
 def check_gradient(
     model: Model, goal: Goals | None, estimator: Estimator, *, wrt: str = "theta",
-    theta: Any = None, nu: OneOrEach | None = None, lam: OneOrEach = 0.7,
-    policy: Policy | Callable[..., Any] | None = None, score: ScoreFunction | None = None,
-    batch_size: int = 2, calls: int = 20_000, method: str = "auto",
+    theta: ArrayLike | None = None, nu: OneOrEach | None = None, lam: OneOrEach = 0.7,
+    policy: Policy | Callable[..., ArrayLike] | None = None, score: ScoreFunction | None = None,
+    batch_size: int = 2, calls: Number = 20_000, method: str = "auto",
     false_alarm: Number = 0.001, tolerance: Number = 1e-5, seed: int = 0,
 ) -> GradientCheck:  # fmt: skip
     """Is `estimator(episodes)` unbiased for the gradient in `wrt`, at this point and for this `batch_size`?

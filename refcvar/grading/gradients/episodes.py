@@ -40,6 +40,9 @@ class Episodes(NamedTuple):
     amounts: dict[str, Floats]
     totals: dict[str, Floats]
 
+    def __repr__(self) -> str:
+        return "<Episodes: {} of up to {} steps>".format(*self.mask.shape)
+
 
 class Iterate(NamedTuple):
     theta: Floats

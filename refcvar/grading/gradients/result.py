@@ -2,13 +2,18 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
+from dp.display import BAD, INK, MAIN, axes, frame, html_facts
 from dp.numerics.arrays import Floats
 from dp.solution import aligned
 from refcvar.grading.gradients.episodes import Iterate
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from pandas import DataFrame
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -52,7 +57,10 @@ class GradientCheck:
     @property
     def worst(self) -> str:
         """The coordinate whose bias is the greatest multiple of its margin."""
-        return self.label(self._worst) if self.wrt == "theta" else self.wrt + "".join(f"[{i}]" for i in self._worst)
+        return self._name(self._worst)
+
+    def _name(self, at: tuple[int, ...]) -> str:
+        return self.label(at) if self.wrt == "theta" else self.wrt + "".join(f"[{i}]" for i in at)
 
     @property
     def _worst(self) -> tuple[int, ...]:
@@ -63,14 +71,37 @@ class GradientCheck:
     def __bool__(self) -> bool:
         return self.passed
 
+    def to_frame(self) -> "DataFrame":
+        figures = {"mean": self.mean, "exact": self.exact, "bias": self.bias, "margin": self.margin}
+        columns = {name: np.ravel(figure) for name, figure in figures.items()}
+        names, passed = list(map(self._name, np.ndindex(self.mean.shape))), abs(columns["bias"]) <= columns["margin"]
+        return frame({"coordinate": names, **columns, "passed": passed})
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        ax, (exact, mean, margin) = axes(ax), map(np.ravel, (self.exact, self.mean, self.margin))
+        ax.axline((exact[0], exact[0]), slope=1, color=INK, linewidth=1, label="no bias")
+        passed = abs(mean - exact) <= margin
+        for chosen, colour, label in (passed, MAIN, "within its margin"), (~passed, BAD, "biased"):
+            if chosen.any():
+                ax.errorbar(exact[chosen], mean[chosen], margin[chosen], fmt="o", color=colour, label=label)
+        ax.set(xlabel=f"exact gradient in {self.wrt}", ylabel=f"estimator's mean ({self.method})")
+        ax.legend(frameon=False)
+        return ax
+
+    def _repr_html_(self) -> str:
+        return html_facts("Gradient check", self._facts())
+
     def __repr__(self) -> str:
+        return aligned(self._facts())
+
+    def _facts(self) -> list[tuple[str, str]]:
         at = self._worst
         low, high = self.low[at], self.high[at]
         exact = f"{low:.6g}" if low == high else f"anything in [{low:.6g}, {high:.6g}]"
         figures = f"estimator's mean {self.mean[at]:.6g}, exact {exact}, margin {self.margin[at]:.2g}"
         facts = [("verdict", self._verdict()), ("checked", self._how()), ("worst", f"{self.worst}: {figures}")]
         facts.insert(2, ("at", f"nu {_numbers(self.point.nu)}, lam {_numbers(self.point.lam)}"))
-        return aligned(facts + (self._limits() if self else self._hints()))
+        return facts + (self._limits() if self else self._hints())
 
     def _verdict(self) -> str:
         if not self:

@@ -15,7 +15,7 @@ from refcvar.learners.cells.partition import Partition
 LEAK = 1e-12
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class CellPolicy(Policy):
     """Plays `risky[step, cell, bin]` with probability `share`, else `safe[step, cell, bin]`. Its last step repeats.
 

@@ -15,7 +15,7 @@ from refcvar.learners.tabular.grid import Grid
 from refcvar.learners.tabular.samples import States
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class GridPolicy(Policy):
     """Plays `risky[row, bin]` with `share[row, bin]`, else `safe[row, bin]`.
 
