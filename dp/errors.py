@@ -8,11 +8,25 @@ from contextlib import contextmanager
 
 
 class InputError(ValueError):
-    """A model, goal, policy or option cannot be used as given."""
+    """A model, goal, policy or option cannot be used as given. The message names the cause and the remedy.
+
+    Examples:
+        >>> import refcvar
+        >>> refcvar.CVaR(confidence=95, bound=4)
+        Traceback (most recent call last):
+        dp.errors.InputError: confidence is 95; give a number from 0 up to 1, such as 0.95 for the worst 5%
+    """
 
 
 class TooLargeError(InputError):
-    """The job is past a size limit."""
+    """The job is past a size limit. The message names the option that raises it, if there is one.
+
+    Examples:
+        >>> import refcvar
+        >>> refcvar.load("betting", horizon=1000)
+        Traceback (most recent call last):
+        dp.errors.TooLargeError: horizon is 1000; the betting game allows 300 at most
+    """
 
 
 class CycleError(InputError):
@@ -28,7 +42,15 @@ class NeverEndsError(InputError):
 
 
 class NoObjectiveError(InputError):
-    """A table or a file does not say which of its totals to optimise."""
+    """A table or a file does not say which of its totals to optimise. Give `cost=` or `reward=`.
+
+    Examples:
+        >>> import refcvar
+        >>> table = {"state": ["a"], "action": ["go"], "next_state": ["b"], "probability": [1], "fuel": [3]}
+        >>> refcvar.from_frame(table)
+        Traceback (most recent call last):
+        dp.errors.NoObjectiveError: frame has no cost or reward column; ...
+    """
 
 
 @contextmanager

@@ -88,7 +88,17 @@ class Requirement(SimpleGoal):
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Neutral(SimpleGoal):
-    """The best mean, whatever the risk."""
+    """The objective of the best mean, whatever the risk. A goal with no objective has this one.
+
+    Args:
+        of: The name of one of `model.totals`. By default, the model's objective.
+        more_is_better: True reads the total as a reward, and False as a cost. By default, as the model does.
+
+    Examples:
+        >>> import refcvar
+        >>> refcvar.solve(refcvar.load("two-arm"), refcvar.Neutral()).mean
+        1.0
+    """
 
     about_the_objective = True
 
@@ -101,7 +111,22 @@ class Neutral(SimpleGoal):
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Mean(Requirement):
-    """The mean of a total is no worse than `bound`, as in the standard constrained MDP."""
+    """The constraint that a total's mean is no worse than `bound`, as in the standard constrained MDP.
+
+    Args:
+        bound: The most for a cost, and the least for a reward.
+        of: The name of one of `model.totals`. By default, the model's constraint total.
+        more_is_better: True reads the total as a reward, and False as a cost. By default, as the model does.
+
+    Raises:
+        InputError: The bound is not a finite number.
+
+    Examples:
+        >>> import refcvar
+        >>> model = refcvar.from_outcomes([("a", "fast", "b", 1, 2, 6), ("a", "slow", "b", 1, 4, 2)])
+        >>> refcvar.solve(model, refcvar.Mean(bound=5)).mean
+        2.5
+    """
 
     def term(self, total: str, sign: int) -> Term:
         return MeanTerm(total, sign)
@@ -115,7 +140,22 @@ class Mean(Requirement):
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class CVaR(Requirement):
-    """The mean of the worst `1 - confidence` of totals is no worse than `bound`."""
+    """The constraint that the mean of the worst `1 - confidence` of totals is no worse than `bound`.
+
+    Args:
+        confidence: From 0 up to 1. At 0.95, the tail is the worst 5%.
+        bound: The most for a cost, and the least for a reward.
+        of: The name of one of `model.totals`. By default, the model's constraint total.
+        more_is_better: True reads the total as a reward, and False as a cost. By default, as the model does.
+
+    Raises:
+        InputError: The confidence is out of range, or the bound is not a finite number.
+
+    Examples:
+        >>> import refcvar
+        >>> refcvar.solve(refcvar.load("two-arm"), refcvar.CVaR(confidence=0.8, bound=4)).mean
+        1.5
+    """
 
     confidence: Number
 
@@ -132,9 +172,22 @@ class CVaR(Requirement):
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Chance(Requirement):
-    """A total as bad as `threshold`, or worse, has probability `bound` at most.
+    """The constraint `P(total >= threshold) <= bound` on a cost, or its mirror image on a reward.
 
-    With `success`: a total as good as `threshold`, or better, has probability `bound` at least.
+    Args:
+        threshold: A total that is as bad as this, or worse, counts. It is compared exactly.
+        bound: A probability.
+        success: If True, a total as good as `threshold`, or better, must have probability `bound` at least.
+        of: The name of one of `model.totals`. By default, the model's constraint total.
+        more_is_better: True reads the total as a reward, and False as a cost. By default, as the model does.
+
+    Raises:
+        InputError: The bound is not a probability, or the threshold is not a finite number.
+
+    Examples:
+        >>> import refcvar
+        >>> refcvar.solve(refcvar.load("two-arm"), refcvar.Chance(threshold=10, bound=0.05)).mean
+        1.5
     """
 
     threshold: Number
@@ -158,7 +211,21 @@ class Chance(Requirement):
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class BestCVaR(SimpleGoal):
-    """The best CVaR that any policy has. The mean breaks ties."""
+    """The objective of the best CVaR that any policy has. The mean breaks ties.
+
+    Args:
+        confidence: From 0 up to 1. At 0.95, the tail is the worst 5%.
+        of: The name of one of `model.totals`. By default, the model's constraint total.
+        more_is_better: True reads the total as a reward, and False as a cost. By default, as the model does.
+
+    Raises:
+        InputError: The confidence is out of range.
+
+    Examples:
+        >>> import refcvar
+        >>> refcvar.solve(refcvar.load("two-arm"), refcvar.BestCVaR(confidence=0.8)).value
+        2.0
+    """
 
     confidence: Number
 
@@ -171,7 +238,22 @@ class BestCVaR(SimpleGoal):
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class BestChance(SimpleGoal):
-    """The least chance of a total as bad as `threshold`, or with `success` the greatest of one as good."""
+    """The objective of the least chance of a total as bad as `threshold`, or worse. The mean breaks ties.
+
+    Args:
+        threshold: It is compared exactly.
+        success: If True, seek the greatest chance of a total as good as `threshold`, or better.
+        of: The name of one of `model.totals`. By default, the model's constraint total.
+        more_is_better: True reads the total as a reward, and False as a cost. By default, as the model does.
+
+    Raises:
+        InputError: The threshold is not a finite number.
+
+    Examples:
+        >>> import refcvar
+        >>> refcvar.solve(refcvar.load("two-arm"), refcvar.BestChance(threshold=2)).value
+        0.1
+    """
 
     threshold: Number
     success: bool = False
@@ -182,7 +264,21 @@ class BestChance(SimpleGoal):
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class BestVaR(SimpleGoal):
-    """The best value at risk that any policy has. The mean breaks ties."""
+    """The objective of the best value at risk that any policy has. The mean breaks ties.
+
+    Args:
+        confidence: Above 0 and below 1. For a cost, the VaR is the least `z` with `P(total <= z) >= confidence`.
+        of: The name of one of `model.totals`. By default, the model's constraint total.
+        more_is_better: True reads the total as a reward, and False as a cost. By default, as the model does.
+
+    Raises:
+        InputError: The confidence is out of range.
+
+    Examples:
+        >>> import refcvar
+        >>> refcvar.solve(refcvar.load("two-arm"), refcvar.BestVaR(confidence=0.8)).value
+        0.0
+    """
 
     confidence: Number
 
@@ -205,7 +301,23 @@ class CompoundGoal(Goal, ABC):
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class MeanCVaR(CompoundGoal):
-    """The best `(1 - weight) * mean + weight * CVaR`. The CVaR is of the total `risk_of`, or else of `of`."""
+    """The objective of the best `(1 - weight) * mean + weight * CVaR`.
+
+    Args:
+        weight: The CVaR's share, from 0 to 1.
+        confidence: From 0 up to 1. At 0.95, the tail is the worst 5%.
+        of: The total of the mean. By default, the model's objective.
+        risk_of: The total of the CVaR. By default it is `of`, or else the model's constraint total.
+        more_is_better: True reads both totals as rewards, and False as costs. By default, as the model does.
+
+    Raises:
+        InputError: The weight or the confidence is out of range.
+
+    Examples:
+        >>> import refcvar
+        >>> round(refcvar.solve(refcvar.load("two-arm"), refcvar.MeanCVaR(weight=0.2, confidence=0.8)).value, 9)
+        1.8
+    """
 
     weight: Number
     confidence: Number
@@ -224,7 +336,24 @@ class MeanCVaR(CompoundGoal):
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class WeightedSum(CompoundGoal):
-    """The best sum of `parts`, each a weight with a `Neutral`, a `BestCVaR` or a `BestChance`."""
+    """The objective of the best weighted sum of means, CVaRs and probabilities.
+
+    The sum has the direction of its first part, and a part that is good the other way is subtracted.
+
+    Args:
+        parts: Pairs of a weight and a `Neutral`, a `BestCVaR` or a `BestChance`.
+        of: The total of each part that names none.
+        more_is_better: The direction of each part that gives none.
+
+    Raises:
+        InputError: A part is of another kind, or a CVaR or a chance has a negative weight.
+
+    Examples:
+        >>> import refcvar
+        >>> goal = refcvar.WeightedSum(parts=[(1, refcvar.Neutral()), (5, refcvar.BestChance(threshold=10))])
+        >>> refcvar.solve(refcvar.load("two-arm"), goal).value
+        1.5
+    """
 
     parts: Sequence[tuple[Number, SimpleGoal]]
 

@@ -39,10 +39,24 @@ _MOST_SHOWN = 8
 
 
 class Lagrangian(NamedTuple):
-    """`L` and its derivatives. `nu` holds the lower and the upper one-sided ones, which differ at an atom of `J`.
+    """The exact Lagrangian of a policy, and its derivatives.
 
-    The policy is held fixed as `nu` moves. Without a CVaR, `nu` is (0, 0). A derivative is an array if there are
-    several, or if its argument was a sequence.
+    It is the objective plus `lam * (term - bound)` for each constraint on a cost. With `J` a term's total, a mean is
+    `E[J]`, a CVaR is `nu + E[max(J - nu, 0)] / (1 - confidence)`, and a chance is `P(J >= threshold)`. Where the
+    objective is maximised, it is `objective - lam * violation`, and a constrained reward violates downwards. A
+    derivative in `lam` or `nu` is an array if there are several, or if its argument was a sequence.
+
+    Attributes:
+        value: The Lagrangian.
+        theta: Its gradient in the policy's parameters.
+        lam: Its derivative in each multiplier.
+        nu: Its lower and upper one-sided derivatives in each level, with the policy held fixed. They differ at an atom
+            of `J`, and are (0, 0) without a CVaR.
+
+    Examples:
+        >>> import refcvar
+        >>> refcvar.softmax_gradient(refcvar.load("two-arm"), refcvar.Neutral(), [[0, 0], [0, 0]])
+        Lagrangian(value=1.5, theta=[[0.25, -0.25], [0.0, 0.0]], lam=0.0, nu=(0.0, 0.0))
     """
 
     value: float
@@ -60,6 +74,20 @@ class Lagrangian(NamedTuple):
         return html_facts("The Lagrangian and its derivatives (exact)", facts.items())
 
     def to_frame(self) -> "DataFrame":
+        """The derivatives as a table.
+
+        Returns:
+            A row for each coordinate, with `wrt`, `index`, `low` and `high`. The last two differ only for `nu`.
+
+        Raises:
+            ImportError: pandas is not installed.
+
+        Examples:
+            >>> import refcvar
+            >>> found = refcvar.softmax_gradient(refcvar.load("two-arm"), refcvar.Neutral(), [[0, 0], [0, 0]])
+            >>> found.to_frame()["low"].tolist()[:2]
+            [0.25, -0.25]
+        """
         ends = {"theta": (self.theta, self.theta), "lam": (self.lam, self.lam), "nu": self.nu}
         return frame(
             {"wrt": wrt, "index": at, "low": float(value), "high": float(np.asarray(high)[at])}
@@ -72,15 +100,31 @@ def lagrangian_gradient(
     model: Model, goal: Goals, policy: Policy, score: ScoreFunction, *,
     nu: OneOrEach | None = None, lam: OneOrEach = 0.0,
 ) -> Lagrangian:  # fmt: skip
-    """The exact Lagrangian of `policy`, and its derivatives.
+    """The exact Lagrangian of a policy with any parameters, and its derivatives.
 
     Args:
+        model: A model whose episodes end.
+        goal: Any goal but a quantile.
+        policy: The policy at its current parameters.
         score: `score(step, state, spent)` is `grad log policy` for a batch, with shape `(n, actions, *theta.shape)`.
         nu: A level for each CVaR, those of the objective first, or one number for all.
-        lam: A multiplier for each constraint, or one number for all.
+        lam: A multiplier for each constraint, or one number for all. None may be negative.
+
+    Returns:
+        The value and the derivatives.
 
     Raises:
-        InputError: The goal is a quantile, the model is endless, or the policy has a memory of its own.
+        InputError: The goal is a quantile, a CVaR lacks its `nu`, the model is endless, or the policy has a memory of
+            its own.
+        TooLargeError: The model is too large to unroll.
+
+    Examples:
+        >>> import refcvar
+        >>> policy = refcvar.StatePolicy([[0.5, 0.5], [0, 0]])  # Its parameter is the chance of the second action.
+        >>> def score(step, state, spent):
+        ...     return [(-2.0, 2.0)] * len(state)
+        >>> float(refcvar.lagrangian_gradient(refcvar.load("two-arm"), refcvar.Neutral(), policy, score).theta)
+        -1.0
     """
     advantages, result = _advantages(Programme.of(model, goal), policy, nu, lam)
     terms = (
@@ -93,7 +137,27 @@ def lagrangian_gradient(
 def softmax_gradient(
     model: Model, goal: Goals, logits: ArrayLike, *, nu: OneOrEach | None = None, lam: OneOrEach = 0.0
 ) -> Lagrangian:
-    """`lagrangian_gradient` for `softmax_policy(model, logits)`, in the logits."""
+    """`lagrangian_gradient` for `softmax_policy(model, logits)`, in the logits.
+
+    Args:
+        model: A model whose episodes end.
+        goal: Any goal but a quantile.
+        logits: `[state, action]` or `[step, state, action]`.
+        nu: A level for each CVaR, those of the objective first, or one number for all.
+        lam: A multiplier for each constraint, or one number for all.
+
+    Returns:
+        The value and the derivatives. `theta` has the shape of `logits`.
+
+    Raises:
+        InputError: The logits do not fit the model, or as for `lagrangian_gradient`.
+
+    Examples:
+        >>> import refcvar
+        >>> goal = refcvar.CVaR(confidence=0.8, bound=4)
+        >>> refcvar.softmax_gradient(refcvar.load("two-arm"), goal, [[0, 0], [0, 0]], nu=2, lam=0.5).theta.tolist()
+        [[-0.25, 0.25], [0.0, 0.0]]
+    """
     programme = Programme.of(model, goal)
     policy = softmax_policy(programme.model, logits)
     advantages, result = _advantages(programme, policy, nu, lam)
@@ -105,7 +169,24 @@ def softmax_gradient(
 
 
 def softmax_policy(model: Model, logits: ArrayLike) -> StatePolicy:
-    """The softmax over legal actions of `logits[state, action]` or `logits[step, state, action]`."""
+    """The softmax of a table of logits, over each state's legal actions.
+
+    Args:
+        model: The model.
+        logits: `[state, action]` or `[step, state, action]`, end states included.
+
+    Returns:
+        A policy with the model's labels.
+
+    Raises:
+        InputError: The logits have another shape, or are not finite.
+
+    Examples:
+        >>> import refcvar
+        >>> model = refcvar.load("two-arm")
+        >>> refcvar.evaluate(model, refcvar.softmax_policy(model, [[0, 0], [0, 0]])).mean
+        1.5
+    """
     table = np.asarray(logits, float)
     if table.ndim not in (2, 3) or table.shape[-2:] != model.legal.shape or not np.isfinite(table).all():
         raise InputError(f"logits have shape {table.shape}; give finite tables of shape {model.legal.shape}")

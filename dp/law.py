@@ -65,10 +65,32 @@ def _at_each_level(measure: Callable[["Law", Any], float]) -> Measure:
 
 
 class Law:
-    """Atoms and their probabilities, in the user's units.
+    """The distribution of a total that has finitely many values, with its risk measures.
 
-    `sign` is 1 for a cost, whose bad tail is the upper one, and -1 for a reward. The formulas below are for a cost.
-    Each measure takes one level, or an array of them.
+    The formulas are for a cost `J`. Each measure takes one level, or an array of them.
+
+    Args:
+        values: The totals, in the user's units. Equal ones are merged.
+        probabilities: One for each value.
+        sign: 1 for a cost, whose bad tail is the upper one, and -1 for a reward.
+
+    Attributes:
+        values: The distinct totals that can occur, in increasing order.
+        probabilities: Their probabilities.
+        mean: The expectation.
+        variance: The variance.
+        std: The standard deviation.
+
+    Raises:
+        InputError: The probabilities do not match the values, are negative, or miss a sum of 1 by over 1e-6.
+
+    Examples:
+        >>> import refcvar
+        >>> law = refcvar.Law([0, 2, 10], [0.5, 0.4, 0.1])
+        >>> law
+        Law(3 atoms from 0 to 10, mean 1.8)
+        >>> law.cvar([0.5, 0.9]).round(9).tolist()
+        [3.6, 10.0]
     """
 
     def __init__(self, values: Multiples | Iterable[Number], probabilities: Iterable[float], sign: int = 1) -> None:
@@ -99,12 +121,41 @@ class Law:
 
     @_at_each_level
     def excess(self, nu: float) -> float:
-        """`E[(J - nu)+]`: by how much the total is worse than `nu`, on average."""
+        """`E[max(J - nu, 0)]`: by how much the total is worse than `nu`, on average.
+
+        Args:
+            nu: A level of the total.
+
+        Returns:
+            A number, or an array for an array of levels.
+
+        Examples:
+            >>> import refcvar
+            >>> law = refcvar.Law([0, 2, 10], [0.5, 0.4, 0.1])
+            >>> law.excess(2)
+            0.8
+        """
         return float(self.probabilities @ np.maximum(self.sign * (self.values - nu), 0))
 
     @_at_each_level
     def value_at_risk(self, confidence: Number) -> float:
-        """`min {z : P(J <= z) >= confidence}`."""
+        """The least `z` with `P(J <= z) >= confidence`. It is also called `var`.
+
+        Args:
+            confidence: From 0 up to 1. At 0.95, the tail is the worst 5%.
+
+        Returns:
+            A number, or an array for an array of levels.
+
+        Raises:
+            InputError: The confidence is out of range.
+
+        Examples:
+            >>> import refcvar
+            >>> law = refcvar.Law([0, 2, 10], [0.5, 0.4, 0.1])
+            >>> law.value_at_risk(0.8)
+            2.0
+        """
         worst_first = slice(None, None, -self.sign)
         beyond = np.cumsum(self.probabilities[worst_first])[:-1]
         return float(self.values[worst_first][np.searchsorted(beyond, tail_mass(confidence) * (1 + TIE), "right")])
@@ -113,14 +164,43 @@ class Law:
 
     @_at_each_level
     def cvar(self, confidence: Number) -> float:
-        """The mean of the worst `1 - confidence` of the mass: `VaR + E[(J - VaR)+] / (1 - confidence)`."""
+        """The mean of the worst `1 - confidence` of the mass: `VaR + E[max(J - VaR, 0)] / (1 - confidence)`.
+
+        Args:
+            confidence: From 0 up to 1. At 0.95, the tail is the worst 5%.
+
+        Returns:
+            A number, or an array for an array of levels.
+
+        Raises:
+            InputError: The confidence is out of range.
+
+        Examples:
+            >>> import refcvar
+            >>> law = refcvar.Law([0, 2, 10], [0.5, 0.4, 0.1])
+            >>> law.cvar(0.8)
+            6.0
+        """
         values, shares = self.tail(confidence)
         centre = values[shares.argmax()]
         return float(centre + shares @ (values - centre))
 
     @_at_each_level
     def entropic(self, aversion: Number) -> float:
-        """`log E[exp(aversion * J)] / aversion`: the mean at 0, the worst total at infinity. It may be below 0."""
+        """`log E[exp(aversion * J)] / aversion`.
+
+        Args:
+            aversion: 0 gives the mean, and infinity the worst total. It may be below 0.
+
+        Returns:
+            A number, or an array for an array of levels.
+
+        Examples:
+            >>> import refcvar
+            >>> law = refcvar.Law([0, 2, 10], [0.5, 0.4, 0.1])
+            >>> law.entropic(float("inf"))
+            10.0
+        """
         infinite = aversion in (math.inf, -math.inf)
         return self._entropic(self.sign * float(aversion if infinite else exact(aversion, "aversion")))
 
@@ -134,7 +214,23 @@ class Law:
 
     @_at_each_level
     def evar(self, confidence: Number) -> float:
-        """Entropic value at risk: the least over `a > 0` of `entropic(a) - log(1 - confidence) / a`."""
+        """Entropic value at risk: the least over `a > 0` of `entropic(a) - log(1 - confidence) / a`.
+
+        Args:
+            confidence: From 0 up to 1. At 0.95, the tail is the worst 5%.
+
+        Returns:
+            A number, or an array for an array of levels.
+
+        Raises:
+            InputError: The confidence is out of range.
+
+        Examples:
+            >>> import refcvar
+            >>> law = refcvar.Law([0, 2, 10], [0.5, 0.4, 0.1])
+            >>> law.cvar(0.8) < law.evar(0.8) < 10
+            True
+        """
         from scipy.optimize import brentq  # It is slow to import.
 
         mass, alpha = tail_mass(confidence), float(exact(confidence))
@@ -173,7 +269,20 @@ class Law:
 
     @_at_each_level
     def tail_probability(self, threshold: Number) -> float:
-        """`P(J >= threshold)`: the chance of a total as bad as the threshold or worse, compared exactly."""
+        """`P(J >= threshold)`: the chance of a total as bad as the threshold or worse.
+
+        Args:
+            threshold: It is compared exactly, so 0.7 + 0.1 reaches 0.8.
+
+        Returns:
+            A number, or an array for an array of levels.
+
+        Examples:
+            >>> import refcvar
+            >>> law = refcvar.Law([0, 2, 10], [0.5, 0.4, 0.1])
+            >>> law.tail_probability(2)
+            0.5
+        """
         past: Fraction = exact(threshold, "threshold")
         return min(1.0, float(self.probabilities[self.sign * self.atoms.minus(past).numerators >= 0].sum()))
 
@@ -182,9 +291,44 @@ class Law:
         return html_table(repr(self), [{"value": x, "probability": p} for x, p in first], count=len(self.values))
 
     def to_frame(self) -> "DataFrame":
+        """The law as a table.
+
+        Returns:
+            A row for each total, with the columns `value` and `probability`.
+
+        Raises:
+            ImportError: pandas is not installed.
+
+        Examples:
+            >>> import refcvar
+            >>> refcvar.Law([0, 10], [0.9, 0.1]).to_frame()
+               value  probability
+            0    0.0          0.9
+            1   10.0          0.1
+        """
         return frame({"value": self.values, "probability": self.probabilities})
 
     def plot(self, ax: "Axes | None" = None, confidence: Number | None = None) -> "Axes":
+        """Draw a bar for each total, and a line at the mean.
+
+        Over 100 totals are put in bins. The far tails may then be left off, and the axis says how much they hold.
+
+        Args:
+            ax: The axes to draw on. By default, those of a new pyplot figure.
+            confidence: If given, the worst `1 - confidence` is coloured, and the VaR and the CVaR are marked.
+
+        Returns:
+            The axes.
+
+        Raises:
+            InputError: The confidence is out of range.
+
+        Examples:
+            >>> import refcvar
+            >>> law = refcvar.Law([0, 2, 10], [0.5, 0.4, 0.1])
+            >>> law.plot(confidence=0.8).get_legend_handles_labels()[1]
+            ['mean 1.8', 'VaR 2', 'CVaR 6', 'worst 20%']
+        """
         mass, in_tail = 1.0 if confidence is None else tail_mass(confidence), np.zeros(len(self.values))
         if confidence is not None:
             shares = self.tail(confidence)[1]

@@ -50,10 +50,27 @@ class Labels(NamedTuple):
 
 
 class Policy(ABC):
-    """`state` indexes `model.states`, and the columns of the result follow `model.actions`.
+    """Action probabilities for a batch of situations, as `policy(step, state, spent)`. Subclass it, or get one.
 
-    `spent` is the discounted constraint total so far, in the user's units and sign. A policy that was made for a model
-    has its `labels`, which say what total that is, and carry it over to a model that numbers them otherwise.
+    `step` counts decisions from 0. `state` is an array of places in `model.states`. `spent` is an array of the
+    discounted constraint total so far, in the user's units and sign. The result has a row for each entry, and its
+    columns follow `model.actions`.
+
+    A policy that refcvar made for a model keeps its labels, so it can be graded on a model that lists them in another
+    order or has other probabilities. It is refused if it reaches a state that its own model lacks, or plays an action
+    that the new one lacks. It also keeps the total that is its `spent`: a policy for `CVaR(of="delay", ...)` is shown
+    the delay so far, whatever is measured.
+
+    Attributes:
+        reads_step: False promises that the step makes no difference.
+        reads_spent: False promises that `spent` makes no difference.
+
+    Examples:
+        >>> import refcvar
+        >>> import numpy as np
+        >>> policy = refcvar.solve(refcvar.load("two-arm")).policy
+        >>> policy(0, np.array([0]), np.array([0.0])).round(9).tolist()
+        [[0.5, 0.5]]
     """
 
     reads_step: bool = True
@@ -70,7 +87,22 @@ class Policy(ABC):
         return self(step, situations.state, situations.spent)
 
     def recall(self, step: int, state: Ints, memory: Floats) -> Floats:
-        """The same from what the policy keeps of the past: `spent`, unless it has a memory of its own."""
+        """Action probabilities from what the policy keeps of the past. Any policy can be played this way.
+
+        Args:
+            step: The decisions so far.
+            state: Places in `model.states`.
+            memory: `spent`, unless this is a `MemoryPolicy`.
+
+        Returns:
+            An array of shape `(len(state), actions)`. A row of zeros means that the policy has no answer.
+
+        Examples:
+            >>> import refcvar
+            >>> import numpy as np
+            >>> refcvar.StatePolicy([[0.25, 0.75]]).recall(0, np.array([0]), np.array([0.0])).tolist()
+            [[0.25, 0.75]]
+        """
         return self(step, state, memory)
 
     def labelled(self, labels: Labels | None) -> Self:
@@ -85,14 +117,40 @@ class Policy(ABC):
 
 
 class MemoryPolicy(Policy):
-    """A policy that is asked with a number of its own, such as a rounded budget, in place of `spent`."""
+    """A policy that is asked with a number of its own, such as a rounded budget, in place of `spent`.
+
+    Subclass it, and write `__call__` and `remember`.
+
+    Attributes:
+        first_memory: The memory at the start of an episode.
+
+    Examples:
+        >>> import refcvar
+        >>> import numpy as np
+        >>> class Wary(refcvar.MemoryPolicy):
+        ...     def remember(self, step, memory, constraint):
+        ...         return np.maximum(memory, constraint)  # The worst step so far.
+        ...     def __call__(self, step, state, worst):
+        ...         return np.column_stack([worst > 5, worst <= 5]).astype(float)
+        >>> refcvar.evaluate(refcvar.load("two-arm"), Wary()).mean
+        1.0
+    """
 
     reads_spent = False
     first_memory: float = 0.0
 
     @abstractmethod
     def remember(self, step: int, memory: Floats, constraint: Floats) -> Floats:
-        """The memory after a step whose undiscounted constraint cost, in the user's sign, was `constraint`."""
+        """Carry a batch of memories over one step.
+
+        Args:
+            step: The step just taken.
+            memory: The memories before it.
+            constraint: Its undiscounted constraint costs, in the user's sign.
+
+        Returns:
+            The memories after it.
+        """
 
 
 def has_budget(policy: Policy) -> bool:
@@ -120,7 +178,21 @@ class GuaranteedPolicy(MemoryPolicy):
 
 
 class FunctionPolicy(Policy):
-    """A user's batched function. Saying that it ignores `spent` makes evaluation cheaper."""
+    """A user's batched function as a `Policy`.
+
+    Args:
+        function: It takes `(step, state, spent)` as a `Policy` does, and returns anything that numpy converts, or a
+            PyTorch tensor. Rows of float32 or float16 that miss a sum of 1 by rounding are normalised.
+        reads_step: False promises that the step is ignored.
+        reads_spent: False promises that `spent` is ignored. On a large or endless model, that gives an exact mean and a
+            guaranteed bracket in place of estimates.
+
+    Examples:
+        >>> import refcvar
+        >>> policy = refcvar.FunctionPolicy(lambda step, state, spent: [(0.5, 0.5)] * len(state), reads_spent=False)
+        >>> refcvar.evaluate(refcvar.load("two-arm"), policy).mean
+        1.5
+    """
 
     def __init__(
         self, function: Callable[[int, Ints, Floats], ArrayLike], *, reads_step: bool = True, reads_spent: bool = True
@@ -157,7 +229,16 @@ def as_floats(probabilities: Any) -> Floats:
 
 
 class StatePolicy(Policy):
-    """A table `probabilities[state, action]` or `probabilities[step, state, action]`. Its last step repeats."""
+    """A table of probabilities as a `Policy`.
+
+    Args:
+        probabilities: `[state, action]` or `[step, state, action]`, end states included. The last step repeats.
+
+    Examples:
+        >>> import refcvar
+        >>> refcvar.StatePolicy([[0.5, 0.5], [0, 0]])
+        <StatePolicy that reads state>
+    """
 
     reads_spent = False
 
@@ -170,6 +251,22 @@ class StatePolicy(Policy):
         return self.probabilities[min(step, len(self.probabilities) - 1), state]
 
     def to_frame(self) -> "DataFrame":
+        """The actions that have a probability above 0.
+
+        Returns:
+            The columns `state`, `action` and `probability`, after `step` if that matters. States and actions are labels
+            if the policy was made for a model, and otherwise numbers.
+
+        Raises:
+            ImportError: pandas is not installed.
+
+        Examples:
+            >>> import refcvar
+            >>> refcvar.StatePolicy([[0.25, 0.75], [0, 0]]).to_frame()
+               state  action  probability
+            0      0       0         0.25
+            1      0       1         0.75
+        """
         step, state, action = played = np.nonzero(self.probabilities)
         _, state_count, action_count = self.probabilities.shape
         states, actions = self.labels[:2] if self.labels else (range(state_count), range(action_count))

@@ -66,15 +66,34 @@ def _installed_version() -> str:
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Solution:
-    """All figures are in the user's units. `lower` and `upper` enclose the optimum of the objective.
-
-    If the goal is infeasible or undecided, `conflict` numbers constraints that cannot be met together. `policy` then
-    meets all but the last of them, and comes nearest to that: it attains `best_risk`, and the best of all lies in
-    `best_risk_bounds`.
+    """What `solve` returns, in the user's units. Printed, it ends with a line to quote in a paper.
 
     An answer that is not `exact` comes from a grid of budgets, or rests on a tie too large to settle. Its means are
-    still those of the policy, and its other figures are guarantees: the truth is no worse. `stopped_short` says that
-    its bracket is wider than the tolerance.
+    still those of the policy, and its other figures are guarantees: the truth is no worse.
+
+    Attributes:
+        model: The model that was solved.
+        goal: The goal that was solved.
+        status: "optimal"; "bounded" for a bracket; "infeasible"; or "undecided" if the bound is too near the best risk
+            to tell.
+        exact: Whether nothing was discretised.
+        route: The method that ran.
+        policy: A policy that attains `value`. If there is a `conflict`, it meets all but the last of those constraints,
+            and comes nearest to that.
+        lower: With `upper`, it encloses the optimum of the objective. Both are None if there is a `conflict`.
+        upper: The other end.
+        multipliers: For each constraint, the rate at which the optimum improves as its bound is loosened. At a corner
+            it is one of the slopes, and with a CVaR it holds `nu` fixed. A quantile objective has none.
+        conflict: If the goal is infeasible or undecided: constraints, numbered from 0, that cannot hold together,
+            though they can without any one of them.
+        best_risk_bounds: They enclose the best that any policy has for the last of those, while the others hold.
+        stopped_short: Whether the bracket is wider than the tolerance.
+
+    Examples:
+        >>> import refcvar
+        >>> best = refcvar.solve(refcvar.load("two-arm"), refcvar.CVaR(confidence=0.8, bound=4))
+        >>> best.status, best.value, best.risks, best.nu, round(best.lam, 9)
+        ('optimal', 1.5, (4.0,), 2.0, 0.25)
     """
 
     model: Model
@@ -126,21 +145,22 @@ class Solution:
 
     @property
     def mean(self) -> float:
-        """Of the total in the objective's mean, or else of the model's own objective."""
+        """The policy's mean: of the total in the objective's mean, or else of the model's own objective."""
         return self.figure(self.programme.mean)
 
     @property
     def risk(self) -> float | None:
-        """The first tail term, or else the first constraint's."""
+        """What the policy attains in the first CVaR, chance or quantile, or else in the first constraint."""
         return None if self.programme.risk is None else self.figure(self.programme.risk)
 
     @property
     def risks(self) -> tuple[float, ...]:
-        """One for each constraint, in order."""
+        """What the policy attains in each constraint, in order."""
         return tuple(self.figure(constraint.term) for constraint in self.programme.constraints)
 
     @property
     def best_risk(self) -> float | None:
+        """What `policy` attains in the last constraint of the `conflict`, if there is one."""
         return (
             self.best_risk_bounds and self.best_risk_bounds[self.programme.constraints[self.conflict[-1]].term.side > 0]
         )
@@ -158,6 +178,7 @@ class Solution:
 
     @cached_property
     def evaluation(self) -> Evaluation:
+        """The policy's exact mean and law, worked out on first use."""
         with limited_by("max_size"):
             return evaluate(self.programme.model, self.policy, limit=self.max_size // 3, tails=self.programme.tails)
 
@@ -209,6 +230,23 @@ class Solution:
                 raise failure
 
     def to_frame(self) -> "DataFrame":
+        """The policy's figures and the optimum. A guarantee is a bracket whose better end is infinite.
+
+        Returns:
+            A row for each term of the goal and for the optimum, with the columns `figure`, `value`, `low`, `high` and
+            `method`.
+
+        Raises:
+            ImportError: pandas is not installed.
+
+        Examples:
+            >>> import refcvar
+            >>> refcvar.solve(refcvar.load("two-arm")).to_frame()
+                        figure  value  low  high method
+            0       mean(cost)    1.5  1.5   1.5  exact
+            1  cvar(cost, 0.8)    4.0  4.0   4.0  exact
+            2          optimum    1.5  1.5   1.5  exact
+        """
         rows = []
         for term in dict.fromkeys([self.programme.mean, *self.programme.terms]):
             value = self.figure(term)
@@ -223,6 +261,22 @@ class Solution:
         return frame(rows)
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw the exact law of the policy's constraint total, with the goal's tail, bound and thresholds.
+
+        Args:
+            ax: The axes to draw on. By default, those of a new pyplot figure.
+
+        Returns:
+            The axes.
+
+        Raises:
+            TooLargeError: The policy has too many different totals to list.
+
+        Examples:
+            >>> import refcvar
+            >>> refcvar.solve(refcvar.load("two-arm")).plot().get_xlabel()
+            'total cost'
+        """
         return plot_law(self.evaluation.law, self.programme, ax)
 
     def _repr_html_(self) -> str:

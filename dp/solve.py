@@ -30,16 +30,35 @@ def solve(
 ) -> Solution:
     """The optimum over all randomised, history-dependent policies.
 
+    The answer is exact where that fits: totals are compared as fractions, and probabilities and means are floats.
+    Otherwise it is a guaranteed bracket. A goal that no policy meets is an answer too, with the status "infeasible".
+
     Args:
-        goal: An objective, a constraint, or a list with one objective at most. By default, the model's own.
+        model: The model.
+        goal: An objective, a constraint, or a list with one objective at most. With no objective, it is the best mean.
+            The terms other than means must share one total. None is the model's own goal, which is risk-neutral except
+            for a built-in.
         tolerance: The relative width of a bracket, where an exact answer does not fit. 0 refuses instead.
-        max_size: The most `(step, state, budget)` triples.
-        route: One of `ROUTES`. "auto" takes the first method that suits the goal and fits.
+        max_size: The most `(step, state, budget)` triples, at about two bytes each. What takes more memory or time
+            counts as several. The default allows about 700 MB, or ten seconds a sweep.
+        route: "auto" takes the first method that suits the goal and fits. "lattice", "bellman" and "rounded" force one.
+            "lp" is a cross-check by HiGHS, good to about 1e-7.
         progress: A function that is told of each sweep, or True to show them.
+
+    Returns:
+        The optimum, its policy and its multipliers.
 
     Raises:
         InputError: The goal names no total of the model, or this model cannot take it.
         TooLargeError: The job is past `max_size`.
+
+    Examples:
+        >>> import refcvar
+        >>> model = refcvar.load("two-arm")
+        >>> refcvar.solve(model, refcvar.CVaR(confidence=0.8, bound=4))
+        <Solution optimal by the lattice route: mean 1.5, risk 4>
+        >>> refcvar.solve(model, refcvar.CVaR(confidence=0.8, bound=1)).status
+        'infeasible'
     """
     goal, size = checked_goal(model, goal), whole(max_size, "max_size")
     programme, wanted = Programme.of(model, goal), checked_tolerance(tolerance)

@@ -16,11 +16,29 @@ from refcvar.learners.run import Checkpoint, Run
 
 
 def averaged_policy(model: Model, run: Run, since: Number = 0.5) -> Policy:
-    """The Markov policy whose occupation measure is the mean of those of `later_checkpoints(run, since)`.
+    """The Markov policy with the mean occupation measure of a run's later checkpoints.
 
-    Its mean and its law of the constraint total are the averages of theirs. For CVaR this is meaningful only where
-    they share one `nu`: CVaR is concave in a mixture, so feasible policies with different `nu` can mix into an
-    infeasible one.
+    The paper's learners can circle a randomised optimum without settling on it. This policy's mean and law are the
+    averages of the checkpoints'. For CVaR that is meaningful only where they share one `nu`: feasible policies with
+    different `nu` can mix into an infeasible one.
+
+    Args:
+        model: The model that the run learned on.
+        run: The run.
+        since: The share of the run's steps after which checkpoints count. The last always does.
+
+    Returns:
+        A table by step, state and `spent`.
+
+    Raises:
+        InputError: `since` is not from 0 to 1, or the model is a shortest path with a cycle.
+
+    Examples:
+        >>> import refcvar
+        >>> model = refcvar.load("two-arm")
+        >>> run = refcvar.learn(model, algorithm="pg-cvar", steps=1e5)
+        >>> 1 <= refcvar.evaluate(model, refcvar.averaged_policy(model, run)).mean <= 2
+        True
     """
     model, _ = plain_goal(model, run.goal)
     if model.is_shortest_path and model.endless:

@@ -47,9 +47,21 @@ _UNSEEN = 1e-13  # Of a chance.
 
 @dataclass(frozen=True)
 class Evaluation:
-    """The mean and standard deviation of the objective, and the law of the constraint total, in the user's units.
+    """What `evaluate` returns: a policy's exact figures, in the user's units.
 
-    `end_probability` is the chance of reaching an end state before the horizon cuts the episode, if there is one.
+    `law_of` and `mean_of` play the policy again, so ask before you train it further.
+
+    Attributes:
+        mean: The mean of the model's objective.
+        std: Its standard deviation.
+        law: The law of the model's constraint total.
+        end_probability: The chance of reaching an end state before the horizon cuts the episode. None if the model has
+            no end state.
+
+    Examples:
+        >>> import refcvar
+        >>> refcvar.evaluate(refcvar.load("two-arm"), {"start": "risky"})
+        Evaluation(mean=1.0, law=Law(2 atoms from 0 to 10, mean 1), end_probability=1.0)
     """
 
     mean: float
@@ -68,14 +80,45 @@ class Evaluation:
         )
 
     def law_of(self, total: str) -> Law:
-        """The law of any of `model.totals`. The first call for a total plays the policy again."""
+        """The exact law of any total.
+
+        Args:
+            total: One of `model.totals`.
+
+        Returns:
+            Its law.
+
+        Raises:
+            InputError: The model has no such total.
+            TooLargeError: It has too many different values.
+
+        Examples:
+            >>> import refcvar
+            >>> refcvar.evaluate(refcvar.load("two-arm"), {"start": "risky"}).law_of("steps").mean
+            1.0
+        """
         if (name := self._model.total_name(total)) not in self._laws:
             view = self._model.viewed(constraint=(name, self._model.total_sign(name)))
             self._laws[name] = evaluate(view, self._policy, limit=self._limit).law
         return self._laws[name]
 
     def mean_of(self, total: str) -> float:
-        """The mean of any of `model.totals`, which takes less work than its law."""
+        """The exact mean of any total, which takes less work than its law.
+
+        Args:
+            total: One of `model.totals`.
+
+        Returns:
+            Its mean.
+
+        Raises:
+            InputError: The model has no such total.
+
+        Examples:
+            >>> import refcvar
+            >>> refcvar.evaluate(refcvar.load("two-arm"), {"start": "safe"}).mean_of("steps")
+            1.0
+        """
         if (name := self._model.total_name(total)) == self._model.objective_name:
             return self.mean
         if name in self._laws:
@@ -90,9 +133,36 @@ class Evaluation:
         return [] if self.end_probability is None else [("P(end)", self.end_probability)]
 
     def to_frame(self) -> "DataFrame":
+        """The objective's mean and standard deviation, and the chance of ending. `law.to_frame()` lists the totals.
+
+        Returns:
+            A row for each, with the columns `figure`, `value`, `low`, `high` and `method`.
+
+        Raises:
+            ImportError: pandas is not installed.
+
+        Examples:
+            >>> import refcvar
+            >>> refcvar.evaluate(refcvar.load("two-arm"), {"start": "risky"}).to_frame()["value"].round(9).tolist()
+            [1.0, 3.0, 1.0]
+        """
         return frame(exact_record(*figure) for figure in [("mean", self.mean), ("std", self.std), *self._ending()])
 
     def plot(self, ax: "Axes | None" = None, confidence: Number | None = None) -> "Axes":
+        """Draw the `law`.
+
+        Args:
+            ax: The axes to draw on. By default, those of a new pyplot figure.
+            confidence: If given, the tail, the VaR and the CVaR are marked.
+
+        Returns:
+            The axes.
+
+        Examples:
+            >>> import refcvar
+            >>> refcvar.evaluate(refcvar.load("two-arm"), {"start": "risky"}).plot(confidence=0.8).get_xlabel()
+            'total cost'
+        """
         ax = self.law.plot(ax, confidence)
         ax.set_xlabel(literal(f"total {self._model.constraint_name}"))
         return ax

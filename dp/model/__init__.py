@@ -41,11 +41,32 @@ class Outcome(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Model(Process):
-    """Make one with `refcvar.load` or `refcvar.from_outcomes`.
+    """A finite decision process with its start, horizon and discount. Make one with `load` or a `from_` function.
 
-    A sign is 1 for a cost and -1 for a reward; `cost` and `constraint_cost` hold the user's numbers times their sign.
-    Those two totals have names, and `other_totals` has the rest. A view is the model `viewing` with other such roles.
-    `observations` has a row of real features for each state, where the problem defines them.
+    A total is a discounted sum along an episode. One is the objective, and one, which may be the same, is the
+    constraint total: the default for risk.
+
+    Attributes:
+        states: The labels of the states, end states included. A state's number is its place here.
+        actions: The labels of the actions.
+        legal: `legal[state, action]` says whether the state has that action.
+        start: The probability of each start state, by its number.
+        horizon: The most decisions in an episode, or None.
+        discount: Step `k` counts `discount ** k`.
+        default_goal: What a goal of None means. It is `Neutral()`, except for a built-in.
+        observations: A row of real features for each state, where the problem defines them.
+        unreachable_states: The labels of the states that no policy can reach from the start.
+        objective_name: The objective's total.
+        objective_sign: 1 if that is a cost, and -1 if it is a reward.
+        constraint_name: The constraint total.
+        constraint_sign: 1 if that is a cost, and -1 if it is a reward.
+        name: What reports call the model.
+
+    Examples:
+        >>> import refcvar
+        >>> model = refcvar.load("two-arm")
+        >>> model.states, model.actions, model.totals
+        (('start', 'end'), ('safe', 'risky'), ('cost', 'steps'))
     """
 
     cost: Column
@@ -67,6 +88,31 @@ class Model(Process):
         return html_facts("Model", facts.items())
 
     def to_frame(self) -> "DataFrame":
+        """The outcomes as a table. `from_frame(frame, **frame.attrs)` reads it back, with its labels as text.
+
+        A column holds fractions if floats would change its numbers, as they would 1/3. A table cannot hold a dead end,
+        or a constraint total that is a separate reward, so such a model gives a warning.
+
+        Returns:
+            A row for each outcome, with `state`, `action`, `next_state`, `probability` and a column for each total. Its
+            `attrs` hold the start, horizon, discount, name and the roles of the totals.
+
+        Raises:
+            ImportError: pandas is not installed.
+            InputError: A total has the name of one of the first four columns.
+
+        Examples:
+            >>> import refcvar
+            >>> model = refcvar.load("two-arm")
+            >>> frame = model.to_frame()
+            >>> frame
+               state action next_state  probability  cost
+            0  start   safe        end          1.0   2.0
+            1  start  risky        end          0.9   0.0
+            2  start  risky        end          0.1  10.0
+            >>> refcvar.from_frame(frame, **frame.attrs).fingerprint == model.fingerprint
+            True
+        """
         t, is_separate = self.transitions, self.constraint_name != self.objective_name
         if self.reachable[list(self.dead_ends)].any() or (is_separate and self.constraint_sign < 0):
             warnings.warn(
@@ -113,7 +159,7 @@ class Model(Process):
 
     @property
     def totals(self) -> tuple[str, ...]:
-        """The names that a goal can use. `steps` counts 1 a decision, unless the model has its own."""
+        """The names that a goal can use: each numeric column, and `steps`, which counts 1 a decision by default."""
         return tuple(name for name, total in self._totals.items() if total.usable)
 
     @property
@@ -216,7 +262,11 @@ class Model(Process):
 
     @cached_property
     def fingerprint(self) -> str:
-        """A short hash of the labels, outcomes, start, discount and horizon, whatever the order of the rows."""
+        """A short hash of the labels, outcomes, start, discount and horizon, to quote with a result.
+
+        It covers the objective and the constraint total, as doubles, and not the goal. The order of the rows does not
+        matter, nor whether a half was typed as `0.5` or `1/2`.
+        """
         return in_any_order(self, (self.objective_sign, self.constraint_sign), (self.cost, self.constraint_cost))
 
     @cached_property
@@ -225,7 +275,23 @@ class Model(Process):
         return in_given_order(self, (self.objective_sign, self.constraint_sign), (self.cost, self.constraint_cost))
 
     def totals_fingerprint(self, names: Iterable[str]) -> str:
-        """Like `fingerprint`, but it also covers the totals with these names, in any order."""
+        """Like `fingerprint`, but it covers more totals.
+
+        Args:
+            names: Some of `totals`, in any order.
+
+        Returns:
+            A short hash.
+
+        Raises:
+            InputError: The model has no such total.
+
+        Examples:
+            >>> import refcvar
+            >>> model = refcvar.load("two-arm")
+            >>> model.totals_fingerprint(["steps"]) == model.fingerprint
+            False
+        """
         named = sorted(set(map(self.total_name, names)))
         tags = self.objective_sign, self.constraint_sign, *((name, self.total_sign(name)) for name in named)
         return in_any_order(self, tags, [self.cost, self.constraint_cost, *(self.costs(name, 1) for name in named)])

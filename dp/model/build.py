@@ -35,10 +35,34 @@ def from_outcomes(
     objective: str = "cost",
     name: str = "model",
 ) -> Model:
-    """A model from rows `(state, action, next_state, probability, value[, constraint_cost][, totals])`.
+    """A model from a row for each outcome of each action.
 
-    `objective` says whether `value` is a "cost" or a "reward". Without a constraint cost, the risk is that of `value`.
-    `totals` is a dictionary of named amounts that a goal can use. A row adds 0 to those that it leaves out.
+    A state with no rows ends the episode, and so does one that can only stay put for free. Rows that share a next state
+    stay apart, since averaging their costs would change the tail. A number means exactly what is written, and may be
+    text such as "1/3".
+
+    Args:
+        outcomes: Rows `(state, action, next_state, probability, value[, constraint_cost][, totals])`. Without a
+            constraint cost, the risk is that of `value`. `totals` is a dictionary of named amounts that a goal can use,
+            and a name that a row leaves out adds 0.
+        start: A state's label, or a dictionary of labels and probabilities. By default, the first state.
+        horizon: The most decisions in an episode. By default there is no limit.
+        discount: Step `k` counts `discount ** k` in every total, from `k = 0`. By default, 1.
+        objective: Whether `value` is a "cost" or a "reward".
+        name: What reports call the model.
+
+    Returns:
+        The model.
+
+    Raises:
+        InputError: A row is malformed, an action's probabilities miss a sum of 1 by over 1e-6, or a state's label looks
+            like a slip for another.
+
+    Examples:
+        >>> import refcvar
+        >>> rows = [("depot", "motorway", "done", 1, 2, {"fuel": 6}), ("depot", "lanes", "done", 1, 4, {"fuel": 2})]
+        >>> refcvar.from_outcomes(rows).totals
+        ('cost', 'fuel', 'steps')
     """
     return from_rows(list(outcomes), start=start, horizon=horizon, discount=discount, objective=objective, name=name)
 

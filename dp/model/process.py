@@ -60,7 +60,24 @@ class Process:
     def with_options(
         self, *, start: Start | None = None, horizon: int | None = None, discount: Number | None = None
     ) -> Self:
-        """The same outcomes with another start (a label, or labels with probabilities), horizon or discount."""
+        """The same outcomes with another start, horizon or discount. What is left out stays as it is.
+
+        Args:
+            start: A state's label, or a dictionary of labels and probabilities.
+            horizon: The most decisions in an episode.
+            discount: Above 0, and 1 at most.
+
+        Returns:
+            A new model.
+
+        Raises:
+            InputError: An option is out of range, the start is an end, or nothing can end an undiscounted episode.
+
+        Examples:
+            >>> import refcvar
+            >>> refcvar.load("two-arm").with_options(horizon=3).horizon
+            3
+        """
         gamma = self.discount if discount is None else exact(discount, "discount")
         if not 0 < gamma <= 1:
             raise InputError(f"discount is {discount}; give a number above 0 and at most 1")
@@ -98,9 +115,41 @@ class Process:
         return {state: p / total for state, p in sorted(law.items()) if p > 0}
 
     def state_index(self, label: Hashable) -> int:
+        """The number by which policies and arrays know a state.
+
+        Args:
+            label: The state's label, in any spelling of its value.
+
+        Returns:
+            Its place in `states`.
+
+        Raises:
+            InputError: There is no such state.
+
+        Examples:
+            >>> import refcvar
+            >>> refcvar.load("two-arm").state_index("end")
+            1
+        """
         return self._state_indices.find(label)
 
     def action_index(self, label: Hashable) -> int:
+        """The number by which policies and arrays know an action.
+
+        Args:
+            label: The action's label, in any spelling of its value.
+
+        Returns:
+            Its place in `actions`.
+
+        Raises:
+            InputError: There is no such action.
+
+        Examples:
+            >>> import refcvar
+            >>> refcvar.load("two-arm").action_index("risky")
+            1
+        """
         return self._action_indices.find(label)
 
     @cached_property

@@ -9,6 +9,18 @@ _LONGEST = 60
 
 
 class Certificate(dict[str, Any]):
+    """What `certify` and `verify` return: the file's JSON object as a dictionary, with a short repr.
+
+    The claim is under "status", "optimum", "mean", "conflict" and "best_risk", and what it is about under "model" and
+    "goal". Its figures are fractions as text.
+
+    Examples:
+        >>> import refcvar
+        >>> from fractions import Fraction
+        >>> Fraction(refcvar.certify(refcvar.load("two-arm"))["optimum"])
+        Fraction(3, 2)
+    """
+
     def _claims(self) -> list[tuple[str, str]]:
         """A fraction can have thousands of digits."""
         texts = [(name, str(self[name])) for name in _CLAIMS if self.get(name) is not None]

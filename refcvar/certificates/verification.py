@@ -29,10 +29,28 @@ class Verified(NamedTuple):
 def verify(
     path: str | os.PathLike[str], model: "Model | str | os.PathLike[str] | None" = None, **parameters: object
 ) -> Certificate:
-    """The certificate, if it proves its claim; else `RejectedError`.
+    """Check a certificate's proof in exact arithmetic.
 
-    With `model`, it must be about the same outcomes, signs, start, horizon and discount. A file or a name is read by
-    `load` with `parameters`. One with a cycle, no discount and no horizon takes the certificate's horizon.
+    Args:
+        path: The certificate's file.
+        model: A model, or what `load` takes. If given, the certificate must have the same totals, outcomes in any
+            order, signs, start, horizon and discount. A horizon that no episode can outlast is the same as none. A file
+            with a cycle, no discount and no horizon takes the certificate's horizon.
+        **parameters: The keywords of `load` that the model was solved with.
+
+    Returns:
+        The certificate, if it proves its claim.
+
+    Raises:
+        RejectedError: It does not, or it is about another model.
+        InputError: The file is missing, cut off or malformed.
+        TooLargeError: It is past the checker's limits: 200 million characters, 2e9 operations, 2 GB or an hour.
+
+    Examples:
+        >>> import refcvar
+        >>> certificate = refcvar.certify(refcvar.load("two-arm"), path="proof.json")
+        >>> refcvar.verify("proof.json", "two-arm")["optimum"]
+        '3/2'
     """
     return Certificate(verified(path, model, parameters).certificate)
 

@@ -34,11 +34,28 @@ def certify(
     model: Model, goal: Goals | None = None, path: str | os.PathLike[str] | None = None,
     *, progress: Tell | bool | None = None,
 ) -> Certificate:  # fmt: skip
-    """The exact rational optimum with its proof. It has passed the checker, and is written to `path` if given.
+    """The exact rational answer, with a proof that a checker can confirm without trusting the solver.
+
+    Every exact answer can have one, feasible or not: any goal on a model whose episodes end or on a shortest path, and
+    means on an endless discounted model. A bracket has none.
+
+    Args:
+        model: The model.
+        goal: A goal, a list of them with one objective at most, or None for the model's own.
+        path: A JSON file to write it to.
+        progress: A function that is told of each stage, or True to show them.
+
+    Returns:
+        The certificate, which has passed the checker.
 
     Raises:
         InputError: The goal has no exact answer on this model.
-        TooLargeError: The proof would be past the checker's limit.
+        TooLargeError: The proof would be past the checker's limits.
+
+    Examples:
+        >>> import refcvar
+        >>> refcvar.certify(refcvar.load("two-arm"), refcvar.CVaR(confidence=0.8, bound=4))
+        <Certificate: status optimal, optimum 3/2>
     """
     programme = Programme.of(model, goal)
     with progress_line("Proving", progress) as tell:

@@ -111,9 +111,9 @@ def read_settings(options: Namespace) -> dict[str, str]:
 
 def read_model(options: Namespace) -> "Model":
     """A file with no objective of its own takes it from the goal's text."""
-    given = read_model_options(options) | {"progress": True}
+    given: dict[str, Any] = {**read_model_options(options), "progress": True}
     try:
-        model: Model = refcvar.load(options.model, **given)
+        model = refcvar.load(options.model, **given)
     except NoObjectiveError:
         from refcvar.cli.goal_text import leading_total
 

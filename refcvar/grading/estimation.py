@@ -32,11 +32,27 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Estimate(Assessment):
-    """Every figure is an estimate in the user's units, and each interval has `confidence_level` on its own.
+    """What `estimate` returns. Each figure has a `value`, `low`, `high` and `kind`, in the user's units.
 
-    Endless episodes are cut after `cut_at` steps. A simulator's totals stop there. A model's intervals allow for the
-    steps after the cut, and for outcomes that were never drawn. With no discount either, `cut_at` is None unless an
-    episode was cut, and `measured.unending` then says how many were.
+    Attributes:
+        mean: Of the total in the objective's mean, or else of the problem's own objective.
+        risk: The first CVaR, chance or quantile, or else the first constraint's figure.
+        risks: A figure for each constraint, in order.
+        objective: The goal's objective. The terms of a sum share the interval's chance of missing.
+        constraints: For each: the `constraint`, its `figure`, and whether it is `met`.
+        feasible: Whether all are met, or None while an interval holds its bound.
+        end_probability: The chance of reaching an end state.
+        episodes: How many were played.
+        seed: Their seed.
+        confidence_level: That of each interval on its own.
+        cut_at: The steps after which endless episodes were cut. A simulator's totals stop there, and a model's
+            intervals allow for the rest. With no discount either, it is None unless an episode was cut, and
+            `measured.unending` then says how many were.
+
+    Examples:
+        >>> import refcvar
+        >>> refcvar.estimate(refcvar.load("two-arm"), None, {"start": "risky"}, episodes=1000)
+        <Estimate from 1,000 episodes: mean ... in [..., ...] (asymptotic); risk ...>
     """
 
     episodes: int
@@ -85,9 +101,39 @@ class Estimate(Assessment):
         return html_facts("Estimate", self.facts())
 
     def to_frame(self) -> "DataFrame":
+        """The figures as a table.
+
+        Returns:
+            A row for each term of the goal, the objective and the chance of ending, with the columns `figure`, `value`,
+            `low`, `high` and `method`.
+
+        Raises:
+            ImportError: pandas is not installed.
+
+        Examples:
+            >>> import refcvar
+            >>> refcvar.estimate(refcvar.load("two-arm"), None, {"start": "risky"}).to_frame()["figure"].tolist()
+            ['mean(cost)', 'cvar(cost, 0.8)', 'objective', 'P(end)']
+        """
         return frame(self._records())
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw the mean against the risk, with their intervals and the bound. An infinite end is an arrow.
+
+        Args:
+            ax: The axes to draw on. By default, those of a new pyplot figure.
+
+        Returns:
+            The axes.
+
+        Raises:
+            InputError: The goal has no risk, or an estimate is infinite.
+
+        Examples:
+            >>> import refcvar
+            >>> refcvar.estimate(refcvar.load("two-arm"), None, {"start": "risky"}).plot().get_xlabel()
+            'cvar(cost, 0.8)'
+        """
         risk, mean = self.risk, self.mean
         if risk is None or not math.isfinite(risk.value + mean.value):
             raise InputError("the plot needs a finite mean and risk; to_frame() lists the figures that there are")
@@ -116,15 +162,37 @@ def estimate(
     episodes: Number = 10_000, seed: int = 0, confidence_level: Number = CONFIDENCE_LEVEL,
     discount: Number | None = None,
 ) -> Estimate:  # fmt: skip
-    """Play `policy` for `episodes` episodes. The same seed gives the same estimate.
+    """Estimate a policy's figures by rollouts, with confidence intervals. It needs no model.
 
-    On a model, the solver must agree that the bounds can be met before the rollouts may say that they are.
+    A chance has Clopper and Pearson's interval. A mean or a CVaR has Student's, of the `kind` "asymptotic", if 30
+    episodes or more carry its variance. Otherwise it has the "finite-sample" one of Dvoretzky, Kiefer and Wolfowitz,
+    whose end is infinite unless something, such as `constraint_bounds`, limits the total.
+
+    On a simulator, an asymptotic interval knows nothing of outcomes too rare to have been drawn, and probabilities are
+    renormalised over `legal()`. On a model, an interval is widened by the most that unseen totals could add under any
+    policy, and cut down to what some policy can have. The solver must also agree that the bounds can be met before the
+    rollouts may say that they are.
 
     Args:
+        model: A model, a `Simulator` or a Gymnasium environment.
+        goal: Any goal that `solve` takes. Only on a model may it name totals.
+        policy: A policy in any form that `grade` takes.
+        episodes: How many to play.
+        seed: The same seed gives the same estimate.
+        confidence_level: That of each interval on its own.
         discount: For a Gymnasium environment, which has none of its own.
+
+    Returns:
+        The figures with their intervals, and a verdict on the constraints.
 
     Raises:
         InputError: The goal names a total and there is no model, or the policy gives no legal action.
+
+    Examples:
+        >>> import refcvar
+        >>> result = refcvar.estimate(refcvar.load("two-arm"), None, {"start": "risky"})
+        >>> result.mean.low < 1 < result.mean.high, result.verdict
+        (True, 'broken')
     """
     problem = as_problem(model, discount)
     named = outline(problem, goal)

@@ -10,9 +10,24 @@ from refcvar.simulators.agents import Agent
 
 
 def evaluate(model: Model, policy: PolicyLike, *, limit: int = MAX_TRANSITIONS) -> exactly.Evaluation:
-    """The exact mean and law of a `Policy`, a batched function, an array, a dict by labels or a policy file.
+    """A policy's exact mean and law, with no sampling.
 
-    `limit` caps the transitions of one step.
+    Args:
+        model: The model.
+        policy: A policy in any form that `grade` takes, except an `Agent`.
+        limit: The most transitions in one step.
+
+    Returns:
+        The mean of the objective, and the law of the constraint total.
+
+    Raises:
+        InputError: The policy gives no legal action somewhere that it goes, or may never end a shortest path.
+        TooLargeError: A step is past `limit`. `grade` then gives a bracket or an estimate.
+
+    Examples:
+        >>> import refcvar
+        >>> refcvar.evaluate(refcvar.load("two-arm"), {"start": "risky"}).law.cvar(0.8)
+        5.0
     """
     checked_goal(model, None)
     if isinstance(policy, Agent):

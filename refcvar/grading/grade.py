@@ -55,11 +55,38 @@ _FEASIBLE = {
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Grade(Assessment):
-    """A policy beside the optimum, in the user's units. The properties give the figures as plain numbers.
+    """What `grade` returns: a policy beside the optimum, in the user's units. Print it for the full report.
 
-    `optimum_figure` and `gap_figure` are about the goal's objective. The gap is positive for a policy that is worse
-    than the optimum. A bracketed optimum has the value that the solver's policy attains. Where no policy is known to
-    meet the bounds, `unsolved` says why, and there is no optimum or gap.
+    Where a figure is bounded or estimated, its `_bounds` are a guaranteed bracket or a 95% interval. A bounded risk is
+    the worse end of its bracket.
+
+    On a shortest path, only a policy that is sure to end is feasible. If it can come to states from which it never
+    ends, its mean, CVaR and gap are infinite. If it only went on for as long as it was followed, their worse ends are.
+    `measured.unending` says which.
+
+    Attributes:
+        feasible: Whether every constraint is met, or None if that is undecided. It is never True for a goal that no
+            policy meets.
+        constraints: For each: the `constraint`, its `figure`, and whether it is `met`.
+        objective: The policy's figure for the goal's objective, with `value`, `low`, `high` and `method`.
+        optimum: The best value of the objective. If it is bracketed, this is what the solver's policy attains.
+        gap: How much worse the policy's objective is. Only a policy that breaks a bound is below 0.
+        mean: Of the total in the objective's mean, or else of the model's own objective.
+        std: The standard deviation of that total, if it is known.
+        risk: The first CVaR, chance or quantile, or else the first constraint's figure.
+        mean_bounds: The two ends for `mean`. So are `risk_bounds`, `optimum_bounds` and `gap_bounds` for theirs.
+        gap_method: Like `method`, for the gap. `optimum_method` is that of the optimum.
+        end_probability: The chance of reaching an end state before the horizon cuts the episode, or None if the model
+            has none. If it is only bracketed, this is the lower end.
+        unsolved: Why there is no `optimum` or `gap`, where no policy is known to meet the bounds.
+        best_risk: The solution's `best_risk`.
+        solution: The optimum's `Solution`.
+
+    Examples:
+        >>> import refcvar
+        >>> result = refcvar.grade(refcvar.load("two-arm"), refcvar.CVaR(confidence=0.8, bound=4), {"start": "risky"})
+        >>> result.feasible, result.risk, result.optimum, result.gap
+        (False, 5.0, 1.5, -0.5)
     """
 
     optimum_figure: Figure | None
@@ -69,7 +96,7 @@ class Grade(Assessment):
 
     @property
     def method(self) -> Method:
-        """The weakest that any of the policy's figures needed."""
+        """Whether the policy's figures are "exact", "bounded" or "estimated": the weakest that any needed."""
         return weakest(figure.method for figure in self._figures)
 
     @property
@@ -160,7 +187,21 @@ class Grade(Assessment):
 
     @cached_property
     def losses(self) -> Losses:
-        """The states and actions where the policy loses most. They are worked out on first use."""
+        """The states and actions where the policy loses most. They are worked out on first use.
+
+        `places` lists them, worst first, and `to_frame()` makes that a table. A place's `loss` is how much worse its
+        `action` is than the best in its `state`, weighted by the probability of playing it and summed over steps and
+        budgets. It loses most at `step` and `spent`, where `better` is a best action.
+
+        They add up to `total`: the gap, plus `lam * (term - bound)` for each constraint, at the optimum's `lam` and
+        `nu`. At those prices the actions that the optimum mixes are equally good, so a policy that mixes them in the
+        wrong shares has no losses: read `feasible` and `gap` first. For `BestVaR` the total is about the chance of
+        passing the best quantile, and for an infeasible goal about the last conflicting term.
+
+        `method` is "exact" up to 10 million unrolled transitions, and for means alone. Otherwise it is "estimated",
+        from a grid of budgets and a sample of situations. For an `Agent`, or where even a coarse grid is too large,
+        `total` is None and `basis` says why.
+        """
         if self.policy is None:
             return Losses("that needs the policy's probabilities")
         if self.measured.unending:
@@ -207,9 +248,40 @@ class Grade(Assessment):
         return html_facts("Grade", self.report())
 
     def to_frame(self) -> "DataFrame":
+        """The figures as a table.
+
+        Returns:
+            A row for each term of the goal, the objective, the chance of ending, the optimum and the gap, where they
+            apply, with the columns `figure`, `value`, `low`, `high` and `method`.
+
+        Raises:
+            ImportError: pandas is not installed.
+
+        Examples:
+            >>> import refcvar
+            >>> frame = refcvar.grade(refcvar.load("two-arm"), None, {"start": "safe"}).to_frame()
+            >>> frame.set_index("figure")["value"].to_dict()
+            {'mean(cost)': 2.0, 'cvar(cost, 0.8)': 2.0, 'objective': 2.0, 'P(end)': 1.0, 'optimum': 1.5, 'gap': 0.5}
+        """
         return frame(self._records(("optimum", self.optimum_figure), ("gap", self.gap_figure)))
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw the exact law of the policy's constraint total, with the goal's tail, bound and thresholds.
+
+        Args:
+            ax: The axes to draw on. By default, those of a new pyplot figure.
+
+        Returns:
+            The axes.
+
+        Raises:
+            InputError: The exact law is out of reach.
+
+        Examples:
+            >>> import refcvar
+            >>> refcvar.grade(refcvar.load("two-arm"), None, {"start": "risky"}).plot().get_legend_handles_labels()[1]
+            ['mean 1', 'VaR 0', 'CVaR 5', 'bound 4', 'worst 20%']
+        """
         law = self.law
         if self.policy is not None and self.method == "exact" and not (law or self.measured.unending):
             law = evaluate(self.programme.model, self.policy).law
@@ -229,12 +301,39 @@ def grade(
     model: "Model | Simulator | Env", goal: Goals | None, policy: PolicyLike | Agent, *,
     optimum: Solution | None = None, tolerance: Number = TOLERANCE, max_size: Number = MAX_SIZE,
 ) -> Grade | Estimate:  # fmt: skip
-    """Evaluate `policy` and set it beside the optimum. Pass `optimum` to grade many policies with one solve.
+    """Measure a policy, and set it beside the optimum: exactly if that fits, else by a bracket or by rollouts.
 
-    `policy` is a `Policy`, a batched function of `(step, state, spent)`, an array, a dict by labels, a file's path, or
-    an `Agent`, which is graded by rollouts. `spent` is the total of the goal's CVaRs, chances and quantiles.
+    A policy may have any of these forms. States are numbered as in `model.states`, end states included, and actions as
+    in `model.actions`. An action that a state lacks must have probability 0, so mask with `model.legal`.
 
-    `tolerance` and `max_size` are those of `solve`. A simulator has no optimum, and gets `estimate` with its defaults.
+    - A `Policy`, such as a solution's or a run's `.policy`.
+    - A batched function `(step, state, spent)`, as in `FunctionPolicy`. `spent` is the discounted total so far of the
+      goal's CVaRs, chances and quantiles, or else the model's constraint total.
+    - Probabilities `[state, action]` or `[step, state, action]`. Too few steps are refused.
+    - Integer actions `[state]` or `[step, state]`, unless that is also the shape of probabilities.
+    - `{state: action}` or `{state: {action: probability}}`, by label.
+    - The path of a policy file.
+    - An `Agent`, which is graded by 10,000 rollouts.
+
+    Args:
+        model: A model. A simulator or a Gymnasium environment has no optimum, and gets `estimate` with its defaults.
+        goal: A goal, a list of them with one objective at most, or None for the model's own.
+        policy: The policy, in one of the forms above.
+        optimum: The solution for this model and goal, to grade many policies with one solve.
+        tolerance: As in `solve`.
+        max_size: As in `solve`.
+
+    Returns:
+        A `Grade`, or an `Estimate` if there is no model.
+
+    Raises:
+        InputError: The policy does not fit the model or gives no legal action, or `optimum` is of another problem.
+        TooLargeError: The solve is past `max_size`.
+
+    Examples:
+        >>> import refcvar
+        >>> refcvar.grade(refcvar.load("two-arm"), refcvar.CVaR(confidence=0.8, bound=4), {"start": "safe"})
+        <Grade (exact): feasible; mean 2; risk 2; gap 0.5>
     """
     if isinstance(model, Simulator) or is_environment(model):
         if optimum is not None:

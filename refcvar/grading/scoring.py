@@ -26,7 +26,18 @@ class NoScoreError(InputError):
 
 
 class Score(float):
-    """A float that knows the weakest `method` of the figures behind it."""
+    """What `score` returns: a float that knows how good the figures behind it are.
+
+    Attributes:
+        method: The weakest of them: "exact", "bounded" or "estimated". A bounded score uses the worse end of a risk's
+            bracket and the mean of the solver's policy, and is not itself a guaranteed bound.
+
+    Examples:
+        >>> import refcvar
+        >>> found = refcvar.score(refcvar.load("two-arm"), None, {"start": "safe"})
+        >>> found, found.method
+        (0.5, 'exact')
+    """
 
     method: Method
 
@@ -41,9 +52,20 @@ class Score(float):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Yardstick:
-    """What the scores of one goal are measured by. Both spans are positive, for costs and rewards alike.
+    """What the scores of one goal are measured by. Make one with `Yardstick.of`.
 
-    `model` is a view on the totals that the goal names.
+    The safest policy has the best risk, and then the best mean. The risk-neutral one is that which `solve` returns.
+
+    Attributes:
+        optimum: The best mean within the bound.
+        mean_span: How much worse the safest policy's mean is than the risk-neutral one's.
+        risk_span: How much better its risk is.
+        method: The weakest method behind these.
+
+    Examples:
+        >>> import refcvar
+        >>> refcvar.Yardstick.of(refcvar.load("two-arm"))
+        <Yardstick (exact) for CVaR(confidence=0.8, bound=4): optimum 1.5, mean span 1, risk span 3>
     """
 
     model: Model
@@ -63,7 +85,26 @@ class Yardstick:
         cls, model: Model, goal: Goals | None = None, *,
         tolerance: Number = TOLERANCE, max_size: Number = MAX_SIZE, solver: Callable[[Goal], Solution] | None = None,
     ) -> "Yardstick":  # fmt: skip
-        """Solves for the optimum, the safest policy and the risk-neutral one. `solver` may have some of them cached."""
+        """Solve for the optimum, the safest policy and the risk-neutral one.
+
+        Args:
+            model: The model.
+            goal: As in `score`.
+            tolerance: As in `solve`.
+            max_size: As in `solve`.
+            solver: A function from a goal to its solution, in place of `solve`, such as one with a cache.
+
+        Returns:
+            The yardstick.
+
+        Raises:
+            InputError: As in `score`.
+
+        Examples:
+            >>> import refcvar
+            >>> refcvar.Yardstick.of(refcvar.load("two-arm"), refcvar.CVaR(confidence=0.8, bound=3)).optimum
+            1.75
+        """
         programme, (model, goal) = Programme.of(model, goal), plain_goal(model, goal)
         if goal is None:
             raise InputError(f"a score takes the best mean under one CVaR, chance or mean bound, not: {programme}")
@@ -86,6 +127,22 @@ class Yardstick:
         return cls(model, goal, best.mean, mean_span, risk_span, method, effort)
 
     def score(self, policy: PolicyLike) -> Score:
+        """Score a policy without solving again.
+
+        Args:
+            policy: A policy in any form that `grade` takes, except an `Agent`.
+
+        Returns:
+            Its score.
+
+        Raises:
+            InputError: The policy does not fit the model.
+
+        Examples:
+            >>> import refcvar
+            >>> refcvar.Yardstick.of(refcvar.load("two-arm")).score({"start": "safe"})
+            0.5
+        """
         policy = as_policy(self.model, policy)
         return self.score_measured(measure(self.model, policy, [self.goal], self.effort))
 
@@ -99,10 +156,29 @@ class Yardstick:
 def score(
     model: Model, goal: Goals | None, policy: PolicyLike, *, tolerance: Number = TOLERANCE, max_size: Number = MAX_SIZE
 ) -> Score:
-    """`max((mean - optimum) / mean span, (risk - bound) / risk span)` for costs, and its mirror image for rewards.
+    """One number for how far a policy is from the constrained optimum, on a scale that all models share.
 
-    The spans are the differences between the safest policy and the risk-neutral one, so the optimum scores 0 and
-    neither of those scores above 1. To score many policies with one set of solves, keep a `Yardstick.of(model, goal)`.
+    For costs it is `max((mean - optimum) / mean span, (risk - bound) / risk span)`, and for rewards the mirror image.
+    The spans are the differences between the safest policy and the risk-neutral one. So the optimum scores 0, and 0.01
+    means that neither the mean nor the risk is off by more than 1% of its span.
+
+    Args:
+        model: The model.
+        goal: The best mean under one `CVaR`, `Chance` or `Mean` bound, or None for the model's own.
+        policy: A policy in any form that `grade` takes, except an `Agent`.
+        tolerance: As in `solve`.
+        max_size: As in `solve`.
+
+    Returns:
+        The score. To score many policies with one set of solves, keep a `Yardstick`.
+
+    Raises:
+        InputError: The goal is of another kind, its bound cannot be met, or a span is 0.
+
+    Examples:
+        >>> import refcvar
+        >>> round(refcvar.score(refcvar.load("two-arm"), None, {"start": "risky"}), 4)  # (5 - 4) / (5 - 2)
+        0.3333
     """
     return Yardstick.of(model, goal, tolerance=tolerance, max_size=max_size).score(policy)
 

@@ -1,4 +1,21 @@
-"""The learners. Each sees a simulator and a goal, and never a model's probabilities or its solution."""
+"""The learners, by the name that `algorithm=` takes. Each sees a simulator and a goal, never a model.
+
+| Name | Goal | From the paper | Default steps |
+|---|---|---|---|
+| `plug-in` | any | no | 2e7 |
+| `q-learning` | neutral, CVaR, chance or mean | no | 2e7 |
+| `fitted-q` | neutral, CVaR, chance or mean | no | 2e7 |
+| `pg` | neutral | Algorithm 1 with `lam = 0` | 1e8 |
+| `pg-cvar` | CVaR or mean | Algorithm 1 | 2e8 |
+| `pg-cc` | chance or mean | Section 5.1 | 1e8 |
+| `ac` | neutral | Algorithm 2 with `lam = 0` | 3e6 |
+| `ac-cvar-spsa` | CVaR or mean | Algorithm 2, SPSA | 3e7 |
+| `ac-cvar` | CVaR or mean | Algorithm 2, semi-trajectory | 2e7 |
+| `ac-var` | chance or mean | Section 5.2 | 2e7 |
+
+A simulator in Python gets a hundredth of these steps, and a Gymnasium environment 200,000 at most. `fitted-q` gets 1e6
+on either. Give the settings below as keywords to `learn`, or as `--set NAME=VALUE`.
+"""
 
 import functools
 from collections.abc import Callable

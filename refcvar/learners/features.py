@@ -56,7 +56,19 @@ class Indicators(Features):
 
 @dataclass(frozen=True)
 class RadialBasis(Features):
-    """At most `count` Gaussians, `width` grid spacings wide, on a grid that is finer where the warm-up went more."""
+    """Gaussian features for the paper's learners, on a grid that is finer where uniform play goes.
+
+    They are the default for up to three coordinates.
+
+    Args:
+        count: The most features. In a constrained actor-critic it counts their products with the budget's knots.
+        width: Their width, in grid spacings.
+
+    Examples:
+        >>> import refcvar
+        >>> str(refcvar.RadialBasis(count=256))  # The setting `features` takes either form.
+        'radial:256:0.5'
+    """
 
     count: int = 1024
     width: float = 0.5
@@ -80,9 +92,19 @@ class RadialBasis(Features):
 
 @dataclass(frozen=True)
 class Fourier(Features):
-    """`cos(pi c . x)` for at most `count` vectors `c` of whole numbers up to `order` (Konidaris et al. 2011).
+    """Features `cos(pi c . x)` for the paper's learners, with vectors `c` of whole numbers (Konidaris et al. 2011).
 
-    Where the full product is too large, the terms that couple the fewest inputs at the lowest frequencies are kept.
+    They are the default for over three coordinates. Where the full product is too large, the terms that couple the
+    fewest inputs at the lowest frequencies are kept.
+
+    Args:
+        count: The most features. In a constrained actor-critic it counts their products with the budget's knots.
+        order: The largest entry of `c`.
+
+    Examples:
+        >>> import refcvar
+        >>> str(refcvar.Fourier(count=256))  # The setting `features` takes either form.
+        'fourier:256:3'
     """
 
     count: int = 4096

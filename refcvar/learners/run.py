@@ -84,16 +84,51 @@ class RiskEstimate(NamedTuple):
 
 
 class BoundWarning(UserWarning):
-    """A run's closing episodes say that its policy breaks a bound."""
+    """A run's closing episodes say that its policy breaks a bound.
+
+    Examples:
+        >>> import refcvar
+        >>> import warnings
+        >>> with warnings.catch_warnings(record=True, action="always", category=refcvar.BoundWarning) as caught:
+        ...     goal = refcvar.CVaR(confidence=0.8, bound=1)  # No policy meets it.
+        ...     run = refcvar.learn(refcvar.load("two-arm"), goal, algorithm="pg-cvar", steps=1e5)
+        >>> run.verdict, caught[-1].category.__name__
+        ('broken', 'BoundWarning')
+    """
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Run:
-    """A finished run. `goal` is what it pursued, and `policy`, `nu` and `lam` are its last iterate.
+    """What `learn` returns. It can be pickled, if any function given as `features` can.
 
-    `critic` holds an actor-critic's weights `v[knot, feature]`. `attainable` is False if the samples say that no
-    policy meets the bound, and `policy` is then the safest found; the paper's learners cannot tell. `assurance` is None
-    unless it was asked for. `estimates` say whether the policy seems to meet each constraint, in order.
+    A run with a bound closes by playing its policy, for 5% of its steps and 200,000 at most, or uses the episodes of
+    its assurance. That gives `estimates`, which prove nothing; on a model, `grade` is exact. A good policy lies nearer
+    to its bound than the interval is wide, so "undecided" is usual.
+
+    Attributes:
+        algorithm: The learner's name.
+        goal: What it pursued. A risk-neutral learner drops the bound.
+        policy: The last iterate.
+        nu: Its level, if it has one.
+        lam: Its multiplier, if it has one.
+        steps: The simulator steps taken.
+        seed: The seed.
+        settings: Every choice that was made. Passing them back to `learn` repeats the run.
+        history: The checkpoints, each with `steps`, `nu`, `lam` and `policy`.
+        estimates: For each `constraint`: its `value` and 95% interval from `low` to `high`, the `episodes` played, and
+            a `verdict` of "met" or "broken" if the whole interval is on one side of the bound. With under 1,000 steps,
+            or no room for two episodes, the figures are None.
+        attainable: False if the samples say that no policy meets the bound. `policy` is then the safest found. The
+            paper's learners cannot tell, and give None.
+        assurance: None unless it was asked for. With probability `level`, the true risk is no worse than `risk_bound`,
+            by a check of `episodes`. The goal's bound is `shown` if that is within it; if not, `reason` says why.
+        critic: An actor-critic's weights `v[knot, feature]`.
+
+    Examples:
+        >>> import refcvar
+        >>> run = refcvar.learn(refcvar.load("two-arm"), refcvar.Neutral(), algorithm="pg", steps=1e5)
+        >>> run.algorithm, run.steps <= 1e5, run.history[-1].policy is run.policy
+        ('pg', True, True)
     """
 
     algorithm: str
@@ -128,10 +163,40 @@ class Run:
         return html_facts(f"Run of {self.algorithm}", [*known, *(("estimate", one) for one in self.estimates)])
 
     def to_frame(self) -> "DataFrame":
+        """The checkpoints as a table. `compare` grades them too.
+
+        Returns:
+            A row for each, with `steps`, `nu` and `lam`. What a learner lacks is NaN.
+
+        Raises:
+            ImportError: pandas is not installed.
+
+        Examples:
+            >>> import refcvar
+            >>> list(refcvar.learn(refcvar.load("two-arm"), algorithm="pg-cvar", steps=1e5).to_frame())
+            ['steps', 'nu', 'lam']
+        """
         rows = ({"steps": one.steps, "nu": one.nu, "lam": one.lam} for one in self.history)
         return frame(rows).astype({"nu": float, "lam": float})
 
     def plot(self, ax: "Axes | None" = None, of: Literal["lam", "nu"] = "lam") -> "Axes":
+        """Draw `lam` or `nu` at each checkpoint, with its running average over the checkpoints.
+
+        Args:
+            ax: The axes to draw on. By default, those of a new pyplot figure.
+            of: "lam" or "nu".
+
+        Returns:
+            The axes.
+
+        Raises:
+            InputError: The run has no such variable.
+
+        Examples:
+            >>> import refcvar
+            >>> refcvar.learn(refcvar.load("two-arm"), algorithm="pg-cvar", steps=1e5).plot(of="nu").get_ylabel()
+            'nu'
+        """
         if of not in ("lam", "nu"):
             raise InputError(f"of is {of!r}; choose from lam, nu")
         known = [(one.steps, getattr(one, of)) for one in self.history if getattr(one, of) is not None]

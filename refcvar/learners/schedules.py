@@ -11,7 +11,24 @@ from dp.numerics.exact import exact
 
 @dataclass(frozen=True)
 class Schedule:
-    """`z(k) = size * (1 + k / delay) ** -power`. As text it is `size,power,delay`."""
+    """A step size `size * (1 + k / delay) ** -power`, for the settings of the paper's learners.
+
+    `k` counts updates in Algorithm 1, and episodes in Algorithm 2. A setting also takes the text "size,power,delay", or
+    a size alone, which keeps the rest.
+
+    Args:
+        size: The first step.
+        power: How fast steps shrink. The paper's conditions need it above 0.5 and at most 1.
+        delay: The `k` at which they begin to.
+
+    Raises:
+        InputError: The size or the delay is not positive, or the power is negative.
+
+    Examples:
+        >>> import refcvar
+        >>> refcvar.Schedule(0.5, 1, 100)(100)
+        0.25
+    """
 
     size: float
     power: float

@@ -35,9 +35,19 @@ class Settings:
 
 @dataclass(frozen=True, kw_only=True)
 class OurSettings(Settings):
-    """`margin` is how far a learner keeps from the bound, in standard errors of its own estimate of the risk.
+    """The settings of `plug-in`, `q-learning` and `fitted-q`.
 
-    `memory_mb` is the most that its tables may take, and `assurance` the level at which it checks the bound.
+    Attributes:
+        margin: How far to keep from each bound, in standard errors of the learner's own estimate of the risk. At 0 it
+            aims at the bound. The default is 4, or 2 for `fitted-q`. It is no guarantee, and checkpoints before the
+            last have none.
+        memory_mb: The most that the tables take, by default 1,000. `plug-in` and `q-learning` coarsen their grid to
+            fit. If 24 bins do not fit, or they meet over 200 states for each MB, they refuse in the first quarter of
+            the run, or go on as `fitted-q` if no algorithm was named; later, they return the last checkpoint.
+            `fitted-q` drops its oldest samples.
+        assurance: A probability, such as 0.95, with which to show that the bound holds. By default, none.
+        bins: For `plug-in` (1,024) and `q-learning` (8,192): the most budgets kept. Large models get fewer. Costs with
+            a small common unit are kept exactly, and others are shared between bins.
     """
 
     margin: float
@@ -47,9 +57,33 @@ class OurSettings(Settings):
 
 @dataclass(frozen=True, kw_only=True)
 class PaperSettings(Settings):
-    """Step sizes are relative to `cost_scale`, `constraint_scale` and the features' size, unless `raw_steps` is set.
+    """The settings that the paper's seven learners share.
 
-    The rest is in the user's units. `nu`, `lam` and `theta` are the first iterate.
+    A run begins with uniform play, which measures the spreads of the costs and the range of the features. Step sizes
+    are relative to those, and the rest is in the user's units. Each step size is a `Schedule`.
+
+    Attributes:
+        features: "table" has an indicator for each state, and step if the horizon matters, and is the default where
+            states have no coordinates. "radial[:COUNT[:WIDTH]]" is a `RadialBasis`, and "fourier[:COUNT[:ORDER]]" a
+            `Fourier`. Or give a matrix with a row for each state, or a batched function `(step, observation) ->
+            matrix`. A model's table of features may hold 2e8 numbers.
+        boost: Policy features that uniform play seldom meets are scaled up by this at most. The default is 30, and 1
+            leaves them as they are.
+        theta_max: The box for `theta`, by default 20.
+        lam_max: The first ceiling on `lam`. By default, the spread of the cost over that of the risk.
+        patience: `lam_max` doubles if the mean of `lam` over this many steps is 75% of it. The default is 1e7 in
+            Algorithm 1, and 2e6 in Algorithm 2.
+        cut_after: The steps that an episode of a shortest path is given. The default is 4 for each state of a model, or
+            a fiftieth of a run on a simulator, and 200 at least.
+        nu_range: The interval for `nu`. By default, the range of the total up to the bound.
+        nu: The first level. By default, the VaR of uniform play.
+        lam: The first multiplier, by default 0.
+        theta: The first parameters, by default zeros.
+        cost_scale: The spread of the objective's total. By default it is measured.
+        constraint_scale: That of the constraint total.
+        raw_steps: True takes step sizes literally, in the user's units.
+        allow_any_timescales: True runs schedules that break the paper's Assumptions 6 and 8, which order their powers
+            and not their sizes.
     """
 
     theta_step: Schedule
@@ -73,7 +107,17 @@ class PaperSettings(Settings):
 
 @dataclass(frozen=True, kw_only=True)
 class PolicyGradientSettings(PaperSettings):
-    """`batch` is N, and schedules count updates."""
+    """The further settings of Algorithm 1: `pg`, `pg-cvar` and `pg-cc`. Schedules count updates.
+
+    On a simulator, `batch` is fitted to about 200 updates, `patience` is a twentieth of the steps, and there is one
+    radial or Fourier feature for each 300 steps.
+
+    Attributes:
+        batch: The paper's `N`, the episodes of an update. The default is 10,000, and memory does not grow with it.
+        nu_step: The paper's `z3`, by default "0.02,0.55,2000".
+        theta_step: `z2`, by default "0.3,0.6,2000".
+        lam_step: `z1`, by default "3,0.65,2000".
+    """
 
     batch: int | None = None
     nu_step: Schedule = Schedule(0.02, 0.55, 2000)
@@ -83,7 +127,19 @@ class PolicyGradientSettings(PaperSettings):
 
 @dataclass(frozen=True, kw_only=True)
 class ActorCriticSettings(PaperSettings):
-    """Schedules count episodes. `perturbation` is SPSA's Delta, in spacings of the budget's `knots`."""
+    """The further settings of Algorithm 2: `ac`, `ac-cvar-spsa`, `ac-cvar` and `ac-var`. Schedules count episodes.
+
+    Attributes:
+        critic_step: The paper's `z4`, by default "0.03,0.55,5e6".
+        nu_step: `z3`, by default "3e-5,0.6,5e6".
+        theta_step: `z2`, by default "3e-4,0.65,5e6".
+        lam_step: `z1`, by default "5e-3,0.7,5e6".
+        perturbation: SPSA's `Delta` in spacings of the knots, by default "0.5,0.05,5e6".
+        knots: The critic's hat functions of the budget, by default 16. Each feature is multiplied by each.
+        policy_knots: The policy's, by default 16, or 2 for SPSA.
+        budget_range: Where the knots lie. By default it follows from the goal.
+        critic: The critic's first weights, by default zeros.
+    """
 
     critic_step: Schedule = Schedule(0.03, 0.55, 5e6)
     nu_step: Schedule = Schedule(3e-5, 0.6, 5e6)

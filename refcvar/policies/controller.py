@@ -29,11 +29,30 @@ _ROUNDING = 1e-14
 
 
 class Controller:
-    """Plays any policy that `grade` takes. Call `reset` for each episode, and then `act` and `observe` in turn.
+    """Plays a policy in your own loop. Call `reset` for each episode, and then `act` and `observe` in turn.
 
     On a model, states and actions are labels. On a simulator or a Gymnasium environment, they are its own observations
-    and actions. `discount` is for an environment, which has none: give the one that the policy was learned with.
-    `step` counts the decisions observed. `total` names what `observe` takes, and is None without a model.
+    and actions. A call that is refused leaves the controller as it was.
+
+    Args:
+        model: A model, a `Simulator` or an environment. An environment is reset and stepped to see whether it reports a
+            cost, so make the controller before the episode begins.
+        policy: A policy in any form that `grade` takes.
+        seed: It fixes the draws of a policy that randomises.
+        discount: For an environment, which has none: give the one that the policy was learned with.
+
+    Attributes:
+        step: The decisions observed in this episode.
+        total: The name of the total that `observe` takes, or None without a model.
+
+    Raises:
+        InputError: The policy does not fit the model.
+
+    Examples:
+        >>> import refcvar
+        >>> controller = refcvar.Controller(refcvar.load("two-arm"), {"start": "safe"})
+        >>> controller.act("start"), controller.total
+        ('safe', 'cost')
     """
 
     def __init__(
@@ -54,7 +73,15 @@ class Controller:
         self.reset()
 
     def reset(self) -> None:
-        """Begin an episode. The random draws go on from where they were."""
+        """Begin an episode. The random draws go on from where they were.
+
+        Examples:
+            >>> import refcvar
+            >>> controller = refcvar.Controller(refcvar.load("two-arm"), {"start": "safe"})
+            >>> controller.reset()
+            >>> controller.step, controller.spent
+            (0, 0.0)
+        """
         self.step = 0
         self._spent: Fraction | float = Fraction(0) if self._exact else 0.0
         self._memory = np.full(1, self._policy.first_memory, float) if isinstance(self._policy, MemoryPolicy) else None
@@ -68,7 +95,27 @@ class Controller:
         return float(self._spent)
 
     def act(self, state: Any, legal: ArrayLike | None = None) -> Any:
-        """Draw an action. Without a model, `legal` flags the actions that may be played now; by default, all may."""
+        """Draw an action.
+
+        A table has no action for a total that the model cannot produce. If real amounts differ from the model's, save
+        the policy with `whole=True`. Its guarantee is still that of the model.
+
+        Args:
+            state: A state's label, or an observation.
+            legal: Without a model, a flag for each action that may be played now. By default, all may.
+
+        Returns:
+            An action's label, or an action of the simulator or environment.
+
+        Raises:
+            InputError: The state is unknown, the policy has no action there, the episode is over, or the last step was
+                not observed.
+
+        Examples:
+            >>> import refcvar
+            >>> refcvar.Controller(refcvar.load("two-arm"), {"start": "risky"}).act("start")
+            'risky'
+        """
         problem = self._problem
         if self._unobserved:
             raise InputError(f"step {self.step} has not been observed; call observe(amount) after each act, or reset()")
@@ -87,7 +134,25 @@ class Controller:
         return action + (self._environment.first_action if self._environment else 0)
 
     def observe(self, amount: Number) -> None:
-        """Take what the last action added to the `total`: undiscounted, and in the model's own units and sign."""
+        """Take what the last action added to the `total`. Call it once after each `act`.
+
+        Where episodes end, amounts are added exactly, and a float stands for the model's own amount that it rounds.
+
+        Args:
+            amount: Undiscounted, and in the model's own units and sign. In Gymnasium it is `info["cost"]`, or else the
+                reward.
+
+        Raises:
+            InputError: There is no action to observe, or the amount is not a finite number.
+
+        Examples:
+            >>> import refcvar
+            >>> controller = refcvar.Controller(refcvar.load("two-arm"), {"start": "safe"})
+            >>> action = controller.act("start")
+            >>> controller.observe(2)
+            >>> controller.spent
+            2.0
+        """
         if not self._unobserved:
             raise InputError("there is no action to observe; call act(state) first, and observe(amount) once after it")
         paid = exact(

@@ -30,9 +30,25 @@ _CSV_FORMATS = 1, 2, runs_csv.FORMAT
 def load_policy(
     model: "Model | Simulator | Env", path: str | os.PathLike[str], *, features: Callable[..., Any] | None = None
 ) -> Policy:
-    """Read a policy file for `model`. It must have an answer in every situation that it can reach.
+    """Read a policy file. Its content says which format it has, whatever its name.
 
-    No file holds code. If a policy's `features` were a function of yours, give that function again.
+    Args:
+        model: The model, `Simulator` or Gymnasium environment to play it on.
+        path: The file.
+        features: No file holds code. If the policy's `features` were a function of yours, give it again.
+
+    Returns:
+        A policy with the same mean, law and guarantee as the one that was saved.
+
+    Raises:
+        InputError: The file is damaged, does not fit the model, or has no action somewhere that the policy can go.
+
+    Examples:
+        >>> import refcvar
+        >>> model = refcvar.load("two-arm")
+        >>> refcvar.save_policy(model, {"start": "safe"}, "policy.csv")
+        >>> refcvar.evaluate(model, refcvar.load_policy(model, "policy.csv")).mean
+        2.0
     """
     problem, path = checked_problem(model, "load_policy(model, path)"), Path(path)
     text = read_text(path)

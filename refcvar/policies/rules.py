@@ -32,9 +32,28 @@ class Rule(NamedTuple):
 
 
 def rules(model: Model, policy: PolicyLike, step: int | str | None = None) -> str:
-    """The policy in words, with a line for each state and stretch of steps.
+    """A policy in words, such as "worn, step 5: run while spent < 3.5, else repair". The first clause that fits
+    applies.
 
-    By default these are the earliest rules, and long ones are cut. `step` asks for all those of one step, or of "all".
+    Rules speak only of the totals that the policy can have at that step, and a cut lies about midway between two. A
+    bounded answer's policy keeps its own rounded count of `spent`, so play it with a `Controller`. A learner's policy
+    or a function is listed by the situations that it reaches.
+
+    Args:
+        model: The model.
+        policy: A policy in any form that `grade` takes, except an `Agent`.
+        step: A step, from 0, for all of its rules, or "all". By default, the 30 earliest rules, with long ones cut.
+
+    Returns:
+        A line for each state and stretch of steps.
+
+    Raises:
+        InputError: There is no model, or the policy's situations cannot be listed.
+
+    Examples:
+        >>> import refcvar
+        >>> print(refcvar.rules(refcvar.load("two-arm"), {"start": "safe"}))
+        start: safe
     """
     if not isinstance(model, Model):
         raise InputError(f"the model is a {type(model).__name__}, and rules need labels; call rules(model, policy)")

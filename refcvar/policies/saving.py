@@ -27,10 +27,29 @@ if TYPE_CHECKING:
 def save_policy(
     model: "Model | Simulator | Env", policy: PolicyLike, path: str | os.PathLike[str], *, whole: bool = False
 ) -> None:
-    """Write `policy` for `load_policy`. An earlier file stays as it was if that fails.
+    """Write a policy for `load_policy`, in the first of these forms that holds it.
 
-    On a model, the file is a table of the situations that the policy can reach, if there are few enough.
-    Otherwise, or with `whole`, it holds the policy itself: a solver's runs of budgets, or a learner's parameters.
+    1. A CSV table of the situations that it can reach on a model: up to 1,000,000 rows, or 20,000 for a rounded policy.
+    On an endless model, only for a policy that reads just the state.
+    2. A CSV of runs of budgets, for any other policy of a solver.
+    3. JSON parameters, for any other policy of a learner, and for a simulator.
+
+    Args:
+        model: The model, `Simulator` or Gymnasium environment that the policy is for.
+        policy: A policy in any form that `grade` takes, except an `Agent`. A function can be saved only as a table.
+        path: The file. An earlier one is replaced only once the new one is complete.
+        whole: Skip the table, which has no action in a situation that the model cannot produce.
+
+    Raises:
+        InputError: The policy does not fit the model, or is code that no table can hold.
+        TooLargeError: The table has too many rows, or the file would be past 1 GB.
+
+    Examples:
+        >>> import refcvar
+        >>> model = refcvar.load("two-arm")
+        >>> refcvar.save_policy(model, refcvar.solve(model).policy, "best.csv")
+        >>> refcvar.grade(model, None, "best.csv").gap
+        0.0
     """
     problem = checked_problem(model, "save_policy(model, policy, path)")
     given = unfitted(problem, policy)

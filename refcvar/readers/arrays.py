@@ -50,15 +50,44 @@ def from_arrays(
     discount: Number | None = None,
     name: str = "model",
 ) -> Model:
-    """A model from dense or sparse arrays, or from a `quantecon.markov.DiscreteDP` alone.
+    """A model from dense or sparse arrays, in the layout of pymdptoolbox or QuantEcon.
 
-    `layout` is "pymdptoolbox", with `transitions` (A, S, S) or a list of sparse matrices, or "quantecon", with
-    `transitions` (S, A, S), or (L, S) for the L pairs in `state_indices` and `action_indices`.
-    `values` and `constraint_cost` are (S, A) or (S,), or (L,) for pairs, or have the shape of `transitions`.
-    Only the last can depend on the next state. For "pymdptoolbox" they may also be a tuple of A vectors.
-    `totals` has more such arrays, under names that a goal can use.
-    A DiscreteDP of pairs sorts them, so arrays beside it need the indices that give their order.
-    `states` and `actions` are labels, by default 0, 1, ...; the start defaults to the first state.
+    There are S states, A actions and L state-action pairs. Sparse input is never made dense, and repeated entries add
+    up. A float32 means the decimal that it prints as.
+
+    A value for a pair is paid on each of its outcomes, and the tail is that of those payments. If it depends on the
+    next state, give it in the shape of the transitions. If it is random even then, use `from_outcomes`.
+
+    Args:
+        transitions: For "pymdptoolbox", (A, S, S) or a list of A sparse matrices. For "quantecon", (S, A, S), or (L, S)
+            with the indices. Or a `quantecon.markov.DiscreteDP`, which brings its values and discount.
+        values: (S, A), (S,), (L,) for pairs, or like the transitions. For "pymdptoolbox", also a tuple of A vectors.
+            For "quantecon", a reward of `-inf` or a cost of `inf` marks an infeasible action.
+        layout: "pymdptoolbox" or "quantecon". It is required, since shapes cannot tell them apart when A equals S.
+        objective: Whether the values are a "reward" or a "cost".
+        constraint_cost: An array like `values`, for a separate constraint total.
+        totals: More such arrays, under names that a goal can use.
+        state_indices: The state of each pair. A `DiscreteDP` sorts its pairs, so arrays beside it need the indices that
+            give their own order.
+        action_indices: The action of each pair.
+        states: Labels, by default 0, 1, ...
+        actions: Labels, by default 0, 1, ...
+        start: A state's label, or a dictionary of labels and probabilities. By default, the first state.
+        horizon: The most decisions in an episode. By default there is no limit.
+        discount: Step `k` counts `discount ** k` in every total, from `k = 0`. By default, 1.
+        name: What reports call the model.
+
+    Returns:
+        The model.
+
+    Raises:
+        InputError: The layout is missing, a shape fits none of these or is ambiguous, or a row is no distribution.
+
+    Examples:
+        >>> import refcvar
+        >>> P = [[[0.5, 0.5], [0.8, 0.2]], [[0, 1], [0.1, 0.9]]]
+        >>> refcvar.solve(refcvar.from_arrays(P, [[5, 10], [-1, 2]], layout="pymdptoolbox", horizon=2)).mean
+        12.0
     """
     if not isinstance(totals := {} if totals is None else totals, Mapping):
         raise InputError(f"totals is a {type(totals).__name__}; give a dictionary of names and arrays")

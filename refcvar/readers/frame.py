@@ -27,9 +27,31 @@ def from_frame(
     constraint_cost: str | None = None,
     name: str = "frame",
 ) -> Model:
-    """A model from a table with the columns of a model CSV: a data frame, or a dictionary of columns.
+    """A model from a table with the columns of a model CSV, under the same rules. Labels become text.
 
-    `cost`, `reward` and `constraint_cost` choose columns. Labels become text, as in a file. Errors count rows from 0.
+    Args:
+        frame: A data frame, or a dictionary of columns: `state`, `action`, `next_state`, `probability`, and totals such
+            as `cost`, `reward` and `constraint_cost`.
+        start: A state's label, or a dictionary of labels and probabilities. By default, the first state.
+        horizon: The most decisions in an episode. By default there is no limit.
+        discount: Step `k` counts `discount ** k` in every total, from `k = 0`. By default, 1.
+        cost: The column to minimise, in place of the table's `cost` and `reward`.
+        reward: The column to maximise, likewise.
+        constraint_cost: The column that is the default total for risk.
+        name: What reports call the model.
+
+    Returns:
+        The model.
+
+    Raises:
+        InputError: A column is missing, or a cell is missing or malformed. The message counts rows from 0.
+        NoObjectiveError: The table does not say which total to optimise.
+
+    Examples:
+        >>> import refcvar
+        >>> table = {"state": ["a"], "action": ["go"], "next_state": ["b"], "probability": [1], "fuel": [3]}
+        >>> refcvar.solve(refcvar.from_frame(table, cost="fuel")).mean
+        3.0
     """
     headings = list(frame) if isinstance(frame, dict) else getattr(frame, "column_names", None)
     headings = list(getattr(frame, "columns", ()) if headings is None else headings)

@@ -29,11 +29,37 @@ def from_function(
     max_states: Number = MAX_STATES,
     name: str = "model",
 ) -> Model:
-    """The model that `transitions(state)` spans from `start`, a state or a dictionary of states and probabilities.
+    """The model that a function spans from its start.
 
-    The function returns or yields `(action, next_state, probability, value[, constraint_cost][, totals])` for each
-    outcome, as in `from_outcomes`, and nothing where the episode ends. It is called once for each state within
-    `horizon` decisions of the start; at the horizon itself, only to see whether the state is an end.
+    Only states within `horizon` decisions are explored, so there may be infinitely many. At the horizon itself the
+    function is asked only whether the state is an end, and an exception there means that it is not.
+
+    Args:
+        transitions: Called once for each state, which is any hashable value. It returns or yields `(action, next_state,
+            probability, value[, constraint_cost][, totals])` for each outcome, as in `from_outcomes`, and nothing where
+            the episode ends.
+        start: A state, or a dictionary of states and probabilities.
+        horizon: The most decisions in an episode. By default there is no limit.
+        discount: Step `k` counts `discount ** k` in every total, from `k = 0`. By default, 1.
+        objective: Whether `value` is a "cost" or a "reward".
+        max_states: The most states to explore. There may be 25 times as many outcomes.
+        name: What reports call the model.
+
+    Returns:
+        The model.
+
+    Raises:
+        InputError: An outcome is malformed, or the start has none.
+        TooLargeError: The function reaches past `max_states`.
+
+    Examples:
+        >>> import refcvar
+        >>> def queue(waiting):
+        ...     yield "idle", waiting + 1, 1, waiting
+        ...     yield "serve", max(waiting - 1, 0), 0.7, waiting + 2
+        ...     yield "serve", waiting + 1, 0.3, waiting + 2
+        >>> len(refcvar.from_function(queue, start=0, horizon=10).states)
+        11
     """
     horizon = None if horizon is None else whole(horizon, "horizon")
     limit = whole(max_states, "max_states")

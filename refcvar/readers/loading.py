@@ -25,13 +25,36 @@ def load(
     progress: Tell | bool | None = None,
     **parameters: Any,
 ) -> Model:
-    """A built-in problem by name, `gym:ID`, or a model file. `parameters` change a built-in.
+    """A built-in problem, a Gymnasium environment's table, or a model file.
 
-    So does text after its name, as in `gridworld:size=12,slip=0.2`; an argument wins over the text.
-    For a file, the start defaults to the first row's state and the discount to 1.
-    `cost`, `reward` and `constraint_cost` choose the columns of a table or the reward structures of a PRISM, JANI or
-    DRN file, which also takes `target`, `constants` and `max_states`. Reading one can take long: `progress` is a
-    function that is told of each stage, or True to show them.
+    Args:
+        source: The name of a built-in, with any parameters after it, as in "gridworld:size=12,slip=0.2". Or "gym:ID".
+            Or the path of a CSV, PRISM, JANI or DRN file; the last three need `refcvar[storm]`.
+        start: A state's label, or a dictionary of labels and probabilities. For a CSV, the default is the first row's
+            state.
+        horizon: The most decisions in an episode. A file has no limit of its own.
+        discount: Step `k` counts `discount ** k`. For a file, the default is 1.
+        progress: For the files that Storm reads: a function that is told of each stage, or True to show them.
+        **parameters: Those of a built-in, which win over the text, or of `gymnasium.make`. For a file:
+
+            - `cost` or `reward`: the column or reward structure to minimise or maximise.
+            - `constraint_cost`: the one that is the default total for risk.
+            - `target` (Storm): the states that end the episode, as a label or a condition such as `s1=12 & s2=12`.
+            - `constants` (Storm): values for undefined constants, as "N=3,p=0.1" or a dictionary.
+            - `max_states` (Storm): the most states to explore, by default 3,000,000.
+
+    Returns:
+        The model.
+
+    Raises:
+        InputError: There is no such source or parameter, or the file is malformed. The message names the row.
+        NoObjectiveError: The file does not say which total to optimise.
+        TooLargeError: The file is past 1 GB, or past `max_states`.
+
+    Examples:
+        >>> import refcvar
+        >>> refcvar.load("two-arm")
+        <Model two-arm: 2 states, 3 outcomes, start 'start', one decision, ...>
     """
     name, _, text = str(source).partition(":")
     if isinstance(source, str) and name in problems.PROBLEMS:

@@ -14,13 +14,39 @@ from refcvar.simulators.playing import Played, figures_of
 
 @runtime_checkable
 class Agent(Protocol):
-    """Any object with these two methods. The intervals assume that nothing carries over between episodes."""
+    """Any object with `reset` and `act`. It samples its own actions and may keep a memory, so rollouts grade it.
 
-    def reset(self) -> Any:
-        """Forget the last episode."""
+    It must not learn between episodes. Seed its own generator for a repeatable result.
+
+    Examples:
+        >>> import refcvar
+        >>> class AlwaysFirst:
+        ...     def reset(self):
+        ...         pass
+        ...     def act(self, step, state, spent):
+        ...         return 0
+        >>> refcvar.estimate(refcvar.load("two-arm"), refcvar.Neutral(), AlwaysFirst(), episodes=100).mean.value
+        2.0
+    """
+
+    def reset(self) -> object:
+        """Forget the last episode.
+
+        Returns:
+            Anything. It is ignored.
+        """
 
     def act(self, step: int, state: Any, spent: float) -> Any:
-        """The index of the action to play, in one situation."""
+        """Choose an action in one situation.
+
+        Args:
+            step: The decisions so far.
+            state: The state's place in `model.states`, or a simulator's observation.
+            spent: The discounted constraint total so far.
+
+        Returns:
+            The index of a legal action.
+        """
 
 
 def play_agent(simulator: Simulator, agent: Agent, episodes: int, rng: np.random.Generator) -> Played:

@@ -17,7 +17,20 @@ _LONGEST_EPISODE = 100_000
 
 
 class Step(NamedTuple):
-    """What one action brought, in the user's units and signs."""
+    """What one action of a `Simulator` brought, in the user's units and signs.
+
+    Args:
+        observation: The next observation.
+        cost: The objective's amount: a reward if the simulator's `objective_sign` is -1.
+        constraint_cost: The constraint total's amount.
+        ended: Whether the episode has come to its end.
+        cut_off: Whether it was stopped before its end.
+
+    Examples:
+        >>> import refcvar
+        >>> refcvar.Step([0.5], cost=1, constraint_cost=0, ended=False).cut_off
+        False
+    """
 
     observation: Any
     cost: float
@@ -27,12 +40,34 @@ class Step(NamedTuple):
 
 
 class Simulator(ABC):
-    """Subclass this, set `actions`, and write `reset` and `step`.
+    """A problem that is known only by playing it. Subclass this, set `actions`, and write `reset` and `step`.
 
-    An observation is a vector of reals or a discrete state; set `states` if it is an integer below that number.
-    A sign is -1 where the figure that `step` returns is a reward. `constraint_bounds` holds for a single step.
-    `stationary` promises that `step` does not depend on the time, and never reports the horizon as `ended`.
-    With `features_only`, a learner must generalise: it may use a state's number only to look up its `coordinates`.
+    With no `horizon` and no `discount`, it is a shortest path. It has only its two costs, so a goal names no totals.
+
+    Attributes:
+        actions: The number of actions.
+        states: Set it if observations are integers below this number. Otherwise they are other discrete states or
+            vectors of reals, and `learn` plays up to 1,000 steps to see which.
+        discount: Step `k` counts `discount ** k`.
+        horizon: The most decisions in an episode.
+        episode_limit: On a shortest path, the steps after which an episode is cut. The default is 100,000.
+        objective_sign: -1 if a step's `cost` is a reward.
+        constraint_sign: -1 if its `constraint_cost` is a reward.
+        constraint_bounds: The least and greatest constraint cost of one step. Assurance of a CVaR or a mean needs them.
+        stationary: True promises that `step` does not depend on the time, and never reports the horizon as `ended`.
+            `plug-in` and `q-learning` then share samples between steps.
+        features_only: If True, a learner may use a state's number only to look up its `coordinates`.
+
+    Examples:
+        >>> import refcvar
+        >>> class Toll(refcvar.Simulator):
+        ...     actions, states, horizon = 2, 1, 3
+        ...     def reset(self, rng):
+        ...         return 0
+        ...     def step(self, action):
+        ...         return refcvar.Step(0, cost=action, constraint_cost=0, ended=False)
+        >>> refcvar.estimate(Toll(), None, [1], episodes=10).mean.value
+        3.0
     """
 
     actions: int
@@ -47,14 +82,39 @@ class Simulator(ABC):
 
     @abstractmethod
     def reset(self, rng: np.random.Generator) -> Any:
-        """Start an episode and return its first observation. Draw all randomness from `rng`."""
+        """Start an episode.
+
+        Args:
+            rng: Draw all of the episode's randomness from this, so that a seed repeats a run.
+
+        Returns:
+            The first observation.
+        """
 
     @abstractmethod
     def step(self, action: int) -> Step:
-        """Play an action from `range(actions)`."""
+        """Play an action.
+
+        Args:
+            action: One of `range(actions)`.
+
+        Returns:
+            What it brought.
+        """
 
     def legal(self) -> Bools:
-        """Which actions may be played now."""
+        """Which actions may be played now. Override this if some may not.
+
+        Returns:
+            A flag for each action, and one at least that is True.
+
+        Examples:
+            >>> import refcvar
+            >>> class Stay(refcvar.Simulator):
+            ...     actions, reset, step = 2, None, None
+            >>> Stay().legal().tolist()
+            [True, True]
+        """
         return np.array([True] * self.actions)
 
     @property

@@ -50,12 +50,32 @@ def observed(
 ) -> ObservedModel:
     """The same model, which a learner sees only through real features. It is solved and graded as ever.
 
-    `features` is a matrix with a row for each of `model.states`, or a function of a state's label, which is not asked
-    about end states. The default is `model.observations`. With `jitter`, each visit shows one of 64 fixed copies of the
-    state's features with normal noise. Its size is `jitter` times each feature's standard deviation over the states.
-
     The optimum is that of a policy that sees the state. Where two states share their features, or jitter blurs them
-    together, it is only a bound on what a learner can reach.
+    together, it is only a bound on what a learner can reach. A learner still has the legal actions, the step and
+    `spent`. `plug-in`, `q-learning` and features that read the state's number are refused.
+
+    With jitter, the simulator runs in Python, with smaller default budgets. `run.policy` is then the learned policy's
+    mean over the copies, so a grade has no sampling error, and `run.policy.on_features` takes the real vectors. On
+    another observed model, such a policy sees that model's features.
+
+    Args:
+        model: The model.
+        features: A matrix with a row for each of `model.states`, or a function of a state's label, which is not asked
+            about end states. The default is `model.observations`.
+        jitter: Normal noise, in standard deviations of each feature over the reachable states that have actions. Each
+            state has 64 fixed noisy copies, `points[state, copy]`, and each visit shows one at random.
+
+    Returns:
+        A model with the same fingerprint, goals and optimum.
+
+    Raises:
+        InputError: There are no features, or they have the wrong shape or are not finite.
+        TooLargeError: The copies would hold over 2e8 numbers.
+
+    Examples:
+        >>> import refcvar
+        >>> refcvar.observed(refcvar.load("two-arm"), [[0.0], [1.0]], jitter=0.05).points.shape
+        (2, 64, 1)
     """
     if not isinstance(model, Model):
         raise InputError(f"observed got a {type(model).__name__}; give a model, such as refcvar.load('gridworld')")

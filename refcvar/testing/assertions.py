@@ -31,7 +31,30 @@ _CONFIDENCES = (0.75, 0.5, 0.8125, 0.25, 0.96875)
 
 
 def assert_feasible(model: Model, goal: Goals | None, policy: PolicyLike | Agent, *, tolerance: float = 1e-9) -> Grade:
-    """The policy is within `tolerance` of meeting each bound, in that bound's own units. A shortest path must end."""
+    """Assert that a policy meets every bound, and that it ends a shortest path.
+
+    Where a figure is only bracketed or estimated, its worse end must pass.
+
+    Args:
+        model: The model.
+        goal: A goal, a list of them with one objective at most, or None for the model's own.
+        policy: A policy in any form that `grade` takes.
+        tolerance: How far past each bound it may be, in that bound's own units.
+
+    Returns:
+        The grade.
+
+    Raises:
+        AssertionError: It fails. The message shows the grade.
+
+    Examples:
+        >>> import refcvar
+        >>> from refcvar.testing import assert_feasible
+        >>> assert_feasible(refcvar.load("two-arm"), None, {"start": "risky"})
+        Traceback (most recent call last):
+        AssertionError: cvar(cost, 0.8) is 1 past the bound (tolerance 1e-09)
+        ...
+    """
     __tracebackhide__ = True
     result = grade(model, goal, policy)
     if result.measured.unending:
@@ -49,7 +72,26 @@ def assert_feasible(model: Model, goal: Goals | None, policy: PolicyLike | Agent
 
 
 def assert_optimal(model: Model, goal: Goals | None, policy: PolicyLike | Agent, *, tolerance: float = 1e-6) -> Grade:
-    """The policy is feasible and no worse than the optimum, each within the absolute `tolerance`."""
+    """Assert that a policy is feasible, and no worse than the optimum.
+
+    Args:
+        model: The model.
+        goal: A goal, a list of them with one objective at most, or None for the model's own.
+        policy: A policy in any form that `grade` takes.
+        tolerance: Absolute, for the gap and for each bound. A learner needs a wider one than a solver.
+
+    Returns:
+        The grade.
+
+    Raises:
+        AssertionError: It fails, or the goal has no optimum. The message shows the grade.
+
+    Examples:
+        >>> import refcvar
+        >>> from refcvar.testing import assert_optimal
+        >>> assert_optimal(refcvar.load("two-arm"), None, {"start": {"safe": 0.5, "risky": 0.5}}).gap
+        0.0
+    """
     __tracebackhide__ = True
     result = assert_feasible(model, goal, policy, tolerance=tolerance)
     if result.gap_bounds is None:
@@ -61,7 +103,23 @@ def assert_optimal(model: Model, goal: Goals | None, policy: PolicyLike | Agent,
 
 
 def assert_answer(problem: CorpusProblem, answer: float | None, *, tolerance: float = 1e-6) -> None:
-    """A solver's `answer` is the problem's optimum, within the absolute `tolerance`. None stands for infeasible."""
+    """Assert that a solver's answer is the optimum of a problem of the corpus.
+
+    Args:
+        problem: One of `CORPUS.values()`.
+        answer: The best value of the goal's objective, or None for infeasible.
+        tolerance: Absolute.
+
+    Raises:
+        AssertionError: It is not. The message names the mistake that the problem was built to catch.
+
+    Examples:
+        >>> import refcvar
+        >>> from refcvar.testing import CORPUS, assert_answer
+        >>> assert_answer(CORPUS["must-randomise"], 2)
+        Traceback (most recent call last):
+        AssertionError: must-randomise: got 2, but the answer is 1.5. Built to catch: searching deterministic ...
+    """
     __tracebackhide__ = True
     optimum = None if problem.optimum is None else float(problem.optimum)
     if not (answer is optimum if answer is None or optimum is None else abs(answer - optimum) <= tolerance):
@@ -72,7 +130,27 @@ def assert_answer(problem: CorpusProblem, answer: float | None, *, tolerance: fl
 
 
 def assert_unbiased(model: Model, goal: Goals | None, estimator: Estimator, **options: Any) -> GradientCheck:
-    """`check_gradient` passes, with these options."""
+    """Assert that `check_gradient` passes.
+
+    Args:
+        model: The model.
+        goal: A goal, a list of them with one objective at most, or None for the model's own.
+        estimator: A function from `Episodes` to a gradient.
+        **options: Those of `check_gradient`.
+
+    Returns:
+        The check.
+
+    Raises:
+        AssertionError: The estimator is biased. The message shows the worst coordinate.
+
+    Examples:
+        >>> import refcvar
+        >>> from refcvar.testing import assert_unbiased
+        >>> model, goal = refcvar.load("two-arm"), refcvar.Mean(bound=2)
+        >>> assert_unbiased(model, goal, lambda e: e.total_constraint.mean() - 2, wrt="lam").method
+        'exact'
+    """
     __tracebackhide__ = True
     result = check_gradient(model, goal, estimator, **options)
     if not result:
@@ -84,9 +162,23 @@ def assert_risk_measure(
     function: Callable[..., Any], measure: str = "cvar", *,
     objective: str = "cost", weighted: bool = False, tolerance: float = 1e-6,
 ) -> None:  # fmt: skip
-    """`function(samples, level)`, or `function(values, probabilities, level)` if `weighted`, computes `measure`.
+    """Assert that a function computes a risk measure, on laws with ties, negative values and rare extremes.
 
-    The level is a confidence for "cvar" and "var", and a threshold for "tail_probability". `tolerance` is relative.
+    Args:
+        function: `function(samples, level)`. The level is a confidence, or a threshold for "tail_probability".
+        measure: "cvar", "var" or "tail_probability".
+        objective: Whether the samples are a "cost" or a "reward".
+        weighted: If True, it is `function(values, probabilities, level)`.
+        tolerance: Relative, or absolute near 0.
+
+    Raises:
+        AssertionError: It does not. The message names the common mistakes that give the same figure.
+        InputError: The measure or the objective is unknown.
+
+    Examples:
+        >>> import refcvar
+        >>> from refcvar.testing import assert_risk_measure
+        >>> assert_risk_measure(lambda samples, threshold: (samples >= threshold).mean(), "tail_probability")
     """
     __tracebackhide__ = True
     if measure not in _MEASURES or objective not in _SIGNS:

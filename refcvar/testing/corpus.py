@@ -16,9 +16,24 @@ Rows = list[tuple[Any, ...]]
 
 @dataclass(frozen=True, eq=False, repr=False)
 class CorpusProblem:
-    """`optimum` is the best value of the goal's objective, or None if no policy meets the bounds.
+    """A small problem with an exact optimum, built to catch one mistake. `CORPUS` has them by name.
 
-    `rows` and `options` are the arguments of `from_outcomes`.
+    Names and numbers never change, and `certify(problem.model)` proves each optimum.
+
+    Attributes:
+        name: Its key in `CORPUS`.
+        mistake: What it catches.
+        model: The model, whose own goal is `goal`.
+        goal: The goal.
+        optimum: The best value of the goal's objective, or None if no policy meets the bounds.
+        rows: The model's outcomes, as given to `from_outcomes`.
+        options: The keywords given with them.
+
+    Examples:
+        >>> import refcvar
+        >>> from refcvar.testing import CORPUS
+        >>> CORPUS["ties-at-var"].optimum, CORPUS["ties-at-var"].mistake
+        (Fraction(93, 35), 'taking CVaR as the mean of all totals at or past the VaR')
     """
 
     name: str

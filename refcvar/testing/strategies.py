@@ -79,20 +79,73 @@ def cases(draw: st.DrawFn, costs: Fractions = COSTS, weights: Fractions = WEIGHT
 
 
 def models(costs: Fractions = COSTS) -> st.SearchStrategy[Model]:
-    """Small models that end: in costs or rewards, with or without cycles, a discount and a constraint cost."""
+    """Small models that end: in costs or rewards, with or without cycles, a discount and a constraint cost.
+
+    Args:
+        costs: A strategy for the amounts, as fractions.
+
+    Returns:
+        A strategy for models.
+
+    Examples:
+        >>> import refcvar
+        >>> from hypothesis import given, settings
+        >>> from refcvar.testing.strategies import models
+        >>> @settings(max_examples=1, deadline=None)
+        ... @given(models())
+        ... def test(model):
+        ...     assert refcvar.solve(model).status == "optimal"
+        >>> test()
+    """
     return cases(costs).map(lambda case: case.model)
 
 
 @st.composite
 def models_with_totals(draw: st.DrawFn, names: tuple[str, ...] = ("fuel", "delay"), costs: Fractions = COSTS) -> Model:
-    """The same with further totals, of which more is worse."""
+    """The same as `models`, with further totals, of which more is worse.
+
+    Args:
+        names: Their names.
+        costs: A strategy for the amounts, as fractions.
+
+    Returns:
+        A strategy for models.
+
+    Examples:
+        >>> import refcvar
+        >>> from hypothesis import given, settings
+        >>> from refcvar.testing.strategies import models_with_totals
+        >>> @settings(max_examples=1, deadline=None)
+        ... @given(models_with_totals())
+        ... def test(model):
+        ...     assert "fuel" in model.totals
+        >>> test()
+    """
     model = draw(models(costs))
     amounts = st.lists(costs, min_size=len(model.cost.floats), max_size=len(model.cost.floats))
     return replace(model, other_totals={name: Total(Column.of(draw(amounts), name)) for name in names})
 
 
 def policies(model: Model) -> st.SearchStrategy[FunctionPolicy]:
-    """Randomised policies that read the step, the state and what has been spent."""
+    """Randomised policies that read the step, the state and what has been spent.
+
+    Args:
+        model: The model.
+
+    Returns:
+        A strategy for policies.
+
+    Examples:
+        >>> import refcvar
+        >>> from hypothesis import given, settings
+        >>> from refcvar.testing.strategies import policies
+        >>> model = refcvar.load("two-arm")
+        >>> @settings(max_examples=1, deadline=None)
+        ... @given(policies(model))
+        ... def test(policy):
+        ...     assert refcvar.evaluate(model, policy).law.values[-1] <= 10
+        >>> test()
+    """
     return st.integers(0, 2**32).map(lambda seed: FunctionPolicy(scrambled(model, seed)))
 
 
@@ -110,7 +163,21 @@ def scrambled(model: Model, seed: int) -> Callable[[int, Ints, Floats], Floats]:
 
 @st.composite
 def laws(draw: st.DrawFn) -> dict[Fraction, Fraction]:
-    """A dictionary from values to their probabilities, in fractions."""
+    """Laws of up to six values.
+
+    Returns:
+        A strategy for dictionaries from values to their probabilities, in fractions.
+
+    Examples:
+        >>> import refcvar
+        >>> from hypothesis import given, settings
+        >>> from refcvar.testing.strategies import laws
+        >>> @settings(max_examples=1, deadline=None)
+        ... @given(laws())
+        ... def test(law):
+        ...     assert refcvar.Law(law, law.values()).values[-1] == float(max(law))
+        >>> test()
+    """
     values = draw(st.lists(COSTS, min_size=1, max_size=6, unique=True))
     return dict(zip(values, draw(distributions(len(values))), strict=True))
 
@@ -122,7 +189,25 @@ def _levels(model: Model, total: str) -> Fractions:
 
 
 def goals(model: Model) -> st.SearchStrategy[Goal]:
-    """The paper's goals and the best CVaR, feasible or not, with bounds and thresholds on and between the totals."""
+    """The paper's goals and the best CVaR, feasible or not, with bounds and thresholds on and between the totals.
+
+    Args:
+        model: A model whose episodes end.
+
+    Returns:
+        A strategy for goals.
+
+    Examples:
+        >>> import refcvar
+        >>> from hypothesis import given, settings
+        >>> from refcvar.testing.strategies import goals
+        >>> model = refcvar.load("two-arm")
+        >>> @settings(max_examples=1, deadline=None)
+        ... @given(goals(model))
+        ... def test(goal):
+        ...     assert refcvar.solve(model, goal).exact
+        >>> test()
+    """
     levels = _levels(model, model.constraint_name)
     return st.one_of(
         st.builds(CVaR, confidence=CONFIDENCES, bound=levels),
@@ -134,7 +219,26 @@ def goals(model: Model) -> st.SearchStrategy[Goal]:
 
 @st.composite
 def goal_lists(draw: st.DrawFn, model: Model, most_constraints: int = 2) -> list[Goal]:
-    """An objective of any kind and then constraints, feasible or not. The means are of any of the model's totals."""
+    """An objective of any kind and then constraints, feasible or not. The means are of any of the model's totals.
+
+    Args:
+        model: A model whose episodes end.
+        most_constraints: The most constraints in a list.
+
+    Returns:
+        A strategy for lists of goals.
+
+    Examples:
+        >>> import refcvar
+        >>> from hypothesis import given, settings
+        >>> from refcvar.testing.strategies import goal_lists
+        >>> model = refcvar.load("two-arm")
+        >>> @settings(max_examples=1, deadline=None)
+        ... @given(goal_lists(model))
+        ... def test(goal):
+        ...     assert refcvar.solve(model, goal).exact
+        >>> test()
+    """
     totals = st.sampled_from(model.totals)
     tracked = draw(totals)
     of, levels, either = st.just(tracked), _levels(model, tracked), st.booleans()

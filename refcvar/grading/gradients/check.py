@@ -35,15 +35,48 @@ def check_gradient(
     batch_size: int = 2, calls: Number = 20_000, method: str = "auto",
     false_alarm: Number = 0.001, tolerance: Number = 1e-5, seed: int = 0,
 ) -> GradientCheck:  # fmt: skip
-    """Is `estimator(episodes)` unbiased for the gradient in `wrt`, at this point and for this `batch_size`?
+    """Does an estimator average to the exact gradient of the `Lagrangian`, at one point and for one batch size?
 
-    The policy is the softmax of the table `theta` (random if left out), or else `policy` with its `score` at `theta`.
-    `lam` has a multiplier for each constraint and `nu` a level for each CVaR, or each is one number for all. `nu`
-    defaults to the mean of the CVaRs' total. If there are at most `calls` different batches, all are taken and the
-    answer is exact, up to a relative `tolerance` that allows for float32. Otherwise `calls` batches are drawn.
+    If there are at most `calls` different batches, the estimator is called on every one, so a baseline that uses the
+    batch is judged correctly. Otherwise, or if it answers one batch in two ways, batches are sampled.
+
+    In the sampled test, each coordinate gets a t-test with Bonferroni's correction. It is widened for skewed and rarely
+    hit coordinates, and by the error of a textbook estimator on the same episodes. The test is cautious, but its
+    false-alarm rate is not a theorem, and what the estimator does on undrawn episodes is unseen.
+
+    Args:
+        model: A model whose episodes end, and which is small enough to unroll.
+        goal: Any goal but a quantile, or None for the model's own.
+        estimator: A function from `Episodes` to one gradient for the whole batch, not the descent direction.
+        wrt: "theta", "lam" or "nu". At an atom of the total, any subgradient in `nu` passes.
+        theta: Logits `[state, action]` or `[step, state, action]` of a softmax over `model.legal`, random by default.
+            With `policy`, your own parameters.
+        nu: A level for each CVaR, the objective's first, or one for all. By default, the mean of their total.
+        lam: A multiplier for each constraint, or one for all.
+        policy: Your own policy at `theta`, as a batched function of `(step, state, spent)`.
+        score: The gradient of its log probabilities, from the same arguments, shaped `(batch, actions, *theta.shape)`.
+        batch_size: The episodes in each call.
+        calls: The most batches to list, or the number to draw.
+        method: "auto", or "exact" or "sampled" to force one.
+        false_alarm: The sampled test's chance of failing an unbiased estimator, over all coordinates together.
+        tolerance: The relative rounding allowed. The default is enough for float32, and 1e-10 suits float64.
+        seed: For the default `theta` and the samples.
+
+    Returns:
+        The verdict, which is true only if the estimator passed.
 
     Raises:
-        InputError: The goal is a quantile or lacks the variable `wrt`, or the estimator returns no gradient.
+        InputError: The goal is a quantile or lacks the variable `wrt`, the model is a shortest path, or the estimator
+            returns no gradient.
+        TooLargeError: The samples would take over 1e8 steps.
+
+    Examples:
+        >>> import refcvar
+        >>> model, goal = refcvar.load("two-arm"), refcvar.Chance(threshold=10, bound=0.05)
+        >>> bool(refcvar.check_gradient(model, goal, lambda e: (e.total_constraint >= 10).mean() - 0.05, wrt="lam"))
+        True
+        >>> bool(refcvar.check_gradient(model, goal, lambda e: (e.total_constraint > 10).mean() - 0.05, wrt="lam"))
+        False
     """
     goal = checked_goal(model, goal)
     programme = Programme.of(model, goal)

@@ -15,12 +15,38 @@ from dp.unroll import unroll
 
 
 class Episodes(NamedTuple):
-    """A batch, in the user's units and signs: `costs` holds rewards if the model does.
+    """The batch that `check_gradient` gives an estimator, in the user's units: `costs` holds rewards if the model does.
 
-    The first eight arrays are indexed `[episode, step]`, and hold 0 where `mask` is False. `spent` is the discounted
-    constraint total before the step, and `probabilities[episode, step]` is the policy's row there. The totals are
-    discounted. `amounts[name]` is like `costs`, and `totals[name]` like `total_cost`, for each of `model.totals`.
-    `theta`, `nu` and `lam` are the point at which the gradient is wanted.
+    The first eight are arrays `[episode, step]`, and hold 0 after an episode's end.
+
+    Attributes:
+        states: Places in `model.states`.
+        actions: Places in `model.actions`.
+        next_states: Where each step led.
+        costs: Each step's undiscounted amount of the total in the objective's mean.
+        constraint_costs: The same for the total of the CVaRs and chances.
+        spent: That total before the step, discounted.
+        probabilities: The policy's row at each step, along a third axis.
+        mask: True for the steps taken.
+        total_cost: Each episode's discounted sum of `costs`.
+        total_constraint: That of `constraint_costs`, summed exactly and then rounded.
+        discount: The model's.
+        theta: The parameters at which the gradient is wanted.
+        nu: The level there, or an array of them.
+        lam: The multiplier there, or an array of them.
+        amounts: Like `costs`, for each name in `model.totals`.
+        totals: Like `total_cost`, for each name in `model.totals`.
+
+    Examples:
+        >>> import refcvar
+        >>> import numpy as np
+        >>> def reinforce(e: refcvar.Episodes):
+        ...     score = np.eye(2)[e.actions] * e.mask[..., None] - e.probabilities
+        ...     gradient = np.zeros_like(e.theta)
+        ...     np.add.at(gradient, e.states, score * e.total_cost[:, None, None])
+        ...     return gradient / len(e.total_cost)
+        >>> refcvar.check_gradient(refcvar.load("two-arm"), refcvar.Neutral(), reinforce).passed
+        True
     """
 
     states: Ints

@@ -18,10 +18,24 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class GradientCheck:
-    """True only if no coordinate of `mean` is further than `margin` from the exact gradient.
+    """What `check_gradient` returns. It is true only if it `passed`, and prints its verdict and worst coordinate.
 
-    That lies from `low` to `high`, which differ only for `nu` at an atom. The "exact" method took every batch of
-    `batch_size` episodes, and its margin is rounding. The "sampled" one drew `batches` of them.
+    Attributes:
+        passed: Whether no coordinate's `bias` is past its `margin`.
+        method: "exact" if every batch was taken, and otherwise "sampled".
+        batches: How many were taken.
+        mean: The estimator's mean.
+        low: With `high`, the exact gradient. They differ only for `nu` at an atom.
+        high: The other end.
+        bias: `mean` less `exact`.
+        margin: What rounding or sampling can explain, in each coordinate.
+        point: The `theta`, `nu` and `lam` that were checked.
+
+    Examples:
+        >>> import refcvar
+        >>> check = refcvar.check_gradient(refcvar.load("two-arm"), refcvar.Neutral(), lambda e: 0 * e.theta)
+        >>> check.passed, check.method, check.batches
+        (False, 'exact', 9)
     """
 
     wrt: str
@@ -51,7 +65,7 @@ class GradientCheck:
 
     @property
     def could_miss(self) -> float:
-        """The largest bias, in any coordinate, that agrees with what was seen."""
+        """The largest bias that agrees with what was seen. More `calls` or a larger `batch_size` shrink it."""
         return float((np.abs(self.bias) + self.margin).max())
 
     @property
@@ -72,12 +86,40 @@ class GradientCheck:
         return self.passed
 
     def to_frame(self) -> "DataFrame":
+        """The check as a table.
+
+        Returns:
+            A row for each `coordinate`, with `mean`, `exact`, `bias`, `margin` and `passed`.
+
+        Raises:
+            ImportError: pandas is not installed.
+
+        Examples:
+            >>> import refcvar
+            >>> check = refcvar.check_gradient(refcvar.load("two-arm"), refcvar.Neutral(), lambda e: 0 * e.theta)
+            >>> check.to_frame()["passed"].tolist()
+            [False, False, True, True]
+        """
         figures = {"mean": self.mean, "exact": self.exact, "bias": self.bias, "margin": self.margin}
         columns = {name: np.ravel(figure) for name, figure in figures.items()}
         names, passed = list(map(self._name, np.ndindex(self.mean.shape))), abs(columns["bias"]) <= columns["margin"]
         return frame({"coordinate": names, **columns, "passed": passed})
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw each coordinate's mean and margin against the exact gradient. Unbiased ones lie on the diagonal.
+
+        Args:
+            ax: The axes to draw on. By default, those of a new pyplot figure.
+
+        Returns:
+            The axes.
+
+        Examples:
+            >>> import refcvar
+            >>> check = refcvar.check_gradient(refcvar.load("two-arm"), refcvar.Neutral(), lambda e: 0 * e.theta)
+            >>> check.plot().get_xlabel()
+            'exact gradient in theta'
+        """
         ax, (exact, mean, margin) = axes(ax), map(np.ravel, (self.exact, self.mean, self.margin))
         ax.axline((exact[0], exact[0]), slope=1, color=INK, linewidth=1, label="no bias")
         passed = abs(mean - exact) <= margin
