@@ -63,6 +63,13 @@ class Figure(NamedTuple):
         rounding = FEASIBILITY_TOLERANCE * abs(float(constraint.bound)) if self.rounding is None else self.rounding
         return True if most <= rounding else False if least > rounding else None
 
+    def past(self, constraint: Constraint) -> "Figure":
+        """How far it is past the bound. One that `meets` it, if only within rounding, is past it by 0."""
+        if self.meets(constraint):
+            return Figure(0.0, 0.0, 0.0, self.method)
+        value, *ends = (max(constraint.excess(figure), 0.0) + 0.0 for figure in (self.value, *self.bounds))
+        return Figure(value, min(ends), max(ends), self.method)
+
     def labelled(self) -> str:
         """With its method, unless it is exact. A grade's intervals are at 95%."""
         if self.method == "estimated":

@@ -233,7 +233,7 @@ def graded(best: Solution, measured: Measurement, policy: Policy | None = None) 
     """The grade of a policy that has been measured."""
     measured, constraints, feasible = judged(best.programme, measured, best)
     optimum = _optimum(best)
-    gap = optimum and _gap(best.programme.side, measured.value(best.programme), optimum)
+    gap = optimum and gap_between(best.programme.side, measured.value(best.programme), optimum)
     return Grade(
         goal=best.goal, programme=best.programme, measured=measured, constraints=constraints, feasible=feasible,
         optimum_figure=optimum, gap_figure=gap, solution=best, policy=policy,
@@ -246,7 +246,7 @@ def _optimum(best: Solution) -> Figure | None:
     return Figure.exactly(best.value) if best.exact else Figure(best.value, best.lower, best.upper, "bounded")
 
 
-def _gap(side: int, figure: Figure, optimum: Figure) -> Figure:
+def gap_between(side: int, figure: Figure, optimum: Figure) -> Figure:
     def worse_by(one: float, other: float) -> float:
         return 0.0 if math.isclose(one, other, rel_tol=ROUNDING) else side * (one - other)
 

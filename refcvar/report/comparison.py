@@ -1,264 +1,161 @@
-"""Runs beside the optima of their goals, as rows and as a table."""
+"""What `compare` returns."""
 
-import math
-import statistics
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING
 
-from rich import box
-from rich.table import Table
+from dp.display import frame
+from refcvar.report.comparison_records import CURVE_COLUMNS, curve_records, result_records
+from refcvar.report.comparison_table import comparison_table
+from refcvar.report.rows import ComparedRuns
 
-from dp.goals import Chance, CVaR, Neutral, PaperGoal
-from dp.model import Model
-from dp.numerics.arrays import Floats
-from dp.policy import Policy
-from dp.solution import Solution
-from refcvar.grading.figure import Figure, Method, weakest
-from refcvar.grading.grade import Grade, graded
-from refcvar.grading.wording import ASSUMPTION, STOPPED_SHORT, bracket_text, why_unsolved
-from refcvar.report.runs import CurvePoint, RunRecord, RunSummary, goal_text
-from refcvar.report.text import Facts, facts_text, rendered
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from pandas import DataFrame
 
-KINDS: dict[type, str] = {Neutral: "neutral", CVaR: "CVaR", Chance: "chance"}
-HEADINGS = {"var": "VaR", "cvar": "CVaR", "tail_probability": "P(tail)"}
-MARKS = {"exact": "", "bounded": "*", "estimated": "~"}
-INEXACT_NOTES = (
-    "A figure with * is bounded: a risk is the worse end of a guaranteed bracket, and a gap is measured from the "
-    "solver's policy, which a feasible policy may beat within the optimum's bracket. A figure with ~ is estimated by "
-    "rollouts. The others are exact. Under feasible, ? means that the bracket or 95% interval holds the bound. The CSV "
-    "and JSON have every range."
-)
-SIGNIFICANT_DIGITS = 4
-# Plain hyphens survive any terminal's encoding.
-RULES = box.Box("    \n    \n -- \n    \n -- \n    \n    \n    \n", ascii=True)
-# Wider than any table, since a narrow terminal had better wrap a line than lose a digit.
-UNCROPPED = 1000
+    from refcvar.report.curves import Quantity
 
-Format = Callable[[float], str]
+_FIRST_COLUMNS = "policy", "mean", "risk", "gap", "violation", "steps", "seed", "feasible", "method", "goal", "failure"
 
 
-@dataclass(frozen=True, eq=False)
-class Result:
-    """One graded policy. An optimum has no `run` and no `curve`, and a run read from a store has no `policy`."""
+class Comparison(ComparedRuns):
+    """Learners beside the optima of their goals. Printing it gives the table.
 
-    policy: Policy | None
-    grade: Grade
-    map: Floats | None
-    run: RunSummary | None = None
-    curve: tuple[CurvePoint, ...] = ()
+    `comparison["pg-cvar"]` is a row, whose `results` hold the `policy`, `grade` and `curve` of each seed. A learner
+    with two goals has two rows: `comparison["plug-in"]` is the first, and `comparison["plug-in", "chance"]` the other.
 
+    Attributes:
+        model: The model that every policy is graded on.
+        groups: Each goal, with its `optimum`, its `learners` and the `failures` among their runs.
+        records: Every run.
+        seeds: How many runs each learner has for each of its goals.
 
-@dataclass(frozen=True, eq=False)
-class ComparisonRow:
-    """An optimum with its one result, or a learner with a result for each seed."""
-
-    name: str
-    results: tuple[Result, ...]
-
-    @property
-    def typical(self) -> Result:
-        """The seed with the median mean."""
-        return sorted(self.results, key=lambda result: result.grade.mean)[(len(self.results) - 1) // 2]
-
-
-@dataclass(frozen=True, eq=False)
-class Group:
-    """One goal, with its optimum and its learners. `origin` says how the goal was derived, if it was."""
-
-    goal: PaperGoal
-    optimum: Solution
-    origin: str
-    optimal: Result
-    learners: tuple[ComparisonRow, ...] = ()
-
-    @cached_property
-    def exact(self) -> ComparisonRow:
-        """The row of the optimum, whose name says if it is only bounded."""
-        grade = self.optimal.grade
-        return ComparisonRow(f"{'safest' if grade.unsolved else grade.optimum_method} {self.kind}", (self.optimal,))
-
-    @property
-    def kind(self) -> str:
-        return KINDS[type(self.goal)]
-
-    @property
-    def rows(self) -> tuple[ComparisonRow, ...]:
-        return self.exact, *self.learners
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Comparison:
-    """Printing it gives the table. `comparison["pg-cvar"]` is a row.
-
-    A learner with two goals has two rows: `comparison["plug-in"]` is the first, and `["plug-in", "chance"]` the other.
+    Examples:
+        >>> import refcvar
+        >>> comparison = refcvar.compare(refcvar.load("two-arm"), algorithms="pg-cvar", steps=20_000)
+        >>> comparison
+        <Comparison on two-arm: pg-cvar beside the neutral, CVaR, chance optima, 1 seed; print it for the table>
+        >>> round(comparison["exact CVaR"].typical.grade.mean, 9)
+        1.5
     """
 
-    model: Model
-    optima: tuple[Group, ...]
-    records: tuple[RunRecord, ...]
-    seeds: int
-    paper: bool = False
+    def to_frame(self) -> "DataFrame":
+        """The table, with a row for each optimum and for each seed of each learner.
 
-    @cached_property
-    def groups(self) -> tuple[Group, ...]:
-        """Each of the `optima`, with the runs that pursued its goal."""
-        return tuple(replace(group, learners=_learner_rows(group, self.records)) for group in self.optima)
+        Returns:
+            The columns `policy`, `mean`, `risk`, `gap`, `violation`, `steps`, `seed`, `feasible`, `method`, `goal` and
+            `failure`, and then the rest of `comparison.csv`. `gap` is the regret, and `violation` how far the risk is
+            past its bound: 0 if it is met, and missing if there is none. A run that failed has only its cause.
 
-    def __getitem__(self, key: str | tuple[str, str]) -> ComparisonRow:
-        for group in self.groups:
-            for row in group.rows:
-                if key in (row.name, (row.name, group.kind)):
-                    return row
-        raise KeyError(key)
+        Raises:
+            ImportError: If pandas is not installed.
 
-    def readings(self, result: Result) -> dict[str, Figure]:
-        """A result under every risk measure of the comparison, whichever goal its policy pursued."""
-        measured = result.grade.measured
-        goals = [group.goal for group in self.groups]
-        return {"mean": measured.mean} | {
-            "cvar" if isinstance(goal, CVaR) else "tail_probability": measured.risk(goal)
-            for goal in goals
-            if isinstance(goal, CVaR | Chance)
-        }
+        Examples:
+            >>> import refcvar
+            >>> comparison = refcvar.compare(refcvar.load("two-arm"), algorithms="pg-cvar", steps=20_000)
+            >>> comparison.to_frame().policy.tolist()
+            ['exact neutral', 'exact CVaR', 'pg-cvar', 'exact chance']
+        """
+        records = result_records(self)
+        return frame(records, list(dict.fromkeys([*_FIRST_COLUMNS, *records[0]])))
 
-    def figures(self, result: Result) -> dict[str, float | None]:
-        """The columns of the table."""
-        grade = result.grade
-        figures: dict[str, float | None] = {"mean": grade.mean, "std": grade.std}
-        for goal in (group.goal for group in self.groups):
-            if isinstance(goal, CVaR):
-                figures["var"] = grade.law.value_at_risk(goal.confidence) if grade.law else None
-        figures |= {name: reading.value for name, reading in self.readings(result).items()}
-        return figures | {"gap": grade.gap, "steps": result.run.steps if result.run else None}
+    def curves_frame(self) -> "DataFrame":
+        """The learning curves, with a row for each checkpoint of each run.
+
+        Returns:
+            The columns `policy`, `seed`, `steps`, `mean`, `risk`, `nu`, `lam`, `method`, `goal`, `gap`, `gap_method`
+            and `violation`. `nu` and `lam` are the checkpoint's own, and not averages.
+
+        Raises:
+            ImportError: If pandas is not installed.
+
+        Examples:
+            >>> import refcvar
+            >>> comparison = refcvar.compare(refcvar.load("two-arm"), algorithms="pg-cvar", steps=20_000)
+            >>> bool(comparison.curves_frame().violation.min() >= 0)
+            True
+        """
+        return frame(curve_records(self), CURVE_COLUMNS)
+
+    def to_latex(self) -> str:
+        """The printed table as a LaTeX `table`, with notes that explain the marks of inexact figures.
+
+        Returns:
+            Text that needs only the package booktabs. Names and labels are escaped.
+
+        Examples:
+            >>> import refcvar
+            >>> comparison = refcvar.compare(refcvar.load("two-arm"), algorithms="pg-cvar", steps=20_000)
+            >>> "exact CVaR & $1.5000$" in comparison.to_latex()
+            True
+        """
+        return comparison_table(self).latex()
+
+    def plot(self, ax: "Axes | None" = None, *, quantity: "Quantity | None" = None, goal: str | None = None) -> "Axes":
+        """Draw the learning curves: the median over the seeds as a line, and their range as a band.
+
+        Regret and violation are on log axes that turn linear between 0 and the first tick, so a violation of 0 and a
+        negative regret are drawn where they are. `lam` and `nu` are running means over the checkpoints, weighted by
+        steps. Between its checkpoints, a seed keeps the figure of the latest. Step 0 is not on the log axis.
+
+        Args:
+            ax: Where to draw one panel. With neither this nor `quantity`, a new figure gets every panel.
+            quantity: "regret" (the default for one panel), "violation", "lam", "nu", "mean" or "risk".
+            goal: "CVaR", "chance" or "neutral". For one panel, the default is the first of these that has the curve.
+
+        Returns:
+            The axes of the first panel. Its `figure` holds them all.
+
+        Raises:
+            InputError: If the quantity or the goal is unknown, or no learner has such a curve.
+
+        Examples:
+            >>> import refcvar
+            >>> comparison = refcvar.compare(refcvar.load("two-arm"), algorithms="pg-cvar", steps=20_000)
+            >>> comparison.plot(quantity="violation").get_ylabel()
+            'violation'
+        """
+        from refcvar.report import curves, style
+
+        panel = curves.chosen_panel(self, goal, quantity)
+        with style.styled(ax):
+            if ax is None and quantity is None and (figure := curves.draw(self, goal, shown=True)):
+                return figure.axes[0]
+            ax = ax or style.new_figure(1.2 * style.COLUMN, 2.3, shown=True).subplots()
+            curves.draw_one(ax, self, panel)
+        return ax
+
+    def save(self, folder: str | Path) -> list[Path]:
+        """Write the table as CSV, JSON and LaTeX, the curves as CSV, and each figure as PNG and PDF.
+
+        Args:
+            folder: It is made if need be. Files of the same names are replaced.
+
+        Returns:
+            The files: `comparison.*`, `curves.*`, `maps.*` and, where a law is exact, `distributions.*`.
+
+        Raises:
+            InputError: If a file cannot be written.
+
+        Examples:
+            >>> import refcvar, tempfile
+            >>> comparison = refcvar.compare(refcvar.load("two-arm"), refcvar.Neutral(), algorithms="pg", steps=20_000)
+            >>> with tempfile.TemporaryDirectory() as folder:
+            ...     "curves.pdf" in [file.name for file in comparison.save(folder)]
+            True
+        """
+        from refcvar.report.folder import write_report
+
+        return write_report(self, folder)
+
+    def __str__(self) -> str:
+        return comparison_table(self).text()
 
     def __repr__(self) -> str:
-        return "\n\n".join([facts_text(_heading(self)), rendered(_table(self), UNCROPPED), rendered(_notes(self))])
+        names = ", ".join(dict.fromkeys(one.trial.algorithm for one in self.records)) or "no learner"
+        optima = ", ".join(group.kind for group in self.groups) + (" optima" if self.groups[1:] else " optimum")
+        failed = sum(len(group.failures) for group in self.groups)
+        runs = f"{self.seeds} seed{'s' * (self.seeds > 1)}" + f", {failed} failed" * bool(failed)
+        return f"<Comparison on {self.model.name}: {names} beside the {optima}, {runs}; print it for the table>"
 
-
-def _learner_rows(group: Group, records: Iterable[RunRecord]) -> tuple[ComparisonRow, ...]:
-    results: dict[str, list[Result]] = {}
-    for one in (one for one in records if one.trial.goal == group.goal):
-        result = Result(one.policy, graded(group.optimum, one.measured), one.map, one.run, one.curve)
-        results.setdefault(one.trial.algorithm, []).append(result)
-    return tuple(ComparisonRow(name, tuple(own)) for name, own in results.items())
-
-
-def _heading(comparison: Comparison) -> Facts:
-    facts = [("model", comparison.model.describe())]
-    for group in comparison.groups:
-        text = goal_text(comparison.model, group.goal) + (f" ({group.origin})" if group.origin else "")
-        best = group.optimum
-        if best.lower is None or best.upper is None:
-            text += f"\n{best.status}: {why_unsolved(best)}"
-        elif not best.exact:
-            text += f"\nbounded: the best mean lies in {bracket_text((best.lower, best.upper))}"
-        if best.stopped_short:
-            text += f"\n{STOPPED_SHORT}"
-        facts.append((group.kind, text))
-    if comparison.paper:
-        facts.append(("sizes", "the paper's, where no option changes them"))
-    return facts
-
-
-def _notes(comparison: Comparison) -> str:
-    rows = [row for group in comparison.groups for row in group.rows]
-    exact = all(set(_methods(comparison, row).values()) == {"exact"} for row in rows)
-    notes = "Figures come from exact evaluation, not from sampling." if exact else INEXACT_NOTES
-    notes += " The gap is how much worse the mean is than the optimum of the same block"
-    if len(comparison.groups) == 1:
-        notes += ". The paper's constrained learners run only under a CVaR or chance goal."
-    else:
-        notes += "; only a policy that breaks its bound can have a negative gap." if exact else "."
-    if short := [row.name for row in rows if _stopped_short(comparison, row)]:
-        notes += f" For a risk of {', '.join(short)}, {STOPPED_SHORT}."
-    measured = [(row.name, result.grade.measured) for row in rows for result in row.results]
-    if unending := dict.fromkeys(name for name, one in measured if one.unending):
-        notes += f" A policy of {', '.join(unending)} may never end: that counts as infinitely bad."
-    if any(one.assumption for _, one in measured):
-        notes += f" The estimates assume {ASSUMPTION}."
-    if comparison.seeds > 1:
-        notes += f" A learner's row has each column's median over {comparison.seeds} seeds, then its min and max."
-    return notes
-
-
-def _methods(comparison: Comparison, row: ComparisonRow) -> dict[str, Method]:
-    """For the columns that need not be exact, the weakest method of any seed."""
-    seeds = [comparison.readings(result) for result in row.results]
-    gap = weakest(result.grade.gap_method or "exact" for result in row.results)
-    return {column: weakest(seed[column].method for seed in seeds) for column in seeds[0]} | {"gap": gap}
-
-
-def _stopped_short(comparison: Comparison, row: ComparisonRow) -> bool:
-    return any(reading.stopped_short for result in row.results for reading in comparison.readings(result).values())
-
-
-def _table(comparison: Comparison) -> Table:
-    formats = _formats(comparison)
-    table = Table(box=RULES, show_edge=False, pad_edge=False, padding=(0, 0, 0, 1))
-    table.add_column("policy")
-    for column in formats:
-        table.add_column(HEADINGS.get(column, column), justify="right")
-    table.add_column("feasible", justify="right")
-    for group in comparison.groups:
-        for row in group.rows:
-            for line in _lines(comparison, group, row, formats):
-                table.add_row(*line)
-        table.add_section()
-    return table
-
-
-def _lines(comparison: Comparison, group: Group, row: ComparisonRow, formats: dict[str, Format]) -> Iterator[list[str]]:
-    seeds = [comparison.figures(result) for result in row.results]
-    methods = _methods(comparison, row)
-
-    def cells(summary: Callable[[Any], float]) -> list[str]:
-        columns = {column: [seed[column] for seed in seeds] for column in formats}
-        return [
-            "-" if None in values else MARKS[methods.get(column, "exact")] + formats[column](summary(values))
-            for column, values in columns.items()
-        ]
-
-    yield [row.name, *cells(statistics.median), _feasibility(group, row)]
-    if len(seeds) > 1:
-        yield ["  min", *cells(min), ""]
-        yield ["  max", *cells(max), ""]
-
-
-def _feasibility(group: Group, row: ComparisonRow) -> str:
-    if isinstance(group.goal, Neutral) and not any(result.grade.measured.unending for result in row.results):
-        return "-"
-    verdicts = [result.grade.feasible for result in row.results]
-    mark = MARKS["estimated"] * any(result.grade.method == "estimated" for result in row.results)
-    if len(verdicts) == 1:
-        return {True: f"{mark}yes", False: f"{mark}NO", None: "?"}[verdicts[0]]
-    return f"{mark}{verdicts.count(True)} of {len(verdicts)}" + (f", {verdicts.count(None)}?" * (None in verdicts))
-
-
-def _formats(comparison: Comparison) -> dict[str, Format]:
-    """One format for each column, so that decimal points line up. Columns in the same units share theirs."""
-    figures = [comparison.figures(row.typical) for group in comparison.groups for row in group.rows]
-
-    def fitting(*columns: str) -> Format:
-        sizes = (abs(figure.get(column) or 0) for figure in figures for column in columns)
-        return _fixed_point(max(filter(math.isfinite, sizes)))
-
-    objective, constraint = fitting("mean", "std"), fitting("var", "cvar")
-    formats = {"var": constraint, "cvar": constraint, "tail_probability": _fixed_point(1), "steps": short_count}
-    return {column: formats.get(column, objective) for column in figures[0]}
-
-
-def _fixed_point(largest: float) -> Format:
-    if largest and not 1e-2 <= largest < 1e7:
-        return lambda figure: f"{figure + 0.0:.{SIGNIFICANT_DIGITS}g}"
-    places = max(0, SIGNIFICANT_DIGITS - math.floor(math.log10(largest or 1)))
-    # A figure too small for the column is not passed off as zero.
-    return lambda figure: f"{figure:.0e}" if 0 < abs(figure) <= 0.5 * 10**-places else f"{figure + 0.0:.{places}f}"
-
-
-def short_count(count: float) -> str:
-    """20,000,000 is 20M."""
-    rounded = float(f"{count:.3g}")
-    size, suffix = next((unit for unit in ((1e9, "G"), (1e6, "M"), (1e3, "k")) if rounded >= unit[0]), (1, ""))
-    return f"{rounded / size:g}{suffix}"
+    def _repr_html_(self) -> str:
+        return comparison_table(self).html()

@@ -9,39 +9,41 @@ from dp.goals import Chance, CVaR
 from dp.law import Law, tail_mass
 from dp.numerics.arrays import Floats
 from dp.numerics.exact import exact
-from refcvar.report.comparison import Comparison, Group
-from refcvar.report.style import BOUND, EXACT, colour, goal_title, new_figure, seed_note, total_name
+from refcvar.report.rows import ComparedRuns, Group
+from refcvar.report.style import BOUND, EXACT, PAGE, drawable, goal_title, new_figure, pens, seed_note, total_name
 
 BINS = 40
 FAINTEST = 1e-4
 
 
-def draw(comparison: Comparison) -> Figure | None:
+def draw(comparison: ComparedRuns) -> Figure | None:
     """Only exact laws are drawn. None if there are none, as in a risk-neutral comparison or an endless model."""
     groups = comparison.groups
     laws = {row: law for group in groups for row in group.rows if (law := row.typical.grade.law)}
     groups = tuple(group for group in groups if any(row in laws for row in group.rows))
     if not laws:
         return None
-    figure = new_figure(comparison, f"exact distributions{seed_note(comparison)}", 4.4 * len(groups), 6.4)
+    figure = new_figure(PAGE if len(groups) > 1 else 0.6 * PAGE, 4.4)
+    figure.suptitle(f"{drawable(comparison.model.name)}: exact distributions{seed_note(comparison)}")
+    pen = pens(row.name for group in groups for row in group.learners)
     axes = figure.subplots(2, len(groups), sharex=True, sharey="row", squeeze=False)
     floor = min([FAINTEST, *(mass / 10 for group in groups if (mass := _tail_size(group)))])
     edges = _edges(list(laws.values()), [level for group in groups if (level := _level(group)) is not None], floor)
     for group, (bulk, tail) in zip(groups, axes.T, strict=True):
         for row in (row for row in group.rows if row in laws):
-            ink = EXACT if row is group.exact else colour(row.name)
-            _histogram(bulk, laws[row], edges, row.name, ink)
+            ink = EXACT if row is group.exact else pen[row.name].colour
+            _histogram(bulk, laws[row], edges, drawable(row.name), ink)
             _tail(tail, laws[row], edges, ink)
             if isinstance(group.goal, CVaR):
                 cvar = group.goal.risk(laws[row])
                 tail.plot(cvar, _tail_size(group), "D", color=ink, markeredgecolor="white", zorder=4)
         _mark_bound(group, bulk, tail)
         bulk.set_title(goal_title(group))
-        bulk.legend()
+        bulk.legend(fontsize="small")
         tail.set(xlabel=total_name(comparison.model), yscale="log", ylim=(floor, 1.5), xlim=(edges[0], edges[-1]))
         tail.yaxis.set(major_formatter=FormatStrFormatter("%g"), minor_formatter=NullFormatter())
     axes[0, 0].set_ylabel("probability")
-    axes[1, 0].set_ylabel("probability of this total or worse")
+    axes[1, 0].set_ylabel("P(this total or worse)")
     return figure
 
 
@@ -76,14 +78,14 @@ def _histogram(axes: Axes, law: Law, edges: Floats, name: str, ink: str) -> None
     if ink == EXACT:
         axes.stairs(mass, edges, fill=True, color=ink, alpha=0.3, label=name)
     else:
-        axes.stairs(mass, edges, color=ink, linewidth=1.6, label=name)
+        axes.stairs(mass, edges, color=ink, linewidth=1.1, label=name)
 
 
 def _tail(axes: Axes, law: Law, edges: Floats, ink: str) -> None:
     best_first = slice(None, None, law.sign)
     values, worse = law.values[best_first], np.cumsum(law.probabilities[best_first][::-1])[::-1]
     first = law.sign * min(law.sign * edges[best_first][0], law.sign * values[0])
-    axes.step(np.r_[first, values, values[-1]], np.r_[1, worse, 0], where="pre", color=ink, linewidth=1.6)
+    axes.step(np.r_[first, values, values[-1]], np.r_[1, worse, 0], where="pre", color=ink, linewidth=1.1)
 
 
 def _mark_bound(group: Group, bulk: Axes, tail: Axes) -> None:
@@ -97,4 +99,4 @@ def _mark_bound(group: Group, bulk: Axes, tail: Axes) -> None:
         tail.axhline(_tail_size(group), color=BOUND, linestyle=":", linewidth=1, label="bound on the probability")
     else:
         tail.plot([], [], "D", color="grey", label="a policy's CVaR")
-    tail.legend()
+    tail.legend(fontsize="small")

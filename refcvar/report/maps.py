@@ -3,16 +3,16 @@
 from matplotlib.figure import Figure
 
 from refcvar.problems.maps import map_for
-from refcvar.report.comparison import Comparison
+from refcvar.report.rows import ComparedRuns
 from refcvar.report.style import goal_title, new_figure, seed_note
 
 
-def draw(comparison: Comparison) -> Figure | None:
+def draw(comparison: ComparedRuns) -> Figure | None:
     groups, kind = comparison.groups, map_for(comparison.model)
     if kind is None:
         return None
     depth = max(len(group.rows) for group in groups)
-    figure = new_figure(comparison, f"{kind.title}{seed_note(comparison)}", 4.2 * len(groups) + 1, 3.3 * depth + 0.4)
+    figure = new_figure(4.2 * len(groups) + 1, 3.3 * depth + 0.4)
     axes, panels = figure.subplots(depth, len(groups), sharex=True, sharey=True, squeeze=False), []
     for group, column in zip(groups, axes.T, strict=True):
         for row, panel in zip(group.rows, column, strict=False):

@@ -1,198 +1,126 @@
-"""Runs as scores against simulator steps: as panels, as a table, and as records for JSON and CSV."""
+"""What `scores` returns."""
 
-import math
-import statistics
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, NamedTuple
+from pathlib import Path
+from typing import TYPE_CHECKING
 
-from rich.table import Table
-
-from refcvar.grading.figure import Method, weakest
-from refcvar.grading.scoring import Score, Yardstick
-from refcvar.report.comparison import MARKS, RULES, UNCROPPED, short_count
-from refcvar.report.records import Record
-from refcvar.report.runs import RefusedRun, RunRecord, goal_text
-from refcvar.report.text import facts_text, rendered
+from dp.display import frame
+from dp.errors import InputError
+from dp.numerics.exact import whole
+from refcvar.report.score_panels import ScoredRuns
+from refcvar.report.score_records import entry_records
+from refcvar.report.score_table import score_tables, scores_latex
+from refcvar.report.tables import short_count
 from refcvar.simulators.observed import title
-from refcvar.version import __version__
 
-# Below this, a score is the rounding of exact evaluation.
-ROUNDING = 1e-10
-DEFINITION = (
-    "A score is the larger of the mean's shortfall from the optimum and the risk's breach of the bound, each as a "
-    "share of the span between the safest policy and the risk-neutral one. The optimum scores 0. Each budget of "
-    "simulator steps is a run of its own. A baseline is risk-neutral, and ignores the bound."
-)
-INEXACT = "A score with * rests on a bracket's worse end or a bracketed optimum, and one with ~ on rollouts."
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from pandas import DataFrame
 
 
-class Entry(NamedTuple):
-    """One run under one goal. If the learner refused, as it does a budget too small, `missing` says why."""
+class Scoreboard(ScoredRuns):
+    """Scores against simulator steps. Printing it gives the tables.
 
-    seed: int
-    steps: int | None = None
-    mean: float | None = None
-    risk: float | None = None
-    score: Score | None = None
-    missing: str | None = None
-    may_never_end: bool = False
+    Attributes:
+        panels: One for each problem and goal. `panel["plug-in"].spread(budget)` has the median, min and max score.
+        budgets: The steps that the runs were given.
+        seeds: How many runs each learner has at each budget.
+        left_out: Why a goal has no panel, where its problem's other goal has one.
 
+    Examples:
+        >>> import refcvar
+        >>> refcvar.scores("two-arm", algorithms="pg-cvar", steps=20_000, seeds=1)
+        <Scoreboard on two-arm: pg-cvar at 20k steps, 1 seed; print it for the tables>
+    """
 
-class Spread(NamedTuple):
-    median: float
-    min: float
-    max: float
-    method: Method
+    def to_frame(self) -> "DataFrame":
+        """The runs, with a row for each goal that a run is scored by.
 
+        Returns:
+            The columns of `scores.csv`, among them `model`, `goal`, `learner`, `budget`, `seed`, `steps`, `mean`,
+            `risk`, `violation`, `score` and `method`. For a run that failed, `missing` has the cause.
 
-@dataclass(frozen=True, eq=False)
-class ScoreLine:
-    """One learner's entries at each budget. A `baseline` is risk-neutral, and never saw the goal."""
+        Raises:
+            ImportError: If pandas is not installed.
 
-    name: str
-    baseline: bool
-    entries: dict[int, tuple[Entry, ...]]
+        Examples:
+            >>> import refcvar
+            >>> refcvar.scores("two-arm", algorithms="pg-cvar", steps=20_000, seeds=1).to_frame().budget.tolist()
+            [20000]
+        """
+        return frame(entry_records(self))
 
-    def spread(self, budget: int) -> Spread | None:
-        """None unless every seed has a score, since those that do would be a biased sample."""
-        found = [entry.score for entry in self.entries[budget] if entry.score is not None]
-        if len(found) < len(self.entries[budget]):
-            return None
-        values = [float(one) for one in found]
-        return Spread(statistics.median(values), min(values), max(values), weakest(one.method for one in found))
+    def to_latex(self) -> str:
+        """A LaTeX `table` for each panel, with notes under the last.
 
+        Returns:
+            Text that needs only the package booktabs. Names and labels are escaped.
 
-@dataclass(frozen=True, eq=False)
-class Panel:
-    """One goal of one problem. `origin` says how the goal was derived, if it was."""
+        Examples:
+            >>> import refcvar
+            >>> "learner & 20k" in refcvar.scores("two-arm", algorithms="pg-cvar", steps=20_000, seeds=1).to_latex()
+            True
+        """
+        return scores_latex(self)
 
-    yardstick: Yardstick
-    origin: str
-    lines: tuple[ScoreLine, ...]
+    def plot(self, ax: "Axes | None" = None, *, panel: int | None = None) -> "Axes":
+        """Draw the median and range of the scores on log axes. Scores under 0.0001 are drawn at a tick that says so.
 
-    @property
-    def goal_text(self) -> str:
-        return goal_text(self.yardstick.model, self.yardstick.goal)
+        Args:
+            ax: Where to draw one panel. With neither this nor `panel`, a new figure gets every panel.
+            panel: Which of `panels` to draw, counted from 0. The default for one panel is the first.
 
-    def __getitem__(self, name: str) -> ScoreLine:
-        return {line.name: line for line in self.lines}[name]
+        Returns:
+            The axes of the first panel. Its `figure` holds them all.
 
+        Raises:
+            InputError: If there is no such panel.
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Scoreboard:
-    """Printing it gives the table. `left_out` says why a goal has no panel, where its problem's other goal has one."""
+        Examples:
+            >>> import refcvar
+            >>> refcvar.scores("two-arm", algorithms="pg-cvar", steps=20_000, seeds=1).plot().get_yscale()
+            'log'
+        """
+        from refcvar.report import score_figure, style
 
-    origins: Mapping[Yardstick, str]
-    records: tuple[RunRecord | RefusedRun, ...]
-    budgets: tuple[int, ...]
-    seeds: int
-    left_out: tuple[str, ...]
+        if (number := whole(panel or 0, "panel", least=0)) >= len(self.panels):
+            raise InputError(f"there is no panel {number}; choose from 0 to {len(self.panels) - 1}")
+        with style.styled(ax):
+            if ax is None and panel is None:
+                return score_figure.draw(self, shown=True).axes[0]
+            ax = ax or style.new_figure(1.3 * style.COLUMN, 2.3, shown=True).subplots()
+            score_figure.draw_one(ax, self, self.panels[number])
+        return ax
 
-    @cached_property
-    def panels(self) -> tuple[Panel, ...]:
-        """One for each yardstick that some run is scored by."""
-        panels = (Panel(stick, origin, _lines(stick, self.records)) for stick, origin in self.origins.items())
-        return tuple(panel for panel in panels if panel.lines)
+    def save(self, folder: str | Path) -> list[Path]:
+        """Write `scores.csv`, `scores.tex`, `scores.png` and `scores.pdf`.
+
+        Args:
+            folder: It is made if need be. Files of the same names are replaced.
+
+        Returns:
+            The files.
+
+        Raises:
+            InputError: If a file cannot be written.
+
+        Examples:
+            >>> import refcvar, tempfile
+            >>> with tempfile.TemporaryDirectory() as folder:
+            ...     len(refcvar.scores("two-arm", algorithms="pg-cvar", steps=20_000, seeds=1).save(folder))
+            4
+        """
+        from refcvar.report.score_folder import write_scores
+
+        return write_scores(self, folder)
+
+    def __str__(self) -> str:
+        return "\n\n".join(table.text() for table in score_tables(self))
 
     def __repr__(self) -> str:
-        blocks = [text for one in self.panels for text in (_heading(one), rendered(_table(self, one), UNCROPPED))]
-        return "\n\n".join([*blocks, *(rendered(note) for note in _notes(self))])
+        models = ", ".join(dict.fromkeys(title(panel.yardstick.model) for panel in self.panels))
+        names = ", ".join(dict.fromkeys(line.name for panel in self.panels for line in panel.lines))
+        runs = f"{', '.join(map(short_count, self.budgets))} steps, {self.seeds} seed{'s' * (self.seeds > 1)}"
+        return f"<Scoreboard on {models}: {names} at {runs}; print it for the tables>"
 
-
-def _lines(yardstick: Yardstick, records: Iterable[RunRecord | RefusedRun]) -> tuple[ScoreLine, ...]:
-    lines: dict[str, ScoreLine] = {}
-    for record in records:
-        if (trial := record.trial).model is yardstick.model and yardstick.goal in trial.goals:
-            line = lines.setdefault(trial.algorithm, ScoreLine(trial.algorithm, trial.goal != yardstick.goal, {}))
-            line.entries[trial.steps] = *line.entries.get(trial.steps, ()), _entry(yardstick, record)
-    return tuple(lines.values())
-
-
-def _entry(yardstick: Yardstick, record: RunRecord | RefusedRun) -> Entry:
-    if isinstance(record, RefusedRun):
-        return Entry(record.trial.seed, missing=record.reason)
-    run, measured = record.run, record.measured
-    risk = measured.risk(yardstick.goal).value
-    score = yardstick.score_measured(measured)
-    return Entry(run.seed, run.steps, measured.mean.value, risk, score, may_never_end=bool(measured.unending))
-
-
-def _heading(panel: Panel) -> str:
-    stick = panel.yardstick
-    scale = f"optimum {stick.optimum:.7g}, mean span {stick.mean_span:.4g}, risk span {stick.risk_span:.4g}"
-    goal = panel.goal_text + (f" ({panel.origin})" if panel.origin else "")
-    return facts_text([("model", stick.model.describe()), ("goal", goal), ("scale", f"{scale} ({stick.method})")])
-
-
-def _table(board: Scoreboard, panel: Panel) -> Table:
-    table = Table("learner", *map(short_count, board.budgets), box=RULES, show_edge=False, pad_edge=False)
-    for line in panel.lines:
-        cells = (_cell(line.spread(budget), board.seeds) for budget in board.budgets)
-        table.add_row(line.name + " (baseline)" * line.baseline, *cells)
-    return table
-
-
-def _cell(spread: Spread | None, seeds: int) -> str:
-    if spread is None:
-        return "-"
-    median, least, most = ("0" if abs(value) < ROUNDING else f"{value:#.2g}".rstrip(".") for value in spread[:3])
-    return MARKS[spread.method] + median + (f" [{least}, {most}]" if seeds > 1 else "")
-
-
-def _notes(board: Scoreboard) -> list[str]:
-    spreads = [line.spread(budget) for panel in board.panels for line in panel.lines for budget in board.budgets]
-    notes = [DEFINITION]
-    if board.seeds > 1:
-        notes.append(f"Each cell has the median over {board.seeds} seeds, then the least and the greatest.")
-    exact = all(spread.method == "exact" for spread in spreads if spread)
-    notes.append("Scores come from exact evaluation, not from sampling." if exact else INEXACT)
-    if any(math.isinf(spread.max) for spread in spreads if spread):
-        notes.append("A score of inf is that of a policy that may never end.")
-    if None in spreads:
-        notes.append("A - marks a run that the learner refused, as it does a budget too small. The CSV says why.")
-    return [" ".join(notes), *(f"Left out: {why}." for why in board.left_out)]
-
-
-def scoreboard_record(board: Scoreboard) -> Record:
-    panels = [
-        _panel_record(panel) | {"scores": [_cell_record(line, size) for line in panel.lines for size in board.budgets]}
-        for panel in board.panels
-    ]
-    sizes = {"version": __version__, "seeds": board.seeds, "budgets": board.budgets}
-    return sizes | {"panels": panels, "left_out": board.left_out}
-
-
-def entry_records(board: Scoreboard) -> list[Record]:
-    """One for each run under each goal that it is scored by."""
-    return [
-        _panel_record(panel) | _line_record(line, budget) | _entry_record(entry) | {"version": __version__}
-        for panel in board.panels
-        for line in panel.lines
-        for budget in board.budgets
-        for entry in line.entries[budget]
-    ]
-
-
-def _panel_record(panel: Panel) -> Record:
-    stick = panel.yardstick
-    scale: dict[str, Any] = {name: getattr(stick, name) for name in ("optimum", "mean_span", "risk_span")}
-    names = {"model": title(stick.model), "fingerprint": stick.model.fingerprint, "goal": panel.goal_text}
-    return names | scale | {"scale_method": stick.method}
-
-
-def _line_record(line: ScoreLine, budget: int) -> Record:
-    return {"learner": line.name, "baseline": line.baseline, "budget": budget}
-
-
-def _cell_record(line: ScoreLine, budget: int) -> Record:
-    spread = line.spread(budget)
-    summary = spread._asdict() if spread else dict.fromkeys(Spread._fields)
-    return _line_record(line, budget) | summary | {"runs": [_entry_record(entry) for entry in line.entries[budget]]}
-
-
-def _entry_record(entry: Entry) -> Record:
-    if entry.score is None:
-        return entry._asdict() | {"method": None}
-    return entry._asdict() | {"score": float(entry.score), "method": entry.score.method}
+    def _repr_html_(self) -> str:
+        return "".join(table.html() for table in score_tables(self))

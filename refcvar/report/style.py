@@ -1,51 +1,129 @@
-"""What the figures share."""
+"""What the figures share. They are drawn at the size at which a paper prints them."""
 
-from typing import Any
+import contextlib
+import functools
+import itertools
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
 
+import matplotlib
+from matplotlib import font_manager
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from dp.display import literal
 from dp.model import Model
-from refcvar.learners import ALGORITHMS
-from refcvar.report.comparison import Comparison, Group
+from refcvar.report.rows import ComparedRuns, Group
 from refcvar.report.runs import goal_text
 
-STYLE: dict[str, Any] = {
-    "text.parse_math": False,  # A file's name may hold dollar signs.
-    "savefig.dpi": 130,
+STYLE: dict[Any, Any] = {
+    "font.size": 8,
+    "figure.titlesize": 9,
+    "figure.titleweight": "bold",
+    "figure.labelsize": 7,
+    "axes.titlesize": 8,
+    "axes.linewidth": 0.6,
     "axes.spines.top": False,
     "axes.spines.right": False,
-    "axes.titlesize": 10,
+    "xtick.labelsize": 7,
+    "ytick.labelsize": 7,
     "legend.frameon": False,
-    "legend.fontsize": 9,
+    "legend.fontsize": 7.5,
+    "legend.columnspacing": 1.2,
+    "lines.markersize": 4,
+    "savefig.dpi": 200,
+    "pdf.fonttype": 42,  # TrueType: publishers refuse the default, Type 3.
 }
-EXACT, BOUND = "#222222", "#c1121f"
-PALETTE = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#7b4fb5", "#8c564b", "#999933", "#d55e00")
-NARROWEST_INCHES = 8
+# In inches, the text of a page in two columns, and one of those.
+PAGE, COLUMN = 6.75, 3.25
+EXACT, BOUND, FAINT, NOTE = "#222222", "#c1121f", "#ececec", "#555555"
+# Okabe and Ito's colours, which stay apart for colour-blind readers.
+BLUE, ORANGE, GREEN, PINK, SKY, RED, YELLOW = PALETTE = (
+    "#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#f0e442",
+)  # fmt: skip
 
 
-def colour(algorithm: str) -> str:
-    """A learner keeps its colour from figure to figure."""
-    return PALETTE[list(ALGORITHMS).index(algorithm) % len(PALETTE)]
+class Pen(NamedTuple):
+    """The marker tells lines apart where colour does not, as in grey print."""
+
+    colour: str
+    marker: str
+
+    @property
+    def line(self) -> dict[str, Any]:
+        size = {"*": 6.5, "s": 3.3, "D": 3.0}.get(self.marker, 4.0)  # So that all look as large.
+        return {"color": self.colour, "linewidth": 1.1, "marker": self.marker, "markersize": size, "markeredgewidth": 0}
 
 
-def new_figure(comparison: Comparison, title: str, width: float, height: float) -> Figure:
-    figure = Figure(figsize=(max(width, NARROWEST_INCHES), height + 0.5), layout="constrained")
-    figure.suptitle(f"{drawable(comparison.model.name)}: {title}", fontweight="bold")
-    return figure
+# Learners that share a colour never pursue the same goal.
+_BUILT_IN = {
+    "pg": Pen(BLUE, "o"), "pg-cvar": Pen(BLUE, "s"), "pg-cc": Pen(BLUE, "D"),
+    "ac": Pen(ORANGE, "^"), "ac-cvar": Pen(ORANGE, "v"), "ac-var": Pen(ORANGE, ">"), "ac-cvar-spsa": Pen(SKY, "<"),
+    "plug-in": Pen(GREEN, "P"), "q-learning": Pen(PINK, "X"), "fitted-q": Pen("#888888", "p"),
+}  # fmt: skip
+_OTHER_COLOURS, _OTHER_MARKERS = (RED, "#332288", "#882255", "#999933", "#44aa99"), "*hd8"
 
 
-def drawable(name: str) -> str:
-    """The bundled font has no glyphs for many scripts, so those are written as escapes and not as empty boxes."""
-    return name.encode("latin-1", "backslashreplace").decode("latin-1")
+def pens(names: Iterable[str]) -> dict[str, Pen]:
+    """A built-in learner keeps its pen from figure to figure. The others take theirs in order."""
+    spare = map(Pen, itertools.cycle(_OTHER_COLOURS), itertools.cycle(_OTHER_MARKERS))
+    return {name: _BUILT_IN.get(name) or next(spare) for name in dict.fromkeys(names)}
+
+
+@contextlib.contextmanager
+def styled(ax: Axes | None = None) -> Iterator[None]:
+    """Our sizes, for a figure of our own. A user's axes keep the user's."""
+    with matplotlib.rc_context(STYLE if ax is None else {}):
+        yield
+
+
+def new_figure(width: float, height: float, *, shown: bool = False) -> Figure:
+    """One that is `shown` belongs to pyplot, so that a notebook or `pyplot.show()` displays it."""
+    if not shown:
+        return Figure(figsize=(width, height), layout="constrained")
+    from matplotlib import pyplot
+
+    return pyplot.figure(figsize=(width, height), dpi=130, layout="constrained")
+
+
+def panel_grid(figure: Figure, lines: Sequence[int]) -> list[Axes]:
+    """With so many panels on each line. Each line fills the width, so that no panel is blank."""
+    columns = math.lcm(*lines)
+    grid = figure.add_gridspec(len(lines), columns)
+    spans = ((row, place, columns // count) for row, count in enumerate(lines) for place in range(count))
+    return [figure.add_subplot(grid[row, place * span : (place + 1) * span]) for row, place, span in spans]
+
+
+@functools.cache
+def _glyphs() -> frozenset[int]:
+    return frozenset(font_manager.get_font(font_manager.findfont("DejaVu Sans")).get_charmap())
+
+
+def drawable(name: object, longest: int = 60) -> str:
+    """A user's text, cut in the middle if it is long. What the font lacks is an escape, and not an empty box."""
+    text = "".join(one if ord(one) in _glyphs() else one.encode("unicode_escape").decode() for one in str(name))
+    if len(text) > longest:
+        text = f"{text[: longest // 2]}…{text[1 - longest // 2 :]}"
+    # A legend leaves out a label that begins with an underscore.
+    return "\N{ZERO WIDTH SPACE}" * text.startswith("_") + literal(text)
+
+
+def goal_name(text: str) -> str:
+    return drawable(text.removeprefix("best mean with ").replace("<=", "≤").replace(">=", "≥"))
 
 
 def goal_title(group: Group) -> str:
-    text = goal_text(group.optimum.model, group.goal).removeprefix("best mean with ")
-    return drawable(text) + (f" ({group.optimum.status})" if group.optimum.best_risk is not None else "")
+    unmet = f" ({group.optimum.status})" if group.optimum.best_risk is not None else ""
+    return goal_name(goal_text(group.optimum.model, group.goal)) + unmet
 
 
-def seed_note(comparison: Comparison) -> str:
-    return ", for the seed with the median mean" if comparison.seeds > 1 else ""
+def spread_text(seeds: int) -> str:
+    return f"median and range of {seeds} seeds" if seeds > 1 else "one seed"
+
+
+def seed_note(comparison: ComparedRuns) -> str:
+    return ", median seed" if comparison.seeds > 1 else ""
 
 
 def total_name(model: Model) -> str:
