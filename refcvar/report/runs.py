@@ -1,6 +1,6 @@
 """The record of a run. A comparison and a scoreboard are two views of a list of these."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -18,6 +18,7 @@ class Trial:
     """A run as it is asked for. `settings` holds only the changes to the learner's defaults.
 
     Its policy is measured under all of `goals`, and its checkpoints under `goal`. A `brief` one has no curve or map.
+    `learner` is the user's own function, with the goal as the user wrote it. `algorithm` is then any text.
     """
 
     model: Model
@@ -29,6 +30,7 @@ class Trial:
     goals: tuple[PaperGoal, ...]
     effort: Effort
     brief: bool = False
+    learner: tuple[Callable[..., object], PaperGoal] | None = None
 
 
 class CurvePoint(NamedTuple):
@@ -55,7 +57,10 @@ class RunSummary(NamedTuple):
 
 
 class RunRecord(NamedTuple):
-    """All that a report needs of a run. `policy` is None for a brief trial, and after a trip through a file."""
+    """All that a report needs of a run. `policy` is None for a brief trial, and after a trip through a file.
+
+    A user's learner may take more steps than its budget, and may leave no `policy` and no `map`.
+    """
 
     trial: Trial
     run: RunSummary
@@ -66,7 +71,7 @@ class RunRecord(NamedTuple):
 
 
 class RefusedRun(NamedTuple):
-    """A trial that the learner refused, as it does a budget too small."""
+    """A trial with no result: our learner refused it, as it does a budget too small, or the user's learner failed."""
 
     trial: Trial
     reason: str
