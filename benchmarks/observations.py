@@ -23,7 +23,7 @@ from refcvar.grading.figure import weakest
 from refcvar.grading.measuring import measure
 from refcvar.grading.scoring import Score, Yardstick
 from refcvar.learners import ALGORITHMS
-from refcvar.report.comparison import MARKS
+from refcvar.report.tables import MARKS
 from refcvar.simulators.base import Simulator
 from refcvar.simulators.compiled import CompiledSimulator
 from refcvar.simulators.from_model import as_simulator

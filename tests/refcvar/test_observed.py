@@ -10,7 +10,7 @@ from refcvar.cli import main
 from refcvar.experiments.choices import learner_names
 from refcvar.experiments.store import _model_key
 from refcvar.policies.observed import ObservedPolicy, on_states
-from refcvar.report.scoreboard import scoreboard_record
+from refcvar.report.score_records import scoreboard_record
 from refcvar.simulators.compiled import CompiledSimulator
 from refcvar.simulators.from_model import as_simulator
 

@@ -19,7 +19,7 @@ from refcvar.report.comparison_records import comparison_record
 from refcvar.report.folder import write_report
 from refcvar.report.records import json_text
 from refcvar.report.score_folder import write_scores
-from refcvar.report.scoreboard import scoreboard_record
+from refcvar.report.score_records import scoreboard_record
 from refcvar.testing import assert_feasible
 
 CLIMB = refcvar.load("climb")
