@@ -55,8 +55,8 @@ class Jump(NamedTuple):
     dual: float
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Frontier:
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class TradeOff:
     """`least` is the strictest feasible bound, which lies in `least_bounds`. From `slack` on, the bound costs nothing.
 
     `goal` is the constraint that moves, and `term` its figure. A point's `mean` is the objective of `programme`.
@@ -98,13 +98,8 @@ def frontier(
     tolerance: Number = TOLERANCE,
     max_size: Number = MAX_SIZE,
     progress: Tell | bool | None = None,
-) -> Frontier:
-    """The optimum at `bounds`, or at evenly spaced `points` from the least feasible bound to the slack one.
-
-    A `confidence` or a `threshold` can stand for the goal. Of several constraints, `vary` numbers the one that moves,
-    from 0. There are 50 points by default, or 8 where each is solved for: the goal is not one mean under one
-    tail term, or the model is discounted for ever or too large. The limits are those of `solve`.
-    """
+) -> TradeOff:
+    """The figures of `refcvar.frontier`, which documents the arguments."""
     goals, marked = _family(model, goal, confidence, threshold)
     requirements = [one for one in goals if isinstance(one, Requirement)]
     index, programme = _moving(len(requirements), vary), Programme.of(model, goals)
@@ -129,14 +124,14 @@ class _Request(NamedTuple):
     def at(self, bound: Number) -> list[Goal]:
         return [*self.others, dataclasses.replace(self.goal, bound=bound)]
 
-    def frontier(self, **found: Any) -> Frontier:
-        return Frontier(model=self.model, goal=self.goal, term=self.term, programme=self.programme, **found)
+    def frontier(self, **found: Any) -> TradeOff:
+        return TradeOff(model=self.model, goal=self.goal, term=self.term, programme=self.programme, **found)
 
 
 Solver = Callable[[Goals, float], Solution]  # With a tolerance.
 
 
-def _traced(request: _Request, tolerance: float, limits: Limits) -> Frontier:
+def _traced(request: _Request, tolerance: float, limits: Limits) -> TradeOff:
     model, programme = request.model, request.programme
 
     def solved(goal: Goals, tolerance: float = tolerance) -> Solution:
@@ -192,7 +187,7 @@ def _spaced(first: float, last: float, count: int) -> list[Number]:
     return list(dict.fromkeys(np.linspace(first, last, count).tolist()))
 
 
-def _exact_frontier(request: _Request, curve: ExactCurve, solved: Callable[[Goals], Solution]) -> Frontier:
+def _exact_frontier(request: _Request, curve: ExactCurve, solved: Callable[[Goals], Solution]) -> TradeOff:
     term, sign = request.term, request.programme.side
 
     def written(cost: Fraction) -> float:
@@ -243,7 +238,7 @@ def _point_of(best: Solution, bound: Number) -> Point:
     return Point(float(exact(bound)), best.status, best.value, best.lower, best.upper)
 
 
-def _solved_frontier(request: _Request, solver: Solver, tolerance: float, limits: Limits) -> Frontier:
+def _solved_frontier(request: _Request, solver: Solver, tolerance: float, limits: Limits) -> TradeOff:
     # The two ends only place the points, and a chance is slow to bracket as closely as a mean.
     of_the_ends = tolerance if request.term.has_unit or not tolerance else max(tolerance, _CHANCE_TOLERANCE)
     safest, bounds, side = _safest(request, solver, of_the_ends), request.bounds, request.term.side

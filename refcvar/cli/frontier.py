@@ -21,7 +21,8 @@ def add_options(parser: ArgumentParser) -> None:
 
 def run(options: Namespace) -> int:
     from refcvar.files import check_writable
-    from refcvar.report.frontier import FILES, frontier_facts, frontier_record, write_frontier
+    from refcvar.report.frontier_folder import FILES
+    from refcvar.report.frontier_records import frontier_facts, frontier_record
 
     kind, model = _read_kind(options), read_model(options)
     folder = options.out or Path("results", Path(model.name).stem)
@@ -34,7 +35,7 @@ def run(options: Namespace) -> int:
         if not options.json:
             print_facts(frontier_facts(frontier))  # The figures come first, in case the disk is full.
     finally:
-        files = [str(file) for file in write_frontier(frontier, folder)]
+        files = [str(file) for file in frontier.save(folder)]
     if options.json:
         print_json(frontier_record(frontier) | {"files": files})
     else:

@@ -8,6 +8,7 @@ import refcvar
 from dp.errors import InputError
 from refcvar.cli.options import add_limits, add_problem, check_outputs, read_goal, read_limits, read_model
 from refcvar.cli.output import exit_status, print_facts, print_json, progress_line
+from refcvar.cli.rules import add_plot, check_plot, write_plot
 
 if TYPE_CHECKING:
     from dp.solution import Solution
@@ -22,6 +23,7 @@ def add_options(parser: ArgumentParser) -> None:
     )
     parser.add_argument("--certificate", metavar="FILE", help="also prove the optimum, for `refcvar verify`")
     parser.add_argument("--save", metavar="FILE", help="write the policy, for `refcvar grade` and `refcvar rules`")
+    add_plot(parser)
 
 
 def run(options: Namespace) -> int:
@@ -30,7 +32,8 @@ def run(options: Namespace) -> int:
 
     goal = read_goal(options)
     model = read_model(options)
-    check_outputs(options, options.certificate, options.save)
+    check_plot(options)
+    check_outputs(options, options.certificate, options.save, options.plot)
     if options.certificate and options.route == "rounded":
         raise InputError("a certificate proves an exact optimum; leave out --route rounded or --certificate")
     written = {}
@@ -47,6 +50,7 @@ def run(options: Namespace) -> int:
         print_facts([*solution_facts(solution), *written.items(), solution.quotation(refcvar.__version__)])
     if options.save:  # Last, so that a file that cannot be written does not cost the answer.
         refcvar.save_policy(solution.programme.model, solution.policy, options.save)
+    write_plot(options, solution.programme.model, solution.policy)
     return exit_status(solution)
 
 

@@ -1,4 +1,4 @@
-"""The pictures of a policy that some problems have. A comparison draws one for each of its rows."""
+"""The pictures of a policy that a comparison draws for each of its rows. Some problems have their own."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -7,8 +7,11 @@ from dp.model import Model
 from dp.numerics.arrays import Floats
 from dp.policy import Policy
 from refcvar.problems import climb_map, stopping_map
+from refcvar.problems.choice_map import choice_map
 from refcvar.problems.climb import Ledge
 from refcvar.problems.stopping import Offer
+
+_STATES = 12  # As many as a small panel can name.
 
 
 class PolicyMap(NamedTuple):
@@ -30,5 +33,6 @@ def map_for(model: Model) -> PolicyMap | None:
     return next((_MAPS[type(state)] for state in model.states if type(state) in _MAPS), None)
 
 
-def mapped(model: Model, policy: Policy) -> Floats | None:
-    return kind.measure(model, policy) if (kind := map_for(model)) else None
+def mapped(model: Model, policy: Policy) -> Floats:
+    kind = map_for(model)
+    return kind.measure(model, policy) if kind else choice_map(model, policy, _STATES).packed()

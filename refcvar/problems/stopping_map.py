@@ -51,9 +51,9 @@ def draw(figure: "Figure", model: Model, panels: Sequence[tuple["Axes", Floats]]
         )
         axes.add_collection(painted)
         axes.set(xlabel="step", ylabel="price")
-        axes.tick_params(labelbottom=True, labelleft=True)
-    _frame(panels[0][0], cells, ever)
-    figure.colorbar(painted, ax=figure.axes, shrink=0.6, label="probability of buying (0 waits, 1 buys)")
+    for axes, _ in panels:
+        _frame(axes, cells, ever)
+    figure.colorbar(painted, ax=figure.axes, shrink=0.6, aspect=30, label="probability of buying (0 waits, 1 buys)")
     grey = Patch(color=UNREACHED, label=f"reached rarely or never (probability under {RARELY:g})")
     figure.legend(handles=[grey], loc="outside lower center")
 
@@ -70,7 +70,7 @@ def _frame(axes: "Axes", cells: Floats, reached: Bools) -> None:
     """Show every step, and the prices that some policy reaches, with a cell to spare."""
     prices, spare = cells[reached, :, 1], np.ptp(cells[0, :, 1])
     axes.set(xlim=(cells[..., 0].min(), cells[..., 0].max()), ylim=(prices.min() - spare, prices.max() + spare))
-    axes.locator_params(integer=True, nbins=7, steps=[1, 2, 4, 5, 10])
+    axes.locator_params(integer=True, nbins=5, steps=[1, 2, 4, 5, 10])
     axes.yaxis.set_major_formatter(lambda log_price, _: _price_text(log_price))
 
 

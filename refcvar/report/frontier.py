@@ -1,206 +1,177 @@
-"""A frontier as lines of text, JSON, a CSV file and a plot."""
+"""A frontier, with its tables, its plot and its files."""
 
-import dataclasses
-import io
-import math
-from collections.abc import Callable
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
-import matplotlib.style
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
+import dp.frontier
+from dp.display import frame, html_facts
+from dp.goals import Goals
+from dp.limits import MAX_SIZE
+from dp.model import Model
+from dp.numerics.exact import Number
+from dp.progress import Tell
+from dp.solve import TOLERANCE
+from refcvar.report.frontier_records import COLUMNS, frontier_facts, frontier_table, method_name, risk_title, rows
+from refcvar.report.text import facts_text
 
-from dp.frontier import Frontier, Jump, Point
-from dp.numerics.exact import as_text
-from dp.programme import is_plain
-from refcvar.files import csv_text, write_atomically
-from refcvar.report.style import BOUND, EXACT, PALETTE, STYLE
-from refcvar.version import __version__
-
-COLUMNS = ("kind", *Point._fields, "limit")
-_LISTED_JUMPS, _DUAL = 5, PALETTE[1]
-_NOT_COMPUTED = "the jumps, the slack point and the dual, which need the exact frontier"
-
-
-def write_frontier(frontier: Frontier, folder: str | Path) -> list[Path]:
-    for name, make in FILES.items():
-        write_atomically(Path(folder, name), make(frontier))
-    return [Path(folder, name) for name in FILES]
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from pandas import DataFrame
 
 
-def rows(frontier: Frontier) -> list[dict[str, Any]]:
-    """The points and the landmarks, from the strictest bound to the loosest."""
-    named = [("least", frontier.least), *(("point", point) for point in frontier.points)]
-    named += [("slack", frontier.slack), ("goal", frontier.marked)]
-    jumps = [_jump_row(jump) for jump in frontier.jumps or ()]
-    points = [{"kind": kind, **point._asdict(), "limit": None} for kind, point in named if point]
-    return sorted(jumps + points, key=lambda row: frontier.risk_sign * row["bound"])
+class Frontier(dp.frontier.TradeOff):
+    """The optimum against one constraint's bound. Printing it gives the landmarks.
+
+    Where it is not `exact`, each point is solved for, and `least`, `slack`, `jumps` and the duals are None.
+
+    Attributes:
+        points: Each has a `bound`, a `status`, the attained objective as `mean`, `lower` and `upper` around the
+            optimum, and the Lagrangian `dual`.
+        least: The point at the strictest feasible bound, which lies in `least_bounds`.
+        slack: The point from which the bound costs nothing.
+        marked: The point at the goal's own bound, if it has one.
+        jumps: At each `bound`, the optimum is `mean`, and tends to `limit` from the stricter side.
+        goal: The constraint that moves.
+        stopped_short: Whether a bracket is wider than the tolerance.
+
+    Examples:
+        >>> import refcvar
+        >>> refcvar.frontier(refcvar.load("two-arm"))
+        <Frontier of two-arm: CVaR at confidence 0.8 from 2 to 5, 50 points, 0 jumps (exact)>
+    """
+
+    def to_frame(self) -> "DataFrame":
+        """The points and the landmarks, from the strictest bound to the loosest.
+
+        Returns:
+            The columns `kind` (point, least, slack, goal or jump), `bound`, `status`, `mean`, `lower`, `upper`, `dual`
+            and `limit`.
+
+        Raises:
+            ImportError: If pandas is not installed.
+
+        Examples:
+            >>> import refcvar
+            >>> refcvar.frontier(refcvar.load("two-arm"), bounds=[3]).to_frame().kind.tolist()
+            ['least', 'point', 'goal', 'slack']
+        """
+        return frame(rows(self), COLUMNS)
+
+    def to_latex(self) -> str:
+        """A LaTeX `table` of the landmarks, the five largest jumps and up to eight points between.
+
+        Returns:
+            Text that needs only the package booktabs. Bounded figures are marked, and names are escaped.
+
+        Examples:
+            >>> import refcvar
+            >>> "goal & $4$ & $1.5$" in refcvar.frontier(refcvar.load("two-arm")).to_latex()
+            True
+        """
+        return frontier_table(self).latex()
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw the optimum against the bound: with its jumps and the dual if it is exact, and else as brackets.
+
+        Args:
+            ax: Where to draw. By default, on a new figure.
+
+        Returns:
+            The axes.
+
+        Examples:
+            >>> import refcvar
+            >>> refcvar.frontier(refcvar.load("two-arm")).plot().get_xlabel()
+            'bound on CVaR at confidence 0.8'
+        """
+        from refcvar.report import frontier_figure, style
+
+        with style.styled(ax):
+            if ax is None:
+                return frontier_figure.draw(self, shown=True).axes[0]
+            frontier_figure.paint(ax, self)
+        return ax
+
+    def save(self, folder: str | Path) -> list[Path]:
+        """Write `frontier.csv`, `frontier.tex`, `frontier.png` and `frontier.pdf`.
+
+        Args:
+            folder: It is made if need be. Files of the same names are replaced.
+
+        Returns:
+            The files.
+
+        Raises:
+            InputError: If a file cannot be written.
+
+        Examples:
+            >>> import refcvar, tempfile
+            >>> with tempfile.TemporaryDirectory() as folder:
+            ...     [file.suffix for file in refcvar.frontier(refcvar.load("two-arm")).save(folder)]
+            ['.csv', '.tex', '.png', '.pdf']
+        """
+        from refcvar.report.frontier_folder import FILES
+
+        return FILES.write(self, folder)
+
+    def __str__(self) -> str:
+        return facts_text(frontier_facts(self))
+
+    def __repr__(self) -> str:
+        bounds = [row["bound"] for row in rows(self)]
+        span = f" from {bounds[0]:.7g} to {bounds[-1]:.7g}" if bounds else ""
+        counts = {"point": self.points} if self.jumps is None else {"point": self.points, "jump": self.jumps}
+        sizes = ", ".join(f"{len(found):,} {name}{'s' * (len(found) != 1)}" for name, found in counts.items())
+        return f"<Frontier of {self.model.name}: {risk_title(self)}{span}, {sizes} ({method_name(self)})>"
+
+    def _repr_html_(self) -> str:
+        return frontier_table(self).html()
 
 
-def _jump_row(jump: Jump) -> dict[str, Any]:
-    return {"kind": "jump", "status": "optimal", "lower": jump.mean, "upper": jump.mean, **jump._asdict()}
+def frontier(
+    model: Model,
+    goal: Goals | None = None,
+    *,
+    vary: int | None = None,
+    points: Number | None = None,
+    bounds: Iterable[Number] | None = None,
+    confidence: Number | None = None,
+    threshold: Number | None = None,
+    tolerance: Number = TOLERANCE,
+    max_size: Number = MAX_SIZE,
+    progress: Tell | bool | None = None,
+) -> Frontier:
+    """Trace the optimum against one bound, from the least feasible bound to the one that costs nothing.
 
+    Args:
+        model: The model to solve.
+        goal: A goal with a constraint, whose own bound is marked. By default, the model's.
+        vary: Of several constraints, the one that moves, counted from 0.
+        points: How many evenly spaced bounds. The default is 50, or 8 where each is solved for: the goal is not one
+            mean under one CVaR or chance, or the model is discounted for ever or too large.
+        bounds: The bounds themselves, in place of `points`.
+        confidence: In place of a goal, the confidence of a CVaR.
+        threshold: In place of a goal, the threshold of a chance.
+        tolerance: As in `solve`.
+        max_size: As in `solve`.
+        progress: As in `solve`.
 
-def frontier_record(frontier: Frontier) -> dict[str, Any]:
-    landmarks = {"least": frontier.least, "slack": frontier.slack, "marked": frontier.marked}
-    return {
-        "model": frontier.model.describe(),
-        "objective": frontier.programme.objective_text,
-        "fixed": _fixed(frontier),
-        "risk": _risk_title(frontier),
-        "exact": frontier.exact,
-        "stopped_short": frontier.stopped_short,
-        "least_bounds": frontier.least_bounds,
-        **{name: point and point._asdict() for name, point in landmarks.items()},
-        "jumps": frontier.jumps and [jump._asdict() for jump in frontier.jumps],
-        "points": [point._asdict() for point in frontier.points],
-    }
+    Returns:
+        The points, with the landmarks and jumps where the frontier is exact.
 
+    Raises:
+        InputError: If no constraint is given or chosen, the options clash, or the fixed constraints cannot be met.
+        TooLargeError: If a point cannot be solved within `max_size`.
 
-def _is_the_papers(frontier: Frontier) -> bool:
-    programme = frontier.programme
-    return is_plain(frontier.goal) and programme.terms == [programme.mean, frontier.term]
-
-
-def _risk_title(frontier: Frontier) -> str:
-    term = frontier.term
-    if not _is_the_papers(frontier):
-        return str(term)
-    if term.has_free_level:
-        return f"CVaR at confidence {as_text(1 - term.tail)}"
-    return "P" + str(dataclasses.replace(term, total="total")).removeprefix("prob")
-
-
-def _objective(frontier: Frontier) -> str:
-    return "mean" if _is_the_papers(frontier) else frontier.programme.objective_text
-
-
-def _fixed(frontier: Frontier) -> list[str]:
-    """The constraints that stay as they are."""
-    fixed = list(frontier.programme.constraints)
-    fixed.remove(frontier.goal.constraint(frontier.term.total, frontier.term.sign))
-    return list(map(str, fixed))
-
-
-def _method(frontier: Frontier) -> str:
-    if frontier.exact:
-        return "exact"
-    return "exact points" if all(point.status == "optimal" for point in frontier.points) else "bounded"
-
-
-def frontier_facts(frontier: Frontier) -> list[tuple[str, str]]:
-    count = len(frontier.points)
-    status = f"{_method(frontier)}, at {count} bound{'s' * (count != 1)}"
-    if frontier.stopped_short:
-        status += "; some brackets are wider than the tolerance, and a larger `max_size=` may narrow them"
-    facts = [
-        ("model", frontier.model.describe()),
-        *[("objective", _objective(frontier))] * (not _is_the_papers(frontier)),
-    ]
-    facts += [*(("fixed", text) for text in _fixed(frontier)), ("risk", _risk_title(frontier)), ("status", status)]
-    if frontier.least and frontier.slack:
-        facts += [
-            ("feasible from", _point_text(frontier, frontier.least)),
-            ("slack from", _point_text(frontier, frontier.slack)),
-        ]
-        facts += [*_jump_facts(frontier.jumps or []), ("duality gap", _gap_text(frontier))]
-    else:
-        low, high = frontier.least_bounds
-        facts.append(
-            ("feasible from", f"bound {low:.7g}" if low == high else f"a bound between {low:.7g} and {high:.7g}")
-        )
-        facts.append(("not computed", _NOT_COMPUTED))
-    return facts + ([("goal", _point_text(frontier, frontier.marked))] if frontier.marked else [])
-
-
-def _point_text(frontier: Frontier, point: Point) -> str:
-    name = _objective(frontier)
-    if point.mean is None:
-        return f"bound {point.bound:.7g}: {point.status}"
-    if point.status == "bounded":
-        return f"bound {point.bound:.7g}: {point.lower:.7g} <= best {name} <= {point.upper:.7g}"
-    dual = "" if point.dual in (None, point.mean) else f", dual {point.dual:.7g}"
-    return f"bound {point.bound:.7g}: {name} {point.mean:.7g}{dual}"
-
-
-def _jump_facts(jumps: list[Jump]) -> list[tuple[str, str]]:
-    largest = sorted(jumps, key=lambda jump: -abs(jump.limit - jump.mean))[:_LISTED_JUMPS]
-    count = f"{len(jumps)}; the largest follow" if len(jumps) > len(largest) else str(len(jumps) or "none")
-    listed = [jump for jump in jumps if jump in largest]
-    return [("jumps", count), *(("", "at bound {:.7g}: from {:.7g} to {:.7g}".format(*jump)) for jump in listed)]
-
-
-def _gap_text(frontier: Frontier) -> str:
-    feasible = [row for row in rows(frontier) if row["mean"] is not None]
-    gap, bound = max((abs(row["mean"] - row["dual"]), row["bound"]) for row in feasible)
-    return f"largest among these bounds: {gap:.4g}, at {bound:.7g}" if gap else "none at these bounds"
-
-
-def draw(frontier: Frontier) -> Figure:
-    figure = Figure(figsize=(8, 5), layout="constrained")
-    name = frontier.model.name.encode("latin-1", "backslashreplace").decode("latin-1")  # The font lacks many scripts.
-    figure.suptitle(
-        f"{name}: the best {_objective(frontier)} against the bound ({_method(frontier)})", fontweight="bold"
-    )
-    axes, feasible = figure.subplots(), [row for row in rows(frontier) if row["mean"] is not None]
-    if frontier.least and frontier.slack:
-        _draw_exact(axes, feasible)
-        for point, style, text in ((frontier.least, "sC0", "feasible"), (frontier.slack, "DC2", "slack")):
-            size = 10 if point is frontier.least else 6  # Both show where the frontier is a single point.
-            axes.plot(
-                *_columns([point._asdict()], "bound", "mean"),
-                style,
-                markersize=size,
-                label=f"{text} from {point.bound:.6g}",
-            )
-    else:
-        _draw_brackets(axes, frontier, feasible)
-    if marked := frontier.marked:
-        axes.axvline(marked.bound, color=BOUND, alpha=0.35, linewidth=3, zorder=1, label=_point_text(frontier, marked))
-    total = f" total {'cost' if frontier.model.objective_sign > 0 else 'reward'}" * _is_the_papers(frontier)
-    axes.set(xlabel=f"bound on {_risk_title(frontier)}", ylabel=_objective(frontier) + total)
-    figure.legend(loc="outside lower center", ncols=3)
-    return figure
-
-
-def _draw_exact(axes: Axes, feasible: list[dict[str, Any]]) -> None:
-    path, jumps = [], [row for row in feasible if row["kind"] == "jump"]
-    for row in feasible:
-        if row["kind"] == "jump":  # The line runs up to the limit, and breaks there.
-            path += [(row["bound"], row["limit"]), (math.nan, math.nan)]
-        path.append((row["bound"], row["mean"]))
-    axes.plot(*zip(*path, strict=True), color=EXACT, linewidth=1.6, label="optimum")
-    axes.plot(*_columns(feasible, "bound", "dual"), "--", color=_DUAL, linewidth=1.4, label="Lagrangian dual")
-    if jumps:
-        bound, limit, mean = _columns(jumps, "bound", "limit", "mean")
-        axes.vlines(bound, limit, mean, color=EXACT, linestyle=":", linewidth=1)
-        axes.plot(bound, limit, "o", color=EXACT, markerfacecolor="white", markersize=4)
-        axes.plot(bound, mean, "o", color=EXACT, markersize=4, label="jump: the filled end is attained")
-
-
-def _draw_brackets(axes: Axes, frontier: Frontier, feasible: list[dict[str, Any]]) -> None:
-    """The points are not joined: the optimum may jump between them."""
-    bound, lower, upper = _columns(feasible, "bound", "lower", "upper")
-    axes.vlines(bound, lower, upper, color=EXACT, linewidth=1.6)
-    axes.plot(bound * 2, lower + upper, "_", color=EXACT, markersize=10, label="brackets on the optimum")
-    axes.axvspan(*frontier.least_bounds, color="C0", alpha=0.5, label="least feasible bound")
-    axes.set_title(f"Not computed: {_NOT_COMPUTED}")
-    axes.use_sticky_edges = False
-
-
-def _columns(records: list[dict[str, Any]], *names: str) -> list[list[float]]:
-    return [[record[name] for record in records] for name in names]
-
-
-def _png(frontier: Frontier) -> bytes:
-    picture = io.BytesIO()
-    with matplotlib.style.context(["default", STYLE]):
-        draw(frontier).savefig(picture, format="png", metadata={"Software": f"refcvar {__version__}"})
-    return picture.getvalue()
-
-
-FILES: dict[str, Callable[[Frontier], str | bytes]] = {
-    "frontier.csv": lambda frontier: csv_text(rows(frontier), COLUMNS),
-    "frontier.png": _png,
-}
+    Examples:
+        >>> import refcvar
+        >>> found = refcvar.frontier(refcvar.load("two-arm"), confidence=0.8, bounds=[2, 4, 5])
+        >>> [round(point.mean, 9) for point in found.points]
+        [2.0, 1.5, 1.0]
+    """
+    found = dp.frontier.frontier(
+        model, goal, vary=vary, points=points, bounds=bounds, confidence=confidence, threshold=threshold,
+        tolerance=tolerance, max_size=max_size, progress=progress,
+    )  # fmt: skip
+    return Frontier(**vars(found))
