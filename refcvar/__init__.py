@@ -5,6 +5,7 @@ import importlib.util
 from pathlib import Path
 from typing import Any
 
+from refcvar.gym.registration import register_with_gymnasium as _register_with_gymnasium
 from refcvar.version import __version__ as __version__
 
 
@@ -18,6 +19,7 @@ def _require_ours(package: str) -> None:
 
 _require_ours("dp")
 _require_ours("proofs_check")
+_register_with_gymnasium()
 
 # Names load on first use, so that the command line starts without numpy or numba.
 _HOMES = {
