@@ -12,7 +12,7 @@ from dp.numerics.exact import Number, exact, joined
 from dp.policy import Policy, Situations, Table, TablePolicy
 from dp.programme import plain_goal
 from dp.relabel import labels_of
-from refcvar.learners.run import Checkpoint, Run
+from refcvar.learners.run import CHECKPOINTS, Checkpoint, Run
 
 
 def averaged_policy(model: Model, run: Run, since: Number = 0.5) -> Policy:
@@ -31,11 +31,19 @@ def averaged_policy(model: Model, run: Run, since: Number = 0.5) -> Policy:
 
 
 def later_checkpoints(run: Run, since: Number = 0.5) -> list[Checkpoint]:
-    """The checkpoints taken once the share `since` of the run's steps was spent. The last is always among them."""
+    """The checkpoints taken once the share `since` of the run's steps was spent. The last is always among them.
+
+    Early ones lie closer together, so each equal part of the budget gives only its first.
+    """
     share = exact(since, "since")
     if not 0 <= share <= 1:
         raise InputError(f"since is {since}; give a share of the run from 0 to 1, such as 0.5")
-    return [checkpoint for checkpoint in run.history if checkpoint.steps >= share * run.history[-1].steps]
+    *earlier, last = run.history
+    budget, parts = run.settings.get("steps", last.steps) or 1, dict[int, Checkpoint]()
+    for checkpoint in earlier:
+        if checkpoint.steps >= share * last.steps:
+            parts.setdefault(checkpoint.steps * CHECKPOINTS // budget, checkpoint)
+    return [*parts.values(), last]
 
 
 def pooled_table(visits: Sequence[Visit]) -> Table:

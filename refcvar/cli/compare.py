@@ -1,7 +1,9 @@
 """Grade every learner beside the optima, with a table and figures."""
 
+import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Iterable
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
@@ -34,8 +36,20 @@ def add_options(parser: ArgumentParser) -> None:
 
 
 def add_algorithms(parser: ArgumentParser) -> None:
-    explanation = "the learners to run (default: all that fit)"
+    explanation = "the learners to run (default: all that fit, or only those of --learner)"
     parser.add_argument("--algorithms", "--algorithm", metavar="A,B", action="append", help=explanation)
+    explanation = "your own learner, as module:function or file.py:function; repeatable"
+    parser.add_argument("--learner", "--learners", metavar="[NAME=]MODULE:FUNCTION", action="append", help=explanation)
+
+
+def read_learners(options: Namespace) -> dict[str, Any]:
+    """The keywords `algorithms` and `learners`. A learner with no name of its own goes by its text."""
+    names, learners = listed(options.algorithms), dict[str, str]()
+    for text in [*(listed(options.learner) or ()), *(name for name in names or () if ":" in name)]:
+        name, source = text.split("=", 1) if "=" in text else (text, text)
+        if learners.setdefault(name, source) != source:
+            raise InputError(f"two learners are named {name!r}; give each a name of its own")
+    return {"algorithms": names and [name for name in names if ":" not in name], "learners": learners}
 
 
 def listed(texts: list[str] | None) -> list[str] | None:
@@ -76,11 +90,11 @@ def run(options: Namespace) -> int:
     goals, model = read_goals(options), read_model(options)
     folder = options.out or Path("results", Path(model.name).stem)
     check_folder(folder, FILES, [options.model])
-    names = listed(options.algorithms)
-    with progress_bar("Comparing") as progress:
+    with progress_bar("Comparing") as progress, redirect_stdout(sys.stderr):  # A user's learner may print.
         comparison = compare(
-            model, goals, algorithms=names, seeds=options.seeds, steps=options.steps, settings=read_settings(options),
-            paper=options.paper, jobs=options.jobs, store=folder / "runs", progress=progress, **read_limits(options),
+            model, goals, **read_learners(options), seeds=options.seeds, steps=options.steps,
+            settings=read_settings(options), paper=options.paper, jobs=options.jobs, store=folder / "runs",
+            progress=progress, **read_limits(options),
         )  # fmt: skip
     deliver(options, comparison, folder, write_report, comparison_record)
     return exit_status(*(group.optimum for group in comparison.groups))

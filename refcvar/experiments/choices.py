@@ -15,6 +15,9 @@ from refcvar.learners import ALGORITHMS
 from refcvar.learners.paper import paper_sizes
 from refcvar.simulators.base import Simulator
 
+# The budget of a user's learner, which steps in Python.
+THEIR_STEPS = 200_000
+
 
 def learner_names(model: Model, algorithms: str | Sequence[str] | None, *, paper: bool = False) -> list[str]:
     allowed = [name for name, algorithm in ALGORITHMS.items() if algorithm.from_paper or not paper]
@@ -50,16 +53,18 @@ def shared_out(
     """Each learner's budget and changed settings. `ALGORITHM.NAME` outranks `NAME`, which outranks the paper's."""
     if paper and not (isinstance(model, Model) and own_goals(model)):
         raise InputError("the paper's sizes are for its built-in case studies; name one, or leave out `paper=`")
-    chosen: dict[str, dict[str, Any]] = {learner: {"steps": planned_steps(model, learner)} for learner in learners}
+    chosen: dict[str, dict[str, Any]] = {learner: {"steps": THEIR_STEPS} for learner in learners}
+    ours = [learner for learner in learners if learner in ALGORITHMS]
+    chosen |= {learner: {"steps": planned_steps(model, learner)} for learner in ours}
     if paper and isinstance(model, Model):
-        chosen = {learner: {**own, **paper_sizes(model.name, learner)} for learner, own in chosen.items()}
+        chosen |= {learner: {**chosen[learner], **paper_sizes(model.name, learner)} for learner in ours}
     for key in sorted(given, key=lambda key: "." in key):
         for learner in _takers(key, learners):
             chosen[learner][key.rpartition(".")[2]] = given[key]
     budgets = {learner: whole(settings.pop("steps"), "steps") for learner, settings in chosen.items()}
-    for learner, settings in chosen.items():
-        ALGORITHMS[learner].settings.changed(settings)  # A bad value is refused before any run starts.
-        check_reads_no_states(model, learner, settings)
+    for learner in ours:
+        ALGORITHMS[learner].settings.changed(chosen[learner])  # A bad value is refused before any run starts.
+        check_reads_no_states(model, learner, chosen[learner])
     return {learner: (budgets[learner], chosen[learner]) for learner in learners}
 
 
@@ -76,4 +81,6 @@ def _takers(key: str, learners: Sequence[str]) -> list[str]:
 
 
 def _setting_names(learner: str) -> list[str]:
+    if learner not in ALGORITHMS:
+        return ["steps"]
     return ["steps", *(field.name for field in dataclasses.fields(ALGORITHMS[learner].settings))]

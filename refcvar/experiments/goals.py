@@ -1,9 +1,11 @@
 """The goals of a comparison: the risk-neutral one, and a CVaR and a chance goal that belong together."""
 
+import dataclasses
 import re
 from collections.abc import Callable, Sequence
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 from fractions import Fraction
+from typing import Any
 
 from dp.errors import InputError
 from dp.goals import BestCVaR, Chance, CVaR, Goal, Goals, Neutral, PaperGoal, RiskGoal
@@ -41,10 +43,27 @@ def paper_goals(model: Model, goal: Goals | None, feature: str) -> tuple[Model, 
     return views[0], list(goals)
 
 
+def as_written(model: Model, goal: Goals | None, compared: Sequence[PaperGoal]) -> dict[PaperGoal, PaperGoal]:
+    """For a user's learner: each compared goal that the user gave, with its written form. Numbers become floats."""
+    given = listed(checked_goal(model, goal))
+    written: dict[PaperGoal, PaperGoal] = {}
+    for one in [one for one in given if not isinstance(one, Neutral)] or given[:1]:
+        assert isinstance(one, PaperGoal)
+        numbers: dict[str, Any] = {
+            name: float(exact(value)) for name, value in one.given().items() if name not in ("of", "more_is_better")
+        }
+        kind = CVaR if isinstance(one, BestCVaR) else type(one)
+        written |= {own: dataclasses.replace(one, **numbers) for own in compared if isinstance(own, kind)}
+    return written
+
+
 def compared_goals(
-    model: Model, given: Sequence[PaperGoal], optimum: Callable[[PaperGoal], Solution]
+    model: Model, given: Sequence[PaperGoal], optimum: Callable[[PaperGoal], Solution], *, complete: bool = True
 ) -> dict[PaperGoal, str]:
-    """The neutral, CVaR and chance goals in that order, each with where it came from (empty if it was given)."""
+    """The neutral, CVaR and chance goals in that order, each with where it came from (empty if it was given).
+
+    The kind that was not given is there only to `complete` them.
+    """
     risky = [one for one in given if not isinstance(one, Neutral)]
     if not risky:
         return {Neutral(): ""}
@@ -56,7 +75,7 @@ def compared_goals(
             goals[_met_by(optimum(one), one, optimum)] = "the best CVaR, rounded outwards"
         else:
             goals[one] = ""
-    if len(goals) == 1:
+    if complete and len(goals) == 1:
         (first,) = goals
         assert isinstance(first, CVaR | Chance)
         own = [one for one in own_goals(model) if isinstance(one, CVaR | Chance) and type(one) is not type(first)]

@@ -7,15 +7,20 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
+from joblib import Parallel, delayed, effective_n_jobs
+from joblib.parallel import get_active_backend
+
 from dp.errors import InputError
 from refcvar.experiments.store import Store
 from refcvar.experiments.trial import carry_out
+from refcvar.experiments.workers import Workers
 from refcvar.learners import ALGORITHMS
 from refcvar.learners.run import Progress
 from refcvar.report.runs import RefusedRun, RunRecord, Trial
 
 # Roughly how many steps of a batch take as long as one step that is followed by its own update.
 _UPDATE_COST = 8
+_PYTHON_COST = 1000  # The same for a step of the user's learner.
 
 
 class Tally:
@@ -40,12 +45,16 @@ class Tally:
 def run_trials(
     trials: Sequence[Trial], folder: str | Path | None, jobs: int | None, progress: Progress | None, *, insist: bool
 ) -> tuple[RunRecord | RefusedRun, ...]:
-    """A record for each trial, found in the `folder` or made and kept there. With `insist`, a refusal is raised."""
+    """A record for each trial, found in the `folder` or made and kept there.
+
+    With `insist`, it is an error if our learners refuse every trial.
+    """
     store = None if folder is None else Store(folder)
     done: dict[Trial, RunRecord | RefusedRun] = {one: found for one in trials if store and (found := store.find(one))}
     # The longest start first, so that no core is left alone with one of them.
     queue = sorted((trial for trial in trials if trial not in done), key=_work, reverse=True)
     tally = Tally([trial.steps for trial in queue], progress)
+    refusals: dict[Trial, InputError] = {}
     with closing(_as_they_end(queue, tally, jobs)) as ended:
         try:
             for index, outcome in ended:
@@ -54,26 +63,27 @@ def run_trials(
                     done[trial] = record = outcome._replace(trial=trial)  # Another process sends back a copy.
                     if store:
                         store.keep(record)
-                elif insist:
-                    raise outcome
                 else:
-                    done[trial] = RefusedRun(trial, str(outcome))
+                    done[trial], refusals[trial] = RefusedRun(trial, str(outcome)), outcome
                 tally.count(index, trial.steps)
         finally:
             tally.stopped = True
+    if insist and trials and all(trial in refusals and not trial.learner for trial in trials):
+        raise refusals[trials[0]]
     return tuple(done[trial] for trial in trials)
 
 
 def _as_they_end(queue: Sequence[Trial], tally: Tally, jobs: int | None) -> Generator[Any, None, None]:
     if not queue:
         return
-    from joblib import Parallel, delayed, effective_n_jobs
-    from joblib.parallel import get_active_backend
+    workers = jobs or get_active_backend()[1] or -1
+    apart = effective_n_jobs(workers) > 1 and sum(bool(trial.learner) for trial in queue) > 1
+    with closing(Workers(apart)) as theirs:
+        yield from _called([delayed(_numbered)(one, index, tally, theirs) for index, one in enumerate(queue)], workers)
 
-    calls = [delayed(_numbered)(trial, index, tally) for index, trial in enumerate(queue)]
-    backend, configured = get_active_backend()
-    workers = jobs or configured or -1
-    if backend.supports_return_generator:
+
+def _called(calls: Sequence[Any], workers: int) -> Generator[Any, None, None]:
+    if get_active_backend()[0].supports_return_generator:
         yield from Parallel(workers, prefer="threads", batch_size=1, return_as="generator_unordered")(calls)
         return
     # Such a backend answers only when all its calls are done, so it gets a few at a time.
@@ -83,12 +93,15 @@ def _as_they_end(queue: Sequence[Trial], tally: Tally, jobs: int | None) -> Gene
             yield from parallel(calls[first : first + size])
 
 
-def _numbered(trial: Trial, index: int, tally: Tally) -> tuple[int, RunRecord | InputError]:
+def _numbered(trial: Trial, index: int, tally: Tally, theirs: Workers) -> tuple[int, RunRecord | InputError]:
+    run = theirs.carry_out if trial.learner else carry_out
     try:
-        return index, carry_out(trial, lambda steps, _: tally.count(index, steps))
+        return index, run(trial, lambda steps, _: tally.count(index, steps))
     except InputError as refusal:
         return index, refusal
 
 
 def _work(trial: Trial) -> int:
+    if trial.learner:
+        return trial.steps * _PYTHON_COST
     return trial.steps * (_UPDATE_COST if hasattr(ALGORITHMS[trial.algorithm].settings, "critic_step") else 1)

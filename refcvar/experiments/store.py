@@ -25,7 +25,7 @@ _LEARNING_CODE = tuple(Path(__file__).parents[2] / name for name in ("refcvar/le
 
 
 class Store:
-    """Runs in one folder. A run whose settings hold the user's own code is never kept or found."""
+    """Runs in one folder. A run whose learner or settings are the user's own code is never kept or found."""
 
     def __init__(self, folder: str | Path) -> None:
         self.folder, self._model_key = Path(folder), functools.cache(_model_key)
@@ -52,6 +52,8 @@ class Store:
         return self.folder / f"{trial.algorithm}-seed{trial.seed}-{key[:16]}.json"
 
     def _key(self, trial: Trial) -> str | None:
+        if trial.learner:
+            return None
         goals = [
             {name: str(exact(number)) for name, number in goal.given().items()} for goal in (trial.goal, *trial.goals)
         ]

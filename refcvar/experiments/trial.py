@@ -36,14 +36,25 @@ def carry_out(trial: Trial, progress: Progress | None = None) -> RunRecord:
 
 
 def _curve(trial: Trial, run: Run, last: Measurement) -> tuple[CurvePoint, ...]:
-    """Evenly spaced checkpoints, from the first to the last: fewer where each is costly to evaluate."""
+    """Checkpoints from the first to the last: fewer where each is costly to evaluate."""
     model, goal, effort = trial.model, trial.goal, trial.effort
     exact = last.method == "exact" and not (model.endless or model.is_shortest_path)
-    count = min(len(run.history), _affordable(model, run, effort) if exact else FEWEST_CURVE_POINTS)
-    *earlier, final = (run.history[index] for index in np.linspace(0, len(run.history) - 1, count).round().astype(int))
+    count = _affordable(model, run, effort) if exact else FEWEST_CURVE_POINTS
+    *earlier, final = _spread(run.history, count)
     effort = effort if exact else effort.rough()
-    points = (_point(checkpoint, goal, measure(model, checkpoint.policy, [goal], effort)) for checkpoint in earlier)
-    return *points, _point(final, goal, last)
+    points = (curve_point(one.steps, goal, measure(model, one.policy, [goal], effort), one.nu, one.lam) for one in earlier)
+    return *points, curve_point(final.steps, goal, last, final.nu, final.lam)
+
+
+def _spread(history: list[Checkpoint], count: int) -> list[Checkpoint]:
+    """The first, the last, and others that are spread evenly on the sum of a linear and a logarithmic scale."""
+    if count >= len(history):
+        return history
+    first = int(history[0].steps == 0)  # A logarithmic axis has no place for it, so it comes on top.
+    steps = np.array([one.steps for one in history[first:]]).clip(min=1)
+    place = steps / steps[-1] + np.log(steps) / (np.log(steps[-1] / steps[0]) or 1)
+    nearest = np.abs(place - np.linspace(place[0], place[-1], count)[:, None]).argmin(axis=1)
+    return [history[index] for index in sorted({0, *(first + nearest).tolist(), len(history) - 1})]
 
 
 def _affordable(model: Model, run: Run, effort: Effort) -> int:
@@ -57,7 +68,7 @@ def _affordable(model: Model, run: Run, effort: Effort) -> int:
     return CURVE_TRANSITIONS // work
 
 
-def _point(checkpoint: Checkpoint, goal: PaperGoal, measured: Measurement) -> CurvePoint:
+def curve_point(steps: int, goal: PaperGoal, measured: Measurement, nu: float | None = None, lam: float | None = None) -> CurvePoint:
     mean, risk = measured.mean, None if isinstance(goal, Neutral) else measured.risk(goal)
     method = weakest((mean.method, (risk or mean).method))
-    return CurvePoint(checkpoint.steps, mean.value, risk.value if risk else None, checkpoint.nu, checkpoint.lam, method)
+    return CurvePoint(steps, mean.value, risk.value if risk else None, nu, lam, method)

@@ -24,7 +24,7 @@ def vector(
     problem: str, num_envs: int, autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP, **options: Any
 ) -> ModelVectorEnv:
     if "max_episode_steps" in options:
-        raise InputError("the vector environment takes no max_episode_steps; give a `horizon=`")
+        raise InputError("the vector environment takes no max_episode_steps; give horizon")
     return single(problem, **options).vector(num_envs, autoreset_mode=autoreset_mode)
 
 

@@ -26,7 +26,7 @@ _GOING, _ENDED, _CUT = range(3)
 class ModelVectorEnv(VectorEnv):
     """Copies of a model's environment. Make one with `refcvar.to_gym(model).vector(n)` or `gymnasium.make_vec`.
 
-    It gives what `SyncVectorEnv` would, but all copies draw on one random generator, and `info` always has every key.
+    It gives what `SyncVectorEnv` would, but all copies draw on one random generator, and `info` keeps keys that no copy fills.
     A step that only resets a copy is not counted. With autoreset "Disabled", a finished copy waits uncounted, with
     its flags up and a reward of 0, so that a batch of whole episodes is played until all flags are up.
 
@@ -147,14 +147,14 @@ class ModelVectorEnv(VectorEnv):
         return self._rules.observations(self._steps, self._state.copy(), self._spent, self._copy)
 
     def _final(self, info: dict[str, Any], over: Bools) -> dict[str, Any]:
-        """What Gymnasium reports of episodes that are restarted in the step that ends them."""
+        """Gymnasium moves the last step of an episode out of `info`, if the same step restarts it."""
         seen, last = self._observations(), np.full(self.num_envs, None)
         for index in np.flatnonzero(over).tolist():
             last[index] = {name: part[index] for name, part in seen.items()} if isinstance(seen, dict) else seen[index]
         final: dict[str, Any] = {}
         for key in "action_mask", "replaced", *self._keys:
             final[key], final[f"_{key}"] = info[key].copy(), over.copy()
-            final[key][~over] = 0
+            final[key][~over], info[key][over], info[f"_{key}"][over] = 0, 0, key == "action_mask"
         return {"final_obs": last, "_final_obs": over.copy(), "final_info": final, "_final_info": over.copy()}
 
 

@@ -18,6 +18,7 @@ from refcvar.simulators.playing import Played
 from refcvar.version import __version__
 
 CHECKPOINTS = 40
+_CHECKPOINT_GROWTH = 1.5
 
 Progress = Callable[[int, int], None]
 
@@ -171,7 +172,12 @@ class Task:
 
     @property
     def checkpoint_due(self) -> bool:
-        return self.steps * CHECKPOINTS >= len(self.history) * self.budget
+        """In each of `CHECKPOINTS` equal parts of the budget, and more often at first, for a logarithmic axis."""
+        if not self.history:
+            return True
+        last = self.history[-1].steps
+        in_a_new_part = self.steps * CHECKPOINTS // self.budget > last * CHECKPOINTS // self.budget
+        return in_a_new_part or self.steps > _CHECKPOINT_GROWTH * last
 
     def spend(self, steps: int) -> None:
         self.steps += int(steps)
