@@ -34,7 +34,7 @@ def add_options(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> int:
     from refcvar.experiments.scoreboard import WITH_A_TRADE_OFF, WITH_FEATURES, scores
     from refcvar.report.score_folder import FILES, write_scores
-    from refcvar.report.scoreboard import scoreboard_record
+    from refcvar.report.score_records import scoreboard_record
 
     goals, folder = read_goals(options), options.out
     names = options.model or (WITH_FEATURES if features_only(options) else WITH_A_TRADE_OFF)

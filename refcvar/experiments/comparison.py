@@ -19,7 +19,8 @@ from refcvar.grading.measuring import Effort, measure_optimum
 from refcvar.learners.run import Progress
 from refcvar.problems.maps import mapped
 from refcvar.progress_bar import as_progress
-from refcvar.report.comparison import Comparison, Group, Result
+from refcvar.report.comparison import Comparison
+from refcvar.report.rows import Group, Result
 from refcvar.report.runs import Trial
 
 PAPER_SEEDS = 5

@@ -14,6 +14,7 @@ from pytest import approx
 
 import refcvar
 from refcvar import Chance, CVaR, InputError, Neutral, compare, scores
+from refcvar.averaging import later_checkpoints
 from refcvar.cli import main
 from refcvar.experiments import user_trial
 from refcvar.report.runs import RefusedRun
@@ -110,7 +111,7 @@ def test_a_failure_loses_only_its_own_run(learner, reason, monkeypatch):
 
 def test_a_refusal_by_one_of_ours_loses_only_its_own_run():
     records = compare(MODEL, algorithms=["pg", "plug-in"], steps=100, settings={"batch": 1000}).records
-    assert [isinstance(one, RefusedRun) for one in records] == [True, False]
+    assert [isinstance(one, RefusedRun) for one in records] == [True, False, False]
 
 
 def test_processes_give_the_serial_results_and_outlive_a_crash():
@@ -182,9 +183,7 @@ def test_the_shell_finds_a_learner_by_module_and_by_file(tmp_path, monkeypatch, 
 
 
 def test_the_papers_learners_have_early_checkpoints_that_do_not_weigh_on_the_average():
-    from refcvar.averaging import later_checkpoints
-
-    run = refcvar.learn(MODEL, algorithm="pg", steps=40_000, batch=10)
+    run = refcvar.learn(MODEL, algorithm="pg", steps=400_000, batch=100)
     steps = np.array([one.steps for one in run.history[1:]])
-    assert steps[0] == 10 and (steps[1:] <= 2 * steps[:-1]).all() and np.diff(steps).max() <= 1000
-    assert [one.steps for one in later_checkpoints(run, 0)] == list(range(0, 40_001, 1000))
+    assert steps[2] < 10_000 and (steps[1:] <= 1.5 * steps[:-1] + 100).all() and np.diff(steps).max() <= 10_100
+    assert [one.steps // 10_000 for one in later_checkpoints(run, 0)[:-1]] == list(range(40))

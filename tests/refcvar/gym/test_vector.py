@@ -85,7 +85,7 @@ def test_whole_episodes_have_the_exact_law(name):
 
 def test_a_seed_repeats_the_episodes():
     envs = gymnasium.make_vec("refcvar/Betting-v0", 50, horizon=4)
-    assert envs.model.horizon == 4 and not isinstance(envs, SyncVectorEnv)
+    assert envs.model.longest_episode == 4 and not isinstance(envs, SyncVectorEnv)
 
     def played(seed):
         envs.reset(seed=seed)
