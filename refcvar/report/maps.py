@@ -17,7 +17,8 @@ def draw(comparison: ComparedRuns) -> Figure | None:
     for group, column in zip(groups, axes.T, strict=True):
         for row, panel in zip(group.rows, column, strict=False):
             panel.set_title(f"{goal_title(group)}\n{row.name}" if row is group.exact else row.name)
-            panels.append((panel, row.typical.map))
+            if row.typical.map is not None:  # A user's agent has none.
+                panels.append((panel, row.typical.map))
         for panel in column[len(group.rows) :]:
             panel.remove()
     kind.draw(figure, comparison.model, panels)
