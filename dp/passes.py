@@ -49,10 +49,16 @@ def pair_costs(model: Model, terms: Iterable[PricedTerm]) -> Floats:
 
 def end_costs(graph: Unrolled, terms: Iterable[PricedTerm]) -> Floats:
     """What the penalties charge for each of the graph's totals."""
-    costs = np.zeros(len(graph.totals))
+    return penalties(graph.totals.times(graph.model.constraint_sign), terms)
+
+
+def penalties(totals: Multiples, terms: Iterable[PricedTerm]) -> Floats:
+    """The same for any totals, in the user's sign."""
+    costs = np.zeros(len(totals))
     for one in terms:
         if isinstance(one.term, PenaltyTerm):
-            costs += one.price * one.term.penalty(one.past(graph)).floats / float(one.term.tail)
+            past = totals.times(one.term.sign).minus(one.level)
+            costs += one.price * one.term.penalty(past).floats / float(one.term.tail)
     return costs
 
 

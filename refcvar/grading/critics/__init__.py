@@ -1,0 +1,1 @@
+"""Exact values of a policy, and the check of a critic against them."""
