@@ -36,6 +36,11 @@ from refcvar.certificates.writing import certify as certify
 from refcvar.experiments.comparison import compare as compare
 from refcvar.experiments.learning import learn as learn
 from refcvar.experiments.scoreboard import scores as scores
+from refcvar.grading.critics.check import check_critic as check_critic
+from refcvar.grading.critics.result import CriticCheck as CriticCheck
+from refcvar.grading.critics.values import Occupation as Occupation
+from refcvar.grading.critics.values import Values as Values
+from refcvar.grading.critics.values import values as values
 from refcvar.grading.estimation import Estimate as Estimate
 from refcvar.grading.estimation import estimate as estimate
 from refcvar.grading.evaluation import evaluate as evaluate

@@ -8,8 +8,9 @@ from refcvar.testing.assertions import (
     assert_unbiased,
 )
 from refcvar.testing.corpus import CORPUS, CorpusProblem
+from refcvar.testing.critics import assert_critic
 
 __all__ = [
-    "CORPUS", "CorpusProblem", "assert_answer", "assert_feasible", "assert_optimal", "assert_risk_measure",
-    "assert_unbiased",
+    "CORPUS", "CorpusProblem", "assert_answer", "assert_critic", "assert_feasible", "assert_optimal",
+    "assert_risk_measure", "assert_unbiased",
 ]  # fmt: skip
