@@ -72,7 +72,7 @@ def test_a_docstring_has_every_argument_its_result_and_an_example(name):
         for member in [one for one in dir(thing) if one[0] != "_"] if LISTED[name] is None else LISTED[name]:
             if inspect.isroutine(method := getattr(thing, member, None)) and callable(method) and is_ours(method):
                 missing[member] = lacks(method, thing)
-    assert {where: parts for where, parts in missing.items() if parts} == {}
+    assert not any(missing.values()), str({where: parts for where, parts in missing.items() if parts})
 
 
 @pytest.mark.parametrize("module", WITH_EXAMPLES)

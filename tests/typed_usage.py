@@ -51,6 +51,7 @@ assert_type(refcvar.Law(np.arange(2.0), np.full(2, 0.5)).cvar([0.5, 0.9]), NDArr
 assert_type(refcvar.frontier(model, goal), refcvar.Frontier)
 assert_type(refcvar.compare(model, goal, steps=1e5), refcvar.Comparison)
 assert_type(refcvar.check_gradient(model, goal, lambda episodes: episodes.theta).passed, bool)
+assert_type(refcvar.values(model, uniform).v(0, [0, 1], 0.0), NDArray[np.float64])
 assert_type(refcvar.certify(model, goal, "proof.json"), refcvar.Certificate)
 assert_type(assert_optimal(CORPUS["local-nu"].model, None, best.policy), refcvar.Grade)
 

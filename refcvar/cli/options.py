@@ -120,7 +120,8 @@ def read_model(options: Namespace) -> "Model":
         objective = _objective(options)
         if not (objective and (total := leading_total(objective)).of is not None):
             raise
-        model = refcvar.load(options.model, **given | {"reward" if total.more_is_better else "cost": total.of})
+        given["reward" if total.more_is_better else "cost"] = total.of
+        model = refcvar.load(options.model, **given)
     return refcvar.observed(model, **_given(options, "jitter")) if features_only(options) else model
 
 

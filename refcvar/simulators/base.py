@@ -19,7 +19,7 @@ _LONGEST_EPISODE = 100_000
 class Step(NamedTuple):
     """What one action of a `Simulator` brought, in the user's units and signs.
 
-    Args:
+    Attributes:
         observation: The next observation.
         cost: The objective's amount: a reward if the simulator's `objective_sign` is -1.
         constraint_cost: The constraint total's amount.
