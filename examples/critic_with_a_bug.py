@@ -1,5 +1,6 @@
 """Train two critics of the CVaR Lagrangian from episodes. One has a planted bug, and `check_critic` names it."""
 
+import random
 from collections import defaultdict
 
 import numpy as np
@@ -24,8 +25,8 @@ def episode(rng):
     state, spent, steps = "good", 0.0, []
     for step in range(HORIZON):
         rows = [row for row in ROWS if row[0] == state]
-        chances = np.cumsum([POLICY[state][action] * probability for _, action, _, probability, _ in rows])
-        _, _, after, _, cost = rows[np.searchsorted(chances[:-1], rng.random())]
+        chances = [POLICY[state][action] * probability for _, action, _, probability, _ in rows]
+        ((_, _, after, _, cost),) = rng.choices(rows, chances)
         steps.append(((step, MODEL.state_index(state), round(spent, 9)), cost))
         state, spent = after, spent + DISCOUNT**step * cost
     return steps, spent
@@ -44,12 +45,13 @@ def train(episodes, *, bug):
     return lambda step, state, spent: [table.get((step, x, round(s, 9)), 0.0) for x, s in zip(state, spent, strict=True)]
 
 
-def main(count=10_000, seed=0):
-    rng = np.random.default_rng(seed)
+def main(count=30_000, seed=0):
+    rng = random.Random(seed)
     episodes = [episode(rng) for _ in range(count)]
     checks = {}
     for name, bug in (("the right critic", False), ("the critic with a bug", True)):
-        checks[name] = refcvar.check_critic(MODEL, POLICY, GOAL, v=train(episodes, bug=bug), nu=NU, lam=LAM)
+        critic = train(episodes, bug=bug)
+        checks[name] = refcvar.check_critic(MODEL, POLICY, GOAL, v=critic, nu=NU, lam=LAM)
         print(f"{name}\n{checks[name]}\n")
     return checks
 

@@ -93,7 +93,7 @@ def laws_at(
         row = np.minimum(layer.arrivals.place, going)
         row[(first[row + 1] == first[row]) | has_no_future(model, step + 1)[t.next_state[outcome]]] = going + 1
         work += (entries := int((first[row + 1] - first[row]).sum()))
-        check_size(max(work // 4, 2 * entries), limit, step)
+        check_size(max(work // 12, 2 * entries), limit, step)  # Only one step is held at a time.
         (edge, entry), atoms = expand(first, row), joined([atoms, ZERO])
         sums, place = distinct(amount[outcome][edge] * len(atoms) + column[entry], len(amounts) * len(atoms))
         atoms, rank = atoms.take(sums % len(atoms)).times(model.discount).plus(amounts.take(sums // len(atoms))).distinct()

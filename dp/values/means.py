@@ -35,7 +35,7 @@ class Means:
         self.has_penalty = any(one.price and isinstance(one.term, PenaltyTerm) for one in terms)
         self.reads_spent = policy.reads_spent or self.has_penalty
         self._costs, self._columns = pair_costs(model, terms), 2 + len(model.actions)
-        self._known = Known(self._columns)
+        self._known, self.passes = Known(self._columns), 0
         self._of_state, self._is_solved = np.where(model.ends, 0.0, np.nan), model.ends.copy()
 
     @property
@@ -81,6 +81,7 @@ class Means:
             model, self.policy, roots, spend=self.reads_spent, every_action=every_action, limit=self.limit,
             is_settled=lambda step, here: self._look_up(step, here)[0],
         )  # fmt: skip
+        self.passes += 1
         found, later = {}, np.zeros(len(layers[-1].arrivals.going))
         while layers:
             figures = self._backed_up(model, layer := layers.pop(), later)

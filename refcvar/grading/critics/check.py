@@ -94,6 +94,8 @@ def check_critic(
         exact = typical = figures[:, column]
         found = mistaken_means(truth, figures, where.step, every_action=every_action)
         mistakes, description = ((name, rows[:, column]) for name, rows in found), f"{kind.upper()} of {truth.description}"
+    if summed := [name for name, apart in (("step", where.by_step), ("spent", where.by_spent)) if not apart]:
+        description += f"; asked only at {' and '.join(summed)} 0, since the exact values do not depend on that"
     at = np.nonzero(weight > 0)
     if (lacking := np.isnan(exact[at])).any():
         row = at[0][lacking.argmax()]

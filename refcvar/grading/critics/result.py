@@ -176,4 +176,4 @@ class CriticCheck:
 
 
 def _text(value: object) -> str:
-    return f"{value:.5g}" if isinstance(value, float) else repr(value)
+    return f"{value:.5g}" if isinstance(value, float) else repr(value) if isinstance(value, str) else str(value)

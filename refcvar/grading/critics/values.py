@@ -1,5 +1,6 @@
 """A policy's exact V, Q, occupation measure and law of what is to come, in the user's units."""
 
+import contextlib
 from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 LIMIT = 50_000_000
+_PATIENCE = 4  # Passes.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -87,6 +89,7 @@ class Values:
         self.model, self.description = model, text
         self.constant: float = programme.shown(float(sum(one.price * one.constant for one in means.terms)))
         self._means, self._side, self._total, self._reader = means, programme.side, total, Reader(means)
+        self._filled: set[bool] = set()
 
     def v(self, step: ArrayLike, state: States, spent: Amounts = 0.0) -> Floats:
         """The mean of what is still to come, discounted to `step`. Once the episode is over, that is its penalty.
@@ -153,8 +156,8 @@ class Values:
             step: As for `v`, but only one.
             state: As for `v`, but only one.
             spent: As for `v`, but only one. It is not part of what is to come.
-            of: Any of `model.totals`. By default the one given to `refcvar.values`, or else the one that the goal's
-                risk is about, or else the model's constraint total, as in `refcvar.evaluate`.
+            of: Any of `model.totals`. By default the one given to `refcvar.values`, or else that of the goal's
+                CVaR or chance, or else the model's constraint total, as in `refcvar.evaluate`.
             action: The first action, as an index or a label. By default the policy chooses it.
 
         Returns:
@@ -282,6 +285,11 @@ class Values:
     def _figures(self, step: ArrayLike, state: States, spent: Amounts, *, every_action: bool) -> Floats:
         batch = self._reader.batch(step, state, spent)
         figures = np.empty((int(np.prod(batch.shape)), 2 + len(self.model.actions)))
+        if self.model.is_shortest_path and self._means.passes >= _PATIENCE and every_action not in self._filled:
+            # There each new situation takes a pass to the very end, so a training loop is served all at once.
+            self._filled.add(every_action)
+            with contextlib.suppress(InputError):
+                self._where_it_goes(every_action=every_action)
         if len(figures):
             with limited_by("limit"):
                 for k, found in self._means.at(batch.situations, every_action=every_action).items():

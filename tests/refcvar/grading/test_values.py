@@ -169,6 +169,22 @@ def test_a_shortest_path_whose_policy_reads_spent():
     assert values.law(0, "x", 1.5).values.tolist() == [1, 6]
 
 
+@pytest.mark.parametrize(("discount", "lam", "reads"), [(1, 0, False), (1, 2, False), (1, 2, True), (0.5, 0, False)])
+def test_an_endless_model_agrees_with_a_horizon_that_no_episode_reaches(discount, lam, reads):
+    rng = np.random.default_rng(0)
+    rows = [(x, a, y, p, rng.integers(3)) for x in range(4) for a in "ab" for y, p in ((rng.integers(4), 0.4), (4, 0.6))]
+    model = refcvar.from_outcomes(rows, discount=discount)
+    policy = refcvar.FunctionPolicy(
+        lambda step, state, spent: np.eye(2)[(state + reads * (spent > 2)) % 2], reads_step=False, reads_spent=reads
+    )
+    goal = CVaR(confidence=0.5, bound=1)
+    endless, cut = (refcvar.values(m, policy, goal, nu=3, lam=lam) for m in (model, model.with_options(horizon=60)))
+    for spent in (0, 0.5, 1, -2, 0.25, 2, 0):
+        at = 3, np.arange(5), spent
+        assert endless.v(*at) == pytest.approx(cut.v(*at), rel=1e-12)
+        assert endless.q(*at) == pytest.approx(cut.q(*at), rel=1e-12)
+
+
 def test_an_endless_discounted_model():
     model = refcvar.from_outcomes([("x", "a", "x", 1, 1), ("x", "b", "x", 1, 3)], discount=0.5, objective="reward")
     assert refcvar.values(model, {"x": "a"}).q(90, "x", 5) == pytest.approx([2, 4])
