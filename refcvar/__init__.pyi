@@ -4,8 +4,6 @@ from dp.errors import InputError as InputError
 from dp.errors import NoObjectiveError as NoObjectiveError
 from dp.errors import TooLargeError as TooLargeError
 from dp.evaluate import Evaluation as Evaluation
-from dp.frontier import Frontier as Frontier
-from dp.frontier import frontier as frontier
 from dp.goals import BestChance as BestChance
 from dp.goals import BestCVaR as BestCVaR
 from dp.goals import BestVaR as BestVaR
@@ -69,6 +67,9 @@ from refcvar.readers.frame import from_frame as from_frame
 from refcvar.readers.function import from_function as from_function
 from refcvar.readers.loading import load as load
 from refcvar.report.comparison import Comparison as Comparison
+from refcvar.report.frontier import Frontier as Frontier
+from refcvar.report.frontier import frontier as frontier
+from refcvar.report.policy_figure import plot_policy as plot_policy
 from refcvar.report.scoreboard import Scoreboard as Scoreboard
 from refcvar.simulators.agents import Agent as Agent
 from refcvar.simulators.base import Simulator as Simulator

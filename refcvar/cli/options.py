@@ -111,16 +111,17 @@ def read_settings(options: Namespace) -> dict[str, str]:
 
 def read_model(options: Namespace) -> "Model":
     """A file with no objective of its own takes it from the goal's text."""
-    given = read_model_options(options) | {"progress": True}
+    given: dict[str, Any] = {**read_model_options(options), "progress": True}
     try:
-        model: Model = refcvar.load(options.model, **given)
+        model = refcvar.load(options.model, **given)
     except NoObjectiveError:
         from refcvar.cli.goal_text import leading_total
 
         objective = _objective(options)
         if not (objective and (total := leading_total(objective)).of is not None):
             raise
-        model = refcvar.load(options.model, **given | {"reward" if total.more_is_better else "cost": total.of})
+        given["reward" if total.more_is_better else "cost"] = total.of
+        model = refcvar.load(options.model, **given)
     return refcvar.observed(model, **_given(options, "jitter")) if features_only(options) else model
 
 
