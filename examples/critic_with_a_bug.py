@@ -42,7 +42,9 @@ def train(episodes, *, bug):
             to_come = cost + DISCOUNT * to_come
             returns[situation].append(to_come)
     table = {situation: np.mean(seen) for situation, seen in returns.items()}
-    return lambda step, state, spent: [table.get((step, x, round(s, 9)), 0.0) for x, s in zip(state, spent, strict=True)]
+    return lambda step, state, spent: [
+        table.get((step, x, round(s, 9)), 0.0) for x, s in zip(state, spent, strict=True)
+    ]
 
 
 def main(count=30_000, seed=0):

@@ -138,7 +138,7 @@ class _Ending:
         self.last = self.last_root + model.clock.steps() if model.is_discounted_for_ever else None
         self.each = 1 / (len(model.actions) * sum(map(len, roots.values())))
         self.remaining = Remaining(model, limit, self.each) if model.is_shortest_path else None
-        self.mass = np.zeros(0)
+        self.mass: np.ndarray = np.zeros(0)
 
     def follow(self, layer: Layer) -> None:
         if self.remaining:

@@ -12,12 +12,11 @@ from dp.evaluate import checked, evaluate
 from dp.law import TIE, Law
 from dp.model import Model
 from dp.numerics.arrays import Floats, Ints, distinct, expand
-from dp.numerics.exact import Multiples, joined
+from dp.numerics.exact import joined
 from dp.policy import Policy, Situations
 from dp.relabel import labels_of
 from dp.unroll import check_size
 from dp.values.future import ZERO, Roots, answers, future, has_no_future
-
 
 
 class _Resumed(Policy):
@@ -61,7 +60,7 @@ class Laws(NamedTuple):
     atoms: Floats
 
     def quantiles(self, levels: Floats) -> tuple[Floats, Floats]:
-        """`[row, level]`: the least and the greatest `z` with `P(J < z) <= level <= P(J <= z)`. NaN for an empty row."""
+        """`[row, level]`: the least and the greatest `z` with `P(J < z) <= level <= P(J <= z)`. NaN if unknown."""
         counts = np.diff(self.chances.indptr)
         low, high = np.full((2, len(counts), len(levels)), np.nan)
         for count in np.unique(counts[counts > 0]).tolist():  # Each row is summed alone, so that no rounding carries.
@@ -96,13 +95,17 @@ def laws_at(
         check_size(max(work // 12, 2 * entries), limit, step)  # Only one step is held at a time.
         (edge, entry), atoms = expand(first, row), joined([atoms, ZERO])
         sums, place = distinct(amount[outcome][edge] * len(atoms) + column[entry], len(amounts) * len(atoms))
-        atoms, rank = atoms.take(sums % len(atoms)).times(model.discount).plus(amounts.take(sums // len(atoms))).distinct()
+        atoms, rank = (
+            atoms.take(sums % len(atoms)).times(model.discount).plus(amounts.take(sums // len(atoms))).distinct()
+        )
         slot = layer.source * actions + t.action[layer.pair]
         cells = t.probability[outcome][edge] * chance[entry], (slot[choice][edge], rank[place])
         after, played = sparse.csr_array(cells, (size * actions, len(atoms))), layer.share > 0
         mixing = sparse.csr_array((layer.share[played], (layer.source[played], slot[played])), (size, size * actions))
         here = mixing @ after
         if len(layer.roots):
-            own = after[(layer.roots[:, None] * actions + np.arange(actions)).ravel()] if by_action else here[layer.roots]
+            own = (
+                after[(layer.roots[:, None] * actions + np.arange(actions)).ravel()] if by_action else here[layer.roots]
+            )
             yield step, Laws(own.sorted_indices(), atoms.floats)
         later = here[layer.carried]

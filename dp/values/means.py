@@ -86,7 +86,10 @@ class Means:
         while layers:
             figures = self._backed_up(model, layer := layers.pop(), later)
             figures[layer.roots, TRIED_ALL] = every_action
-            later, kept = figures[layer.carried, V], np.unique(layer.roots) if is_cut else np.flatnonzero(~layer.settled)
+            later, kept = (
+                figures[layer.carried, V],
+                np.unique(layer.roots) if is_cut else np.flatnonzero(~layer.settled),
+            )
             if len(layer.roots):
                 found[layer.step] = figures[layer.roots]
             # Where the layers were cut, only the roots are far enough from the cut to be kept.

@@ -10,7 +10,6 @@ from dp.evaluate import Walk, cut_short
 from dp.evaluate.occupation import occupation
 from dp.model import Model
 from dp.numerics.arrays import Floats
-from dp.numerics.exact import Multiples
 from dp.policy import Situations, is_stationary
 from dp.unroll import check_size
 from dp.values.future import ZERO, gathered, taken

@@ -26,7 +26,9 @@ class _Options(TypedDict, total=False):
     limit: int
 
 
-def assert_critic(model: Model, policy: PolicyLike, goal: Goals | None = None, **options: Unpack[_Options]) -> CriticCheck:
+def assert_critic(
+    model: Model, policy: PolicyLike, goal: Goals | None = None, **options: Unpack[_Options]
+) -> CriticCheck:
     """`refcvar.check_critic` passes.
 
     Args:

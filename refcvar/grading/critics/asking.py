@@ -19,7 +19,7 @@ def answers_of(model: Model, critic: Critic, kind: str, where: Occupation) -> Fl
     """`[row]` for V, `[row, action]` for Q, and `[row, level]` or `[row, action, level]` for quantiles."""
     if not callable(critic):
         return _from_table(model, _numbers(critic, kind), kind, where)
-    parts = []
+    parts: list[Floats] = []
     for rows in np.split(np.arange(len(where.step)), np.flatnonzero(np.diff(where.step)) + 1):
         step = int(where.step[rows[0]])
         try:

@@ -87,13 +87,18 @@ def check_critic(
         shares = _levels(levels, theirs.shape[-1])
         (low, high), weight = _quantiles(truth, shares, by_action, every_action), weight[..., None] + 0 * shares
         exact, typical = np.where(np.isnan(theirs), low, theirs).clip(low, high), low
-        mistakes = _mistaken_quantiles(theirs, low, high, float(model.discount) ** where.step, shares)
+        mistakes = _mistaken_quantiles(
+            theirs, low, high, np.asarray(float(model.discount) ** where.step, float), shares
+        )
         description = f"quantiles of {truth._total[0]} to come"
     else:
         column, figures = Q if by_action else V, truth._where_it_goes(every_action=every_action)
         exact = typical = figures[:, column]
         found = mistaken_means(truth, figures, where.step, every_action=every_action)
-        mistakes, description = ((name, rows[:, column]) for name, rows in found), f"{kind.upper()} of {truth.description}"
+        mistakes, description = (
+            ((name, rows[:, column]) for name, rows in found),
+            f"{kind.upper()} of {truth.description}",
+        )
     if summed := [name for name, apart in (("step", where.by_step), ("spent", where.by_spent)) if not apart]:
         description += f"; asked only at {' and '.join(summed)} 0, since the exact values do not depend on that"
     at = np.nonzero(weight > 0)

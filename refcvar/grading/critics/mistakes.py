@@ -15,7 +15,9 @@ SIGN = "the sign is flipped"
 TO_THE_START = "it is discounted to step 0, not to its own step"
 
 
-def mistaken_means(values: Values, exact: Floats, step: np.ndarray, *, every_action: bool) -> Iterator[tuple[str, Floats]]:
+def mistaken_means(
+    values: Values, exact: Floats, step: np.ndarray, *, every_action: bool
+) -> Iterator[tuple[str, Floats]]:
     """Rows of figures like `exact`, the cheapest first. One that is NaN says nothing."""
     own = values._means
     discount, terms = own.discount, own.terms

@@ -145,7 +145,10 @@ class CriticCheck:
         return self.passed
 
     def __repr__(self) -> str:
-        lines = [", ".join(f"{name} {_text(value)}" for name, value in row.items() if name != "error") for row in self.worst(1 if self else 3)]
+        lines = [
+            ", ".join(f"{name} {_text(value)}" for name, value in row.items() if name != "error")
+            for row in self.worst(1 if self else 3)
+        ]
         return aligned(self._facts() + [("" if place else "worst", line) for place, line in enumerate(lines)])
 
     def _repr_html_(self) -> str:

@@ -35,7 +35,9 @@ class Batch(NamedTuple):
 
 def indices(model: Model, given: States, kind: str = "state") -> Ints:
     """Of states or of actions. An integer is always an index, and anything else is a label."""
-    find, count = (model.state_index, len(model.states)) if kind == "state" else (model.action_index, len(model.actions))
+    find, count = (
+        (model.state_index, len(model.states)) if kind == "state" else (model.action_index, len(model.actions))
+    )
     if isinstance(given, tuple):
         return np.array(find(given))
     is_ragged = isinstance(given, list) and any(isinstance(one, tuple | str) for one in given)
@@ -43,7 +45,9 @@ def indices(model: Model, given: States, kind: str = "state") -> Ints:
     if found.size and found.dtype.kind == "f":
         raise InputError(f"the {kind} is a float; give integers that index model.{kind}s, or labels as text")
     if found.dtype.kind not in "iu":
-        numbered = [one if isinstance(one, int | np.integer) and not isinstance(one, bool) else find(one) for one in found.flat]
+        numbered = [
+            one if isinstance(one, int | np.integer) and not isinstance(one, bool) else find(one) for one in found.flat
+        ]
         found = np.array(numbered, np.int64).reshape(found.shape)
     if (outside := (found < 0) | (found >= count)).any():
         raise InputError(
@@ -73,7 +77,9 @@ class Reader:
         order = np.argsort(steps, kind="stable")
         groups = np.split(order, np.flatnonzero(np.diff(steps[order])) + 1)
         rows = {int(steps[group[0]]): group for group in groups if len(group)}
-        return Batch(shape, rows, {k: Situations(states[own], *self._exactly(k, amounts[own])) for k, own in rows.items()})
+        return Batch(
+            shape, rows, {k: Situations(states[own], *self._exactly(k, amounts[own])) for k, own in rows.items()}
+        )
 
     def _steps(self, given: ArrayLike) -> Ints:
         steps, last = as_numpy(given), self.model.horizon

@@ -17,7 +17,7 @@ from dp.law import Law
 from dp.model import Model
 from dp.numerics.arrays import Floats, Ints
 from dp.numerics.exact import Number, whole
-from dp.policy import MemoryPolicy
+from dp.policy import MemoryPolicy, as_numpy
 from dp.programme import Programme, checked_goal
 from dp.relabel import OtherTotalPolicy, tracked
 from dp.solution import aligned
@@ -115,8 +115,8 @@ class Values:
         """
         found = self._figures(step, state, spent, every_action=False)[..., V]
         if (lacking := np.isnan(found)).any():
-            k, x, s = (np.broadcast_to(a, found.shape)[lacking][0] for a in (step, indices(self.model, state), spent))
-            raise self._no_value(k, x, s)
+            columns = np.broadcast_arrays(as_numpy(step), indices(self.model, state), as_numpy(spent))
+            raise self._no_value(*(column[lacking][0] for column in columns))
         return self._side * found + 0.0
 
     def q(self, step: ArrayLike, state: States, spent: Amounts = 0.0) -> Floats:
@@ -144,7 +144,7 @@ class Values:
                    [inf, inf]])
         """
         found = self._figures(step, state, spent, every_action=True)[..., Q]
-        legal = self.model.legal[indices(self.model, state)] & (np.asarray(step) != self.model.horizon)[..., None]
+        legal = self.model.legal[indices(self.model, state)] & (as_numpy(step) != self.model.horizon)[..., None]
         return self._side * np.where(legal, found, np.inf) + 0.0
 
     def law(

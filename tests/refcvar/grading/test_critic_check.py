@@ -84,7 +84,8 @@ def test_any_point_between_two_atoms_is_the_quantile_at_a_tie(objective):
 @pytest.mark.parametrize(
     ("critics", "cause"),
     [
-        ({}, "one critic"), ({"v": [1], "q": [[1, 2]]}, "one critic"), ({"v": [1, 2]}, "shape"), ({"v": [[1], [2]]}, "2 steps"),
+        ({}, "one critic"), ({"v": [1], "q": [[1, 2]]}, "one critic"), ({"v": [1, 2]}, "shape"),
+        ({"v": [[1], [2]]}, "2 steps"),
         ({"q": lambda k, x, s: s}, "shape"), ({"v": lambda x: x}, "batched"), ({"v": {"a": 1}}, "dict"),
         ({"quantiles": [[1, 2]], "levels": [0.5, 1.0]}, "between 0 and 1"), ({"v": [1], "levels": [0.5]}, "quantile"),
     ],

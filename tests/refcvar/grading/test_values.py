@@ -111,7 +111,9 @@ def test_the_start_has_the_value_of_lagrangian_gradient(data):
     model = data.draw(strategies.models_with_totals())
     goal = data.draw(strategies.goal_lists(model).filter(lambda goals: not isinstance(goals[0], refcvar.BestVaR)))
     policy, point = data.draw(strategies.policies(model)), {"nu": data.draw(SPENT), "lam": 1.5}
-    exact = refcvar.lagrangian_gradient(model, goal, policy, lambda k, x, s: np.zeros((len(x), 3))[:, : len(model.actions)], **point)
+    exact = refcvar.lagrangian_gradient(
+        model, goal, policy, lambda k, x, s: np.zeros((len(x), 3))[:, : len(model.actions)], **point
+    )
     values = refcvar.values(model, policy, goal=goal, **point)
     assert values.at_start + values.constant == pytest.approx(exact.value, abs=1e-9)
 
@@ -172,7 +174,9 @@ def test_a_shortest_path_whose_policy_reads_spent():
 @pytest.mark.parametrize(("discount", "lam", "reads"), [(1, 0, False), (1, 2, False), (1, 2, True), (0.5, 0, False)])
 def test_an_endless_model_agrees_with_a_horizon_that_no_episode_reaches(discount, lam, reads):
     rng = np.random.default_rng(0)
-    rows = [(x, a, y, p, rng.integers(3)) for x in range(4) for a in "ab" for y, p in ((rng.integers(4), 0.4), (4, 0.6))]
+    rows = [
+        (x, a, y, p, rng.integers(3)) for x in range(4) for a in "ab" for y, p in ((rng.integers(4), 0.4), (4, 0.6))
+    ]
     model = refcvar.from_outcomes(rows, discount=discount)
     policy = refcvar.FunctionPolicy(
         lambda step, state, spent: np.eye(2)[(state + reads * (spent > 2)) % 2], reads_step=False, reads_spent=reads
@@ -241,7 +245,8 @@ def test_a_solver_s_policy_keeps_reading_its_own_total():
     ("situation", "cause"),
     [
         ((-1, 0, 0), "whole number"), ((0.5, 0, 0), "whole number"), ((3, 0, 0), "horizon, 2"), ((0, -1, 0), "indexes"),
-        ((0, 0.0, 0), "float"), ((0, "y", 0), "no state 'y'"), ((0, 0, np.nan), "finite"), ((0, [0] * 2, [0] * 3), "shapes"),
+        ((0, 0.0, 0), "float"), ((0, "y", 0), "no state 'y'"), ((0, 0, np.nan), "finite"),
+        ((0, [0] * 2, [0] * 3), "shapes"),
     ],
 )  # fmt: skip
 def test_bad_situations_are_named(situation, cause):
