@@ -145,7 +145,10 @@ class CriticCheck:
         return self.passed
 
     def __repr__(self) -> str:
-        lines = [", ".join(f"{name} {_text(value)}" for name, value in row.items() if name != "error") for row in self.worst(1 if self else 3)]
+        lines = [
+            ", ".join(f"{name} {_text(value)}" for name, value in row.items() if name != "error")
+            for row in self.worst(1 if self else 3)
+        ]
         return aligned(self._facts() + [("" if place else "worst", line) for place, line in enumerate(lines)])
 
     def _repr_html_(self) -> str:
@@ -176,4 +179,4 @@ class CriticCheck:
 
 
 def _text(value: object) -> str:
-    return f"{value:.5g}" if isinstance(value, float) else repr(value)
+    return f"{value:.5g}" if isinstance(value, float) else repr(value) if isinstance(value, str) else str(value)

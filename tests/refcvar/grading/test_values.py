@@ -111,7 +111,9 @@ def test_the_start_has_the_value_of_lagrangian_gradient(data):
     model = data.draw(strategies.models_with_totals())
     goal = data.draw(strategies.goal_lists(model).filter(lambda goals: not isinstance(goals[0], refcvar.BestVaR)))
     policy, point = data.draw(strategies.policies(model)), {"nu": data.draw(SPENT), "lam": 1.5}
-    exact = refcvar.lagrangian_gradient(model, goal, policy, lambda k, x, s: np.zeros((len(x), 3))[:, : len(model.actions)], **point)
+    exact = refcvar.lagrangian_gradient(
+        model, goal, policy, lambda k, x, s: np.zeros((len(x), 3))[:, : len(model.actions)], **point
+    )
     values = refcvar.values(model, policy, goal=goal, **point)
     assert values.at_start + values.constant == pytest.approx(exact.value, abs=1e-9)
 
@@ -167,6 +169,24 @@ def test_a_shortest_path_whose_policy_reads_spent():
     values = refcvar.values(refcvar.from_outcomes(RETRY), lambda step, state, spent: np.eye(3)[(spent >= 2) * 1])
     assert values.v(0, "x", [0, 1.5, 2]) == pytest.approx([2.75, 3.5, 5])
     assert values.law(0, "x", 1.5).values.tolist() == [1, 6]
+
+
+@pytest.mark.parametrize(("discount", "lam", "reads"), [(1, 0, False), (1, 2, False), (1, 2, True), (0.5, 0, False)])
+def test_an_endless_model_agrees_with_a_horizon_that_no_episode_reaches(discount, lam, reads):
+    rng = np.random.default_rng(0)
+    rows = [
+        (x, a, y, p, rng.integers(3)) for x in range(4) for a in "ab" for y, p in ((rng.integers(4), 0.4), (4, 0.6))
+    ]
+    model = refcvar.from_outcomes(rows, discount=discount)
+    policy = refcvar.FunctionPolicy(
+        lambda step, state, spent: np.eye(2)[(state + reads * (spent > 2)) % 2], reads_step=False, reads_spent=reads
+    )
+    goal = CVaR(confidence=0.5, bound=1)
+    endless, cut = (refcvar.values(m, policy, goal, nu=3, lam=lam) for m in (model, model.with_options(horizon=60)))
+    for spent in (0, 0.5, 1, -2, 0.25, 2, 0):
+        at = 3, np.arange(5), spent
+        assert endless.v(*at) == pytest.approx(cut.v(*at), rel=1e-12)
+        assert endless.q(*at) == pytest.approx(cut.q(*at), rel=1e-12)
 
 
 def test_an_endless_discounted_model():
@@ -225,7 +245,8 @@ def test_a_solver_s_policy_keeps_reading_its_own_total():
     ("situation", "cause"),
     [
         ((-1, 0, 0), "whole number"), ((0.5, 0, 0), "whole number"), ((3, 0, 0), "horizon, 2"), ((0, -1, 0), "indexes"),
-        ((0, 0.0, 0), "float"), ((0, "y", 0), "no state 'y'"), ((0, 0, np.nan), "finite"), ((0, [0] * 2, [0] * 3), "shapes"),
+        ((0, 0.0, 0), "float"), ((0, "y", 0), "no state 'y'"), ((0, 0, np.nan), "finite"),
+        ((0, [0] * 2, [0] * 3), "shapes"),
     ],
 )  # fmt: skip
 def test_bad_situations_are_named(situation, cause):
