@@ -270,6 +270,7 @@ class Solution:
             The axes.
 
         Raises:
+            InputError: The model is discounted for ever, so that it has no exact law.
             TooLargeError: The policy has too many different totals to list.
 
         Examples:

@@ -21,7 +21,8 @@ def evaluate(model: Model, policy: PolicyLike, *, limit: int = MAX_TRANSITIONS) 
         The mean of the objective, and the law of the constraint total.
 
     Raises:
-        InputError: The policy gives no legal action somewhere that it goes, or may never end a shortest path.
+        InputError: The policy gives no legal action somewhere that it goes, or may never end a shortest path. Or the
+            model is discounted for ever, so that it has no exact law.
         TooLargeError: A step is past `limit`. `grade` then gives a bracket or an estimate.
 
     Examples:
