@@ -24,7 +24,12 @@ def add_options(parser: ArgumentParser) -> None:
     add_limits(parser)
     add_algorithms(parser)
     parser.add_argument("--seeds", metavar="N", help="run each learner with N seeds (default: 5)")
-    parser.add_argument("--steps", metavar="A,B", action="append", help="the budgets (default: 2e5,1e6,5e6,2e7, or 1e4,5e4,2e5 with a learner of your own)")
+    parser.add_argument(
+        "--steps",
+        metavar="A,B",
+        action="append",
+        help="the budgets (default: 2e5,1e6,5e6,2e7, or 1e4,5e4,2e5 with a learner of your own)",
+    )
     parser.add_argument("--jobs", metavar="N", help="how many runs go at once (default: one on each core)")
     parser.add_argument(
         "--out", metavar="DIR", type=Path, default="results/scores", help="where the files go (default: %(default)s)"

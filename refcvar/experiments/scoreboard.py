@@ -77,7 +77,9 @@ def scores(
     shown = as_progress(progress, "Scoring")
     count, workers = whole(SEEDS if seeds is None else seeds, "seeds"), None if jobs is None else whole(jobs, "jobs")
     ours, theirs = ours_and_theirs(algorithms, learners)
-    budgets = tuple(sorted({whole(one, "steps") for one in _several(steps, THEIR_BUDGETS if theirs else BUDGETS, "steps")}))
+    budgets = tuple(
+        sorted({whole(one, "steps") for one in _several(steps, THEIR_BUDGETS if theirs else BUDGETS, "steps")})
+    )
     models = [one if isinstance(one, Model) else load(one) for one in _several(problems, WITH_A_TRADE_OFF, "problems")]
     names = {model: learner_names(model, ours) for model in models}
     origins: dict[Yardstick, str] = {}

@@ -42,7 +42,7 @@ def _curve(trial: Trial, run: Run, last: Measurement) -> tuple[CurvePoint, ...]:
     count = _affordable(model, run, effort) if exact else FEWEST_CURVE_POINTS
     *earlier, final = _spread(run.history, count)
     effort = effort if exact else effort.rough()
-    points = (curve_point(one.steps, goal, measure(model, one.policy, [goal], effort), one.nu, one.lam) for one in earlier)
+    points = (curve_point(steps, goal, measure(model, one, [goal], effort), nu, lam) for steps, nu, lam, one in earlier)
     return *points, curve_point(final.steps, goal, last, final.nu, final.lam)
 
 
@@ -50,11 +50,14 @@ def _spread(history: list[Checkpoint], count: int) -> list[Checkpoint]:
     """The first, the last, and others that are spread evenly on the sum of a linear and a logarithmic scale."""
     if count >= len(history):
         return history
-    first = int(history[0].steps == 0)  # A logarithmic axis has no place for it, so it comes on top.
-    steps = np.array([one.steps for one in history[first:]]).clip(min=1)
+    steps = np.array([one.steps for one in history]).clip(min=1)
     place = steps / steps[-1] + np.log(steps) / (np.log(steps[-1] / steps[0]) or 1)
-    nearest = np.abs(place - np.linspace(place[0], place[-1], count)[:, None]).argmin(axis=1)
-    return [history[index] for index in sorted({0, *(first + nearest).tolist(), len(history) - 1})]
+    chosen = [0, len(history) - 1]
+    for target in np.linspace(place[0], place[-1], count)[1:-1]:
+        distance = np.abs(place - target)
+        distance[chosen] = np.inf
+        chosen.append(int(distance.argmin()))
+    return [history[index] for index in sorted(chosen)]
 
 
 def _affordable(model: Model, run: Run, effort: Effort) -> int:
@@ -68,7 +71,9 @@ def _affordable(model: Model, run: Run, effort: Effort) -> int:
     return CURVE_TRANSITIONS // work
 
 
-def curve_point(steps: int, goal: PaperGoal, measured: Measurement, nu: float | None = None, lam: float | None = None) -> CurvePoint:
+def curve_point(
+    steps: int, goal: PaperGoal, measured: Measurement, nu: float | None = None, lam: float | None = None
+) -> CurvePoint:
     mean, risk = measured.mean, None if isinstance(goal, Neutral) else measured.risk(goal)
     method = weakest((mean.method, (risk or mean).method))
     return CurvePoint(steps, mean.value, risk.value if risk else None, nu, lam, method)

@@ -26,7 +26,7 @@ def ours_and_theirs(
         raise InputError(f"learners is a {type(learners).__name__}; give a dict of names and functions: {{'mine': f}}")
     names = [algorithms] if isinstance(algorithms, str) else list(algorithms or ())
     if wrong := [name for name in names if not isinstance(name, str)]:
-        raise InputError(f"algorithms holds {wrong[0]!r}; give names there, and your own functions as learners={{'mine': f}}")
+        raise InputError(f"algorithms holds {wrong[0]!r}; give names, and functions as learners={{'mine': f}}")
     given: dict[str, Learner | str] = dict(learners or {})
     theirs = {_checked_name(name): _checked(name, one) for name, one in given.items()}
     theirs |= {name: _checked(name, name) for name in names if ":" in name and name not in theirs}

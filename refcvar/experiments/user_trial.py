@@ -122,7 +122,8 @@ def _checkpoints(trial: Trial, env: object) -> Generator[Any, None, None]:
     function, goal = trial.learner
     result = function(env, goal, trial.steps, trial.seed)
     if isinstance(result, Iterator):
-        result = yield from result
+        generator: Any = result
+        result = yield from generator
     if result is not None:
         yield result
 

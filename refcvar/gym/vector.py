@@ -26,9 +26,9 @@ _GOING, _ENDED, _CUT = range(3)
 class ModelVectorEnv(VectorEnv):
     """Copies of a model's environment. Make one with `refcvar.to_gym(model).vector(n)` or `gymnasium.make_vec`.
 
-    It gives what `SyncVectorEnv` would, but all copies draw on one random generator, and `info` keeps keys that no copy fills.
-    A step that only resets a copy is not counted. With autoreset "Disabled", a finished copy waits uncounted, with
-    its flags up and a reward of 0, so that a batch of whole episodes is played until all flags are up.
+    It gives what `SyncVectorEnv` would, but all copies draw on one random generator, and `info` keeps keys that no copy
+    fills. A step that only resets a copy is not counted. With autoreset "Disabled", a finished copy waits uncounted,
+    with its flags up and a reward of 0, so that a batch of whole episodes is played until all flags are up.
 
     Attributes:
         model: The model that it plays.
@@ -89,7 +89,7 @@ class ModelVectorEnv(VectorEnv):
         moves = int(np.count_nonzero(moving))
         self._meter.take(moves)
         outcome = _advance(
-            *rules.simulator.dynamics[:2], self._amounts[1], self.model.ends, self._stops, self.single_action_space.n,
+            *rules.simulator.dynamics[:2], self._amounts[1], self.model.ends, self._stops, len(self.model.actions),
             self.discount, rules.limit, played, self.np_random.random(self.num_envs),
             self._state, self._steps, self._spent, self._status,
         )  # fmt: skip

@@ -143,7 +143,12 @@ def test_a_learner_gets_only_the_goals_that_were_given_and_is_never_stored(tmp_p
 
 
 def test_named_totals_reach_the_learner(tmp_path):
-    rows = ["state,action,next_state,probability,reward,delay", "a,slow,z,1,1,4", "a,fast,z,1/2,3,0", "a,fast,z,1/2,3,10"]
+    rows = [
+        "state,action,next_state,probability,reward,delay",
+        "a,slow,z,1,1,4",
+        "a,fast,z,1/2,3,0",
+        "a,fast,z,1/2,3,10",
+    ]
     (tmp_path / "m.csv").write_text("\n".join(rows))
     goal = CVaR(confidence=0.5, bound=7, of="delay")
 
@@ -183,7 +188,7 @@ def test_the_shell_finds_a_learner_by_module_and_by_file(tmp_path, monkeypatch, 
 
 
 def test_the_papers_learners_have_early_checkpoints_that_do_not_weigh_on_the_average():
-    run = refcvar.learn(MODEL, algorithm="pg", steps=400_000, batch=100)
+    run = refcvar.learn(MODEL, algorithm="pg", steps=20_000_000, batch=1000)
     steps = np.array([one.steps for one in run.history[1:]])
-    assert steps[2] < 10_000 and (steps[1:] <= 1.5 * steps[:-1] + 100).all() and np.diff(steps).max() <= 10_100
-    assert [one.steps // 10_000 for one in later_checkpoints(run, 0)[:-1]] == list(range(40))
+    assert steps[2] < 500_000 and (steps[1:] <= 1.5 * steps[:-1] + 1000).all() and np.diff(steps).max() <= 501_000
+    assert [one.steps // 500_000 for one in later_checkpoints(run, 0)[:-1]] == list(range(40))
