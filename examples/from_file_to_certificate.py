@@ -7,7 +7,6 @@ import argparse
 from pathlib import Path
 
 import refcvar
-from refcvar.report.frontier import write_frontier
 
 MODEL = Path(__file__).with_name("deliveries.csv")
 
@@ -21,7 +20,7 @@ def main(folder: Path) -> None:
     best = refcvar.solve(model, goal)
     print(f"The best mean is {best.mean:.4f} minutes, with a CVaR of {best.risk:.4f}.")
 
-    files = write_frontier(refcvar.frontier(model, goal), folder)
+    files = refcvar.frontier(model, goal).save(folder)
     print("The best mean at other bounds:", *files)
 
     certificate = folder / "certificate.json"

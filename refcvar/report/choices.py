@@ -9,17 +9,18 @@ from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
+from numpy.typing import ArrayLike
 
 from dp.model import Model
 from dp.numerics.arrays import Floats
 from refcvar.problems.choice_map import MOST_STEPS, ChoiceMap
 from refcvar.report.style import EXACT, PALETTE, drawable
 
-BARS = "Bars are split by the actions' shares. Taller is more often (log scale); blank is never."
+BARS = "Colours share a bar as actions share its decisions. Taller bars are visited more (log scale)."
 _OTHERS, _DECADES = "#999999", 4
 # Below this share of a bar's decisions, a softmax would get a dot everywhere.
 _RANDOM = 0.01
-_DOT = {"marker": "o", "linestyle": "", "markerfacecolor": "white", "markeredgecolor": EXACT, "markeredgewidth": 0.5}
+_SQUARE = np.array([(0, 0), (1, 0), (1, 1), (0, 1)])
 
 
 def action_colours(maps: Sequence[ChoiceMap]) -> dict[int, str]:
@@ -31,32 +32,38 @@ def action_colours(maps: Sequence[ChoiceMap]) -> dict[int, str]:
     return dict(zip(sorted(played[: len(PALETTE)]), PALETTE, strict=False))
 
 
-def paint(axes: Axes, model: Model, found: ChoiceMap, colours: dict[int, str], longest_label: int = 24) -> None:
+def paint(axes: Axes, model: Model, found: ChoiceMap, colours: dict[int, str], across: str, longest_label: int = 24) -> None:
+    """`across` names the places. Where there is only one, a bar is split along its length."""
     plays = found.plays
-    states, row = np.unique(plays.state, return_inverse=True)
+    (states, row), places = np.unique(plays.state, return_inverse=True), np.unique(plays.place)
     bar, visits, random = _bars(found)
     share = plays.visits / visits[bar]
-    height = 0.9 * np.clip(1 + np.log10(visits / visits.max()) / _DECADES, 0.12, 1)[bar]
+    height = 0.88 * np.clip(1 + np.log10(visits / visits.max()) / _DECADES, 0.12, 1)[bar]
     before = np.cumsum(share) - share - bar  # The shares of each earlier bar add up to 1.
-    top, left = row + height * (before - 0.5), plays.place - 0.46 * found.width
-    corners = np.array([(0, 0), (1, 0), (1, 1), (0, 1)])
-    sizes = np.column_stack([np.full(len(row), 0.92 * found.width), height * share])
-    boxes = np.column_stack([left, top])[:, None] + corners * sizes[:, None]
+    if len(places) == 1:
+        corner, size, centre = (before, row - height / 2), (share, height), np.full(len(row), 1.05)
+        axes.set(xlim=(0, 1.1), xticks=[0, 0.5, 1], xlabel=f"share, at {across} = {places[0]:.4g}")
+    else:
+        width, centre = np.full(len(row), 0.92 * found.width), plays.place
+        corner, size = (centre - width / 2, row + height * (before - 0.5)), (width, height * share)
+        axes.set(xlim=(places[0] - 0.6 * found.width, places[-1] + 0.6 * found.width), xlabel=across)
+        axes.locator_params(axis="x", nbins=5, integer=bool(found.width >= 1))
+        if np.ptp(places) < 4.5 * found.width:
+            axes.set_xticks(places, [f"{place:.4g}" for place in places])
+    boxes = np.column_stack(corner)[:, None] + _SQUARE * np.column_stack(size)[:, None]
     inks = [colours.get(action, _OTHERS) for action in plays.action.tolist()]
     axes.add_collection(PolyCollection(list(boxes), facecolors=inks, linewidths=0))
-    first = np.unique(bar, return_index=True)[1][random]
-    columns = np.ptp(plays.place) / found.width + 1
-    axes.plot(plays.place[first], row[first], markersize=2.0 if columns > 20 else 3.5, **_DOT)  # type: ignore[arg-type]
+    dotted = np.unique(bar, return_index=True)[1][random]
+    axes.add_line(_dots(centre[dotted], row[dotted], 2.2 if np.ptp(places) > 15 * found.width else 3.5))
     axes.set_yticks(range(len(states)), [drawable(model.states[state], longest_label) for state in states])
-    spare = found.width * max(0.6, (5 - columns) / 2)
-    axes.set(xlim=(plays.place.min() - spare, plays.place.max() + spare), ylim=(len(states) - 0.4, -0.6))
-    if len(places := np.unique(plays.place)) == columns <= 5:
-        axes.set_xticks(places, [f"{place:.4g}" for place in places])
-    else:
-        axes.locator_params(axis="x", nbins=5, integer=bool(found.width >= 1))
+    axes.set_ylim(len(states) - 0.4, -0.6)
     axes.tick_params(axis="y", length=0)
     axes.grid(axis="y", color="#dddddd", linewidth=0.4)
     axes.set_axisbelow(True)
+
+
+def _dots(across: ArrayLike, down: ArrayLike, size: float) -> Line2D:
+    return Line2D(across, down, linestyle="", marker="o", markersize=size, markerfacecolor="white", color=EXACT, markeredgewidth=0.5)
 
 
 def _bars(found: ChoiceMap) -> tuple[np.ndarray, Floats, np.ndarray]:
@@ -72,18 +79,15 @@ def legend_entries(model: Model, maps: Sequence[ChoiceMap], colours: dict[int, s
     if others := {action for one in maps for action in one.plays.action.tolist()} - colours.keys():
         entries.append((Patch(color=_OTHERS), f"{len(others)} other action{'s' * (len(others) > 1)}"))
     if any(_bars(one)[2].any() for one in maps):
-        entries.append((Line2D([], [], **_DOT), f"randomises (≥ {_RANDOM:.0%})"))  # type: ignore[arg-type]
+        entries.append((_dots([], [], 3.5), f"randomises (≥ {_RANDOM:.0%})"))
     return [handle for handle, _ in entries], [label for _, label in entries]
 
 
-def coverage(found: ChoiceMap) -> list[str]:
+def coverage(found: ChoiceMap, *, briefly: bool = False) -> list[str]:
     """What the picture leaves out, and whether it is exact."""
     shown, notes = len(np.unique(found.plays.state)), []
     if shown < found.reached:
         percent = f"{math.floor(100 * found.share)}%" if found.share >= 0.01 else "under 1%"
-        notes.append(f"the {shown} most visited of {found.reached:,} states: {percent} of decisions")
+        states = f"top {shown} of {found.reached:,} states,\n" if briefly else f"the {shown} most visited of {found.reached:,} states: "
+        notes.append(f"{states}{percent} of decisions")
     return notes + [f"first {MOST_STEPS:,} steps"] * found.is_cut + ["estimated by sampling"] * (not found.is_exact)
-
-
-def spent_name(model: Model) -> str:
-    return f"spent ({'discounted ' * (model.discount != 1)}{drawable(model.constraint_name, 24)} so far)"

@@ -20,13 +20,13 @@ from refcvar.grading.figure import Method, weakest
 from refcvar.report.rows import ComparedRuns, ComparisonRow, Group
 from refcvar.report.runs import CurvePoint
 from refcvar.report.seeds import Band, Curve, over_seeds
-from refcvar.report.style import COLUMN, EXACT, FAINT, NOTE, PAGE, Pen, drawable, goal_title, new_figure, panel_grid, pens, spread_text
+from refcvar.report.style import COLUMN, EXACT, NOTE, PAGE, Pen, drawable, goal_title, new_figure, panel_grid, pens, spread_text
 from refcvar.report.tables import short_count
 
 Quantity = Literal["regret", "violation", "lam", "nu", "mean", "risk"]
 Panel = tuple[Group, Quantity]
 _DISTANCES, _AVERAGED = ("regret", "violation"), {"lam": "λ", "nu": "\N{GREEK SMALL LETTER NU}"}
-_ACROSS, _MOST_DECADES, _MARKERS = 4, 4, 5
+_ACROSS, _MOST_DECADES, _MARKERS = 4, 5, 5
 
 
 def draw(comparison: ComparedRuns, goal: str | None = None, *, shown: bool = False) -> Figure | None:
@@ -35,16 +35,17 @@ def draw(comparison: ComparedRuns, goal: str | None = None, *, shown: bool = Fal
     if not lines:
         return None
     panels = [panel for line in lines for panel in line]
-    width = PAGE if max(map(len, lines)) > 1 else COLUMN
+    width = PAGE if len(panels) > 1 else COLUMN
     entries, across = _entries(comparison, panels), 2 if width == COLUMN else 5
     across = across if max(map(len, entries)) < 19 else across // 2
-    note = textwrap.fill(_note(comparison, panels), int(19 * width))
+    note = textwrap.fill(_note(comparison, panels), int(19.5 * width))
     below = 0.17 * math.ceil(len(entries) / across) + 0.12 * len(note.splitlines())
     figure = new_figure(width, 1.85 * len(lines) + below + 0.2, shown=shown)
     for axes, (group, quantity) in zip(panel_grid(figure, list(map(len, lines))), panels, strict=True):
         _panel(axes, comparison, group, quantity)
         if quantity == _leading(group)[0]:
-            axes.set_title(goal_title(group), loc="left", fontweight="bold")
+            room = int(13 * width * len(_leading(group)) / _ACROSS)  # Its panels are at least this wide.
+            axes.set_title(textwrap.fill(goal_title(group), room if len(panels) > 1 else 40), loc="left", fontweight="bold")
     figure.legend(entries.values(), entries.keys(), loc="outside upper center", ncols=across)
     figure.supxlabel(note, color=NOTE)
     return figure
@@ -124,18 +125,16 @@ def _panel(axes: Axes, comparison: ComparedRuns, group: Group, quantity: Quantit
     _step_axis(axes, np.concatenate([band.steps for band in bands.values()]))
     target = _target(group, quantity)
     if quantity in _DISTANCES:
-        _distance_axis(axes, drawn[np.isfinite(drawn)])
+        _distance_axis(axes, drawn[np.isfinite(drawn)], [band.median[-1] for band in bands.values()])
     elif quantity == "lam" and target and drawn.max() > 20 * target:
-        _distance_axis(axes, np.r_[drawn.max(), target / 2])
+        _distance_axis(axes, drawn, [target / 2])
     else:
         axes.locator_params(axis="y", nbins=5)
         axes.margins(y=0.08)  # Without this, a level line can fall on the frame.
     for name, band in bands.items():
         _line(axes, _shown(band), _pens(comparison)[name], drawable(name))
     if target is not None:
-        axes.axhline(target, color=EXACT, linestyle="--", linewidth=0.8, zorder=1.5)
-    if quantity == "regret" and (bottom := axes.get_ylim()[0]) < 0 and (drawn < 0).any():
-        axes.axhspan(bottom, 0, color=FAINT, linewidth=0, zorder=0)
+        axes.axhline(target, color=EXACT, linestyle="--", linewidth=0.8, zorder=1.5 if quantity in _DISTANCES else 3)
     if np.isinf(drawn).any():
         axes.text(1, 1, "no point where it may never end", transform=axes.transAxes, ha="right", va="top", size="x-small", color=NOTE)
     axes.set_ylabel(_name(group, quantity))
@@ -155,7 +154,7 @@ def _line(axes: Axes, band: Band, pen: Pen, label: str) -> None:
     # Markers are spaced along the log axis, and the result always has one.
     marked = np.unique(np.searchsorted(steps, np.geomspace(steps[0], steps[-1], _MARKERS)).clip(max=len(steps) - 1))
     axes.plot(steps, median, markevery=marked.tolist(), label=label, **pen.line)
-    axes.fill_between(steps, least, most, color=pen.colour, alpha=0.16, linewidth=0)
+    axes.fill_between(steps, least, most, color=pen.colour, alpha=0.13, linewidth=0)
     axes.vlines(steps[-1], least[-1], most[-1], color=pen.colour, linewidth=0.6)
 
 
@@ -169,29 +168,34 @@ def _step_axis(axes: Axes, steps: Floats) -> None:
             break
     ticks = ticks[:: -math.ceil(len(ticks) / 4)]
     axes.set_xticks(ticks, map(short_count, ticks))
-    axes.xaxis.set_minor_formatter("")
+    axes.xaxis.set_minor_locator(NullLocator())
 
 
-def _distance_axis(axes: Axes, values: Floats) -> None:
-    """Logarithmic on each side of 0, and linear up to the first tick, so that every value is drawn where it is."""
+def _distance_axis(axes: Axes, values: Floats, results: Sequence[float]) -> None:
+    """Logarithmic on each side of 0, and linear up to the first tick, so that every value is drawn where it is.
+
+    It goes down far enough to tell the `results` apart, and not for a curve that only passes near 0.
+    """
     sizes = np.abs(values[values != 0]) if values.any() else np.ones(1)
     top = math.floor(math.log10(sizes.max()))
-    first = max(math.floor(math.log10(sizes.min())), top - _MOST_DECADES + 1)
+    smallest = min([max(sizes.min(), sizes.max() / 100), *(abs(result) for result in results if result)])
+    first = max(math.floor(math.log10(smallest)), top - _MOST_DECADES + 1)
     linear, (least, most) = 10.0**first, (values.min(initial=0), values.max(initial=0))
     axes.set_yscale("symlog", linthresh=linear, linscale=0.8)
     low, high = min(1.6 * least, -linear if least < 0 else -0.2 * linear), max(1.6 * most, 1.2 * linear)
     powers = 10.0 ** np.arange(first, top + 2)
     ticks = [tick for tick in (*-powers, 0.0, *powers) if low <= tick <= high]
-    axes.set_yticks(ticks, map(_power_text, ticks))
+    axes.set_yticks(ticks, [_power_text(tick, is_plain=first >= -2 and top <= 2) for tick in ticks])
     axes.yaxis.set_minor_locator(NullLocator())
     axes.set_ylim(low, high)
     axes.grid(axis="y", color="#dddddd", linewidth=0.4)
     axes.set_axisbelow(True)
 
 
-def _power_text(tick: float) -> str:
-    power = round(math.log10(abs(tick))) if tick else 0
-    size = f"{abs(tick):g}" if -3 <= power <= 3 else "10" + str(power).translate(str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹"))
+def _power_text(tick: float, *, is_plain: bool) -> str:
+    size = f"{abs(tick):g}"
+    if tick and not is_plain:
+        size = "10" + str(round(math.log10(abs(tick)))).translate(str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹"))
     return "\N{MINUS SIGN}" * bool(tick < 0) + size
 
 
@@ -234,10 +238,10 @@ def _note(comparison: ComparedRuns, panels: Sequence[Panel]) -> str:
     failed = sum(len(group.failures) for group in dict.fromkeys(group for group, _ in panels))
     note = f"{drawable(comparison.model.name)}: {spread_text(comparison.seeds)}"
     note += f", without {failed} failed run{'s' * (failed > 1)}." if failed else "."
-    note += " Log axes are linear from 0 to the first tick."
+    note += " Log axes are linear from 0 to the next tick."
     gaps = [(group, band.least.min()) for group, one in panels for row in group.learners if one == "regret" and (band := _band(group, row, one))]
     if below := [group for group, least in gaps if least < 0]:
         points = (point for group in below for row in group.learners for one in row.results for point in one.curve)
         sure = all(group.optimum.exact for group in below) and all(point.method == "exact" for point in points)
-        note += " Regret is negative (grey) only past the bound" + ("." if sure else ", or by an inexact figure's error.")
+        note += " Regret is negative only past the bound" + ("." if sure else ", or by an inexact figure's error.")
     return note

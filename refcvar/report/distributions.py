@@ -3,7 +3,7 @@
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import FormatStrFormatter, NullFormatter
+from matplotlib.ticker import FormatStrFormatter, NullLocator
 
 from dp.goals import Chance, CVaR
 from dp.law import Law, tail_mass
@@ -41,7 +41,7 @@ def draw(comparison: ComparedRuns) -> Figure | None:
         bulk.set_title(goal_title(group))
         bulk.legend(fontsize="small")
         tail.set(xlabel=total_name(comparison.model), yscale="log", ylim=(floor, 1.5), xlim=(edges[0], edges[-1]))
-        tail.yaxis.set(major_formatter=FormatStrFormatter("%g"), minor_formatter=NullFormatter())
+        tail.yaxis.set(major_formatter=FormatStrFormatter("%g"), minor_locator=NullLocator())
     axes[0, 0].set_ylabel("probability")
     axes[1, 0].set_ylabel("P(this total or worse)")
     return figure
@@ -96,7 +96,7 @@ def _mark_bound(group: Group, bulk: Axes, tail: Axes) -> None:
     bulk.axvline(level, color=BOUND, linestyle="--", linewidth=1, label="threshold" if chance else "CVaR bound")
     tail.axvline(level, color=BOUND, linestyle="--", linewidth=1)
     if chance:
-        tail.axhline(_tail_size(group), color=BOUND, linestyle=":", linewidth=1, label="bound on the probability")
+        tail.axhline(_tail_size(group), color=BOUND, linestyle=":", linewidth=1, label="bound")
     else:
         tail.plot([], [], "D", color="grey", label="a policy's CVaR")
     tail.legend(fontsize="small")

@@ -79,10 +79,14 @@ def _draw(
         figure.supxlabel(choices.BARS, color=NOTE)
         ax = figure.subplots()
     colours = choices.action_colours([found])
-    choices.paint(ax, model, found, colours)
+    choices.paint(ax, model, found, colours, _spent_name(tracked(policy, model)[0]) if by == "spent" else "step")
     ax.legend(*choices.legend_entries(model, [found], colours), loc="upper left", bbox_to_anchor=(1, 1), handlelength=1)
     when = f"step {step}" if step is not None else "all steps pooled" if by == "spent" else "all budgets pooled"
     lines = [f"{drawable(model.name)}: {when}", *textwrap.wrap("; ".join(choices.coverage(found)), 62)]
     ax.set_title("\n".join(lines), loc="left")
-    ax.set(xlabel=choices.spent_name(tracked(policy, model)[0]) if by == "spent" else "step", ylabel="state")
+    ax.set_ylabel("state")
     return ax
+
+
+def _spent_name(model: Model) -> str:
+    return f"spent ({'discounted ' * (model.discount != 1)}{drawable(model.constraint_name, 24)} so far)"

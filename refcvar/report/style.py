@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import itertools
-import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -28,6 +27,13 @@ STYLE: dict[Any, Any] = {
     "axes.spines.right": False,
     "xtick.labelsize": 7,
     "ytick.labelsize": 7,
+    "xtick.major.size": 2.5,
+    "ytick.major.size": 2.5,
+    "xtick.major.width": 0.6,
+    "ytick.major.width": 0.6,
+    "xtick.major.pad": 2,
+    "ytick.major.pad": 2,
+    "axes.labelpad": 2,
     "legend.frameon": False,
     "legend.fontsize": 7.5,
     "legend.columnspacing": 1.2,
@@ -37,7 +43,7 @@ STYLE: dict[Any, Any] = {
 }
 # In inches, the text of a page in two columns, and one of those.
 PAGE, COLUMN = 6.75, 3.25
-EXACT, BOUND, FAINT, NOTE = "#222222", "#c1121f", "#ececec", "#555555"
+EXACT, BOUND, NOTE = "#222222", "#c1121f", "#555555"
 # Okabe and Ito's colours, which stay apart for colour-blind readers.
 BLUE, ORANGE, GREEN, PINK, SKY, RED, YELLOW = PALETTE = (
     "#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#f0e442",
@@ -66,9 +72,11 @@ _OTHER_COLOURS, _OTHER_MARKERS = (RED, "#332288", "#882255", "#999933", "#44aa99
 
 
 def pens(names: Iterable[str]) -> dict[str, Pen]:
-    """A built-in learner keeps its pen from figure to figure. The others take theirs in order."""
+    """In the order of a legend: the user's learners, and then ours, which keep their pens from figure to figure."""
+    given = dict.fromkeys(names)
     spare = map(Pen, itertools.cycle(_OTHER_COLOURS), itertools.cycle(_OTHER_MARKERS))
-    return {name: _BUILT_IN.get(name) or next(spare) for name in dict.fromkeys(names)}
+    own = {name: next(spare) for name in given if name not in _BUILT_IN}
+    return own | {name: pen for name, pen in _BUILT_IN.items() if name in given}
 
 
 @contextlib.contextmanager
@@ -89,10 +97,10 @@ def new_figure(width: float, height: float, *, shown: bool = False) -> Figure:
 
 def panel_grid(figure: Figure, lines: Sequence[int]) -> list[Axes]:
     """With so many panels on each line. Each line fills the width, so that no panel is blank."""
-    columns = math.lcm(*lines)
-    grid = figure.add_gridspec(len(lines), columns)
-    spans = ((row, place, columns // count) for row, count in enumerate(lines) for place in range(count))
-    return [figure.add_subplot(grid[row, place * span : (place + 1) * span]) for row, place, span in spans]
+    if len(set(lines)) == 1:
+        return list(figure.subplots(len(lines), lines[0], squeeze=False).flat)
+    grid = figure.add_gridspec(len(lines), 1)
+    return [figure.add_subplot(cell) for row, count in enumerate(lines) for cell in grid[row].subgridspec(1, count)]
 
 
 @functools.cache
@@ -115,7 +123,8 @@ def goal_name(text: str) -> str:
 
 def goal_title(group: Group) -> str:
     unmet = f" ({group.optimum.status})" if group.optimum.best_risk is not None else ""
-    return goal_name(goal_text(group.optimum.model, group.goal)) + unmet
+    is_neutral = group.kind == "neutral"
+    return "risk-neutral" if is_neutral else goal_name(goal_text(group.optimum.model, group.goal)) + unmet
 
 
 def spread_text(seeds: int) -> str:
