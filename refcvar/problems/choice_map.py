@@ -17,7 +17,8 @@ from dp.relabel import tracked
 
 Across = Literal["spent", "step"]
 MOST_STEPS, RARELY = 1000, 1e-4
-_MOST_COLUMNS, _PARTICLES = 40, 2000
+_PARTICLES = 2000
+_NEARLY_SURE = 0.99  # Without this allowance, a softmax would count as random everywhere.
 # A picture is not worth a long wait. A count of transitions, unlike a time, gives the same picture twice.
 _EXACT_WORK = 1_000_000
 _DISCOUNTED_WEIGHT = 20  # Discounted totals share no small unit, so each of their transitions counts as several.
@@ -26,7 +27,7 @@ _DISCOUNTED_WEIGHT = 20  # Discounted totals share no small unit, so each of the
 class Plays(NamedTuple):
     """Entry `i` plays `action[i]` in `state[i]` at `place[i]`, `visits[i]` times an episode.
 
-    Of those, `by_chance[i]` go against the likeliest action of their situation, as only a random choice does.
+    Of those, `by_chance[i]` come of a random choice.
     """
 
     state: Ints
@@ -63,7 +64,7 @@ class ChoiceMap(NamedTuple):
         return cls(plays, width, int(reached), share, bool(is_exact), bool(is_cut))
 
 
-def choice_map(model: Model, policy: Policy, states: int, step: int | None = None, by: Across = "spent") -> ChoiceMap:
+def choice_map(model: Model, policy: Policy, states: int, columns: int, step: int | None = None, by: Across = "spent") -> ChoiceMap:
     """Of one `step`, or of all. Where episodes are discounted for ever, so are the visits of all steps."""
     view, policy = tracked(policy, model)
     steps = min(MOST_STEPS + 1 if step is None else step + 1, model.horizon or np.inf)
@@ -74,7 +75,7 @@ def choice_map(model: Model, policy: Policy, states: int, step: int | None = Non
     visits = np.bincount(plays.state, plays.visits)
     reached, total = np.count_nonzero(visits), visits.sum()
     plays = plays.take(np.isin(plays.state, np.argsort(-visits, kind="stable")[:states]))
-    plays, width = _in_columns(plays)
+    plays, width = _in_columns(plays, columns)
     return ChoiceMap(plays, width, int(reached), float(plays.visits.sum() / total), found is not None, is_cut)
 
 
@@ -100,13 +101,14 @@ def _gathered(model: Model, steps: Iterator[Sample], chosen: int | None, by: Acr
         if chosen in (None, step) and flow.any():
             row, action = np.nonzero(flow)
             visits, place = flow[row, action], spent[row] if by == "spent" else np.full(len(row), float(step))
-            parts.append(Plays(state[row], place, action, visits, visits * (action != flow.argmax(axis=1)[row])))
+            is_random = flow.max(axis=1) <= _NEARLY_SURE * flow.sum(axis=1)
+            parts.append(Plays(state[row], place, action, visits, visits * is_random[row]))
     if not parts:
         raise InputError(f"the policy makes no decision at step {chosen or 0}; steps are counted from 0")
     return Plays._make(map(np.concatenate, zip(*parts, strict=True))), is_cut
 
 
-def _in_columns(plays: Plays) -> tuple[Plays, float]:
+def _in_columns(plays: Plays, most: int) -> tuple[Plays, float]:
     """A column for each place if those are few and evenly spaced. The faintest ends do not stretch the axis."""
     plays = plays.take(np.argsort(plays.place, kind="stable"))
     shares = np.cumsum(plays.visits) / plays.visits.sum()
@@ -118,10 +120,10 @@ def _in_columns(plays: Plays) -> tuple[Plays, float]:
     unit, span = (gaps.min(), last - first) if len(gaps) else (1.0, 0.0)
     units = (plays.place - first) / unit
     if span / unit < 1e6 and np.allclose(units, units.round(), rtol=0, atol=1e-3):
-        each = round(span / unit) // _MOST_COLUMNS + 1  # Every column holds as many places.
+        each = round(span / unit) // most + 1  # Every column holds as many places.
         width, column, first = each * unit, units.round() // each, first + (each - 1) * unit / 2
     else:
-        width = span / (_MOST_COLUMNS - 1)
+        width = span / (most - 1)
         column = ((plays.place - first) / width).round()
     shape = plays.state.max() + 1, int(column.max()) + 1, plays.action.max() + 1
     cells, cell = np.unique(np.ravel_multi_index((plays.state, column.astype(int), plays.action), shape), return_inverse=True)

@@ -11,7 +11,7 @@ from refcvar.problems.choice_map import choice_map
 from refcvar.problems.climb import Ledge
 from refcvar.problems.stopping import Offer
 
-_STATES = 12  # As many as a small panel can name.
+_STATES, _COLUMNS = 12, 20  # As many as a small panel can show.
 
 
 class PolicyMap(NamedTuple):
@@ -35,4 +35,4 @@ def map_for(model: Model) -> PolicyMap | None:
 
 def mapped(model: Model, policy: Policy) -> Floats:
     kind = map_for(model)
-    return kind.measure(model, policy) if kind else choice_map(model, policy, _STATES).packed()
+    return kind.measure(model, policy) if kind else choice_map(model, policy, _STATES, _COLUMNS).packed()

@@ -13,13 +13,12 @@ from numpy.typing import ArrayLike
 
 from dp.model import Model
 from dp.numerics.arrays import Floats
-from refcvar.problems.choice_map import MOST_STEPS, ChoiceMap
+from refcvar.problems.choice_map import MOST_STEPS, RARELY, ChoiceMap
 from refcvar.report.style import EXACT, PALETTE, drawable
 
-BARS = "Colours share a bar as actions share its decisions. Taller bars are visited more (log scale)."
+BARS = "A bar is split by the actions' shares, and is taller where visited more (log scale)."
 _OTHERS, _DECADES = "#999999", 4
-# Below this share of a bar's decisions, a softmax would get a dot everywhere.
-_RANDOM = 0.01
+_FEW_DOTS = 12  # More would hide the bars, unless they are small.
 _SQUARE = np.array([(0, 0), (1, 0), (1, 1), (0, 1)])
 
 
@@ -32,7 +31,7 @@ def action_colours(maps: Sequence[ChoiceMap]) -> dict[int, str]:
     return dict(zip(sorted(played[: len(PALETTE)]), PALETTE, strict=False))
 
 
-def paint(axes: Axes, model: Model, found: ChoiceMap, colours: dict[int, str], across: str, longest_label: int = 24) -> None:
+def paint(axes: Axes, model: Model, found: ChoiceMap, colours: dict[int, str], across: str, longest_label: int = 32) -> None:
     """`across` names the places. Where there is only one, a bar is split along its length."""
     plays = found.plays
     (states, row), places = np.unique(plays.state, return_inverse=True), np.unique(plays.place)
@@ -54,7 +53,7 @@ def paint(axes: Axes, model: Model, found: ChoiceMap, colours: dict[int, str], a
     inks = [colours.get(action, _OTHERS) for action in plays.action.tolist()]
     axes.add_collection(PolyCollection(list(boxes), facecolors=inks, linewidths=0))
     dotted = np.unique(bar, return_index=True)[1][random]
-    axes.add_line(_dots(centre[dotted], row[dotted], 2.2 if np.ptp(places) > 15 * found.width else 3.5))
+    axes.add_line(_dots(centre[dotted], row[dotted], 3.0 if len(dotted) <= _FEW_DOTS else 1.4))
     axes.set_yticks(range(len(states)), [drawable(model.states[state], longest_label) for state in states])
     axes.set_ylim(len(states) - 0.4, -0.6)
     axes.tick_params(axis="y", length=0)
@@ -63,7 +62,7 @@ def paint(axes: Axes, model: Model, found: ChoiceMap, colours: dict[int, str], a
 
 
 def _dots(across: ArrayLike, down: ArrayLike, size: float) -> Line2D:
-    return Line2D(across, down, linestyle="", marker="o", markersize=size, markerfacecolor="white", color=EXACT, markeredgewidth=0.5)
+    return Line2D(across, down, linestyle="", marker="o", markersize=size, markerfacecolor="white", color=EXACT, markeredgewidth=size / 6)
 
 
 def _bars(found: ChoiceMap) -> tuple[np.ndarray, Floats, np.ndarray]:
@@ -71,7 +70,7 @@ def _bars(found: ChoiceMap) -> tuple[np.ndarray, Floats, np.ndarray]:
     plays = found.plays
     bar = np.r_[0, np.cumsum((np.diff(plays.state) != 0) | (np.diff(plays.place) != 0))]
     visits = np.bincount(bar, plays.visits).astype(float)
-    return bar, visits, np.bincount(bar, plays.by_chance) >= _RANDOM * visits
+    return bar, visits, np.bincount(bar, plays.by_chance) >= RARELY * visits
 
 
 def legend_entries(model: Model, maps: Sequence[ChoiceMap], colours: dict[int, str]) -> tuple[list[Artist], list[str]]:
@@ -79,7 +78,7 @@ def legend_entries(model: Model, maps: Sequence[ChoiceMap], colours: dict[int, s
     if others := {action for one in maps for action in one.plays.action.tolist()} - colours.keys():
         entries.append((Patch(color=_OTHERS), f"{len(others)} other action{'s' * (len(others) > 1)}"))
     if any(_bars(one)[2].any() for one in maps):
-        entries.append((_dots([], [], 3.5), f"randomises (≥ {_RANDOM:.0%})"))
+        entries.append((_dots([], [], 3.5), "randomises"))
     return [handle for handle, _ in entries], [label for _, label in entries]
 
 
@@ -88,6 +87,6 @@ def coverage(found: ChoiceMap, *, briefly: bool = False) -> list[str]:
     shown, notes = len(np.unique(found.plays.state)), []
     if shown < found.reached:
         percent = f"{math.floor(100 * found.share)}%" if found.share >= 0.01 else "under 1%"
-        states = f"top {shown} of {found.reached:,} states,\n" if briefly else f"the {shown} most visited of {found.reached:,} states: "
+        states = f"top {shown} of {found.reached:,} states: " if briefly else f"the {shown} most visited of {found.reached:,} states reached: "
         notes.append(f"{states}{percent} of decisions")
     return notes + [f"first {MOST_STEPS:,} steps"] * found.is_cut + ["estimated by sampling"] * (not found.is_exact)

@@ -117,12 +117,12 @@ class Comparison(ComparedRuns):
         from refcvar.report import curves, style
 
         panel = curves.chosen_panel(self, goal, quantity)
-        with style.styled(ax):
-            if ax is None and quantity is None and (figure := curves.draw(self, goal, shown=True)):
-                return figure.axes[0]
-            ax = ax or style.new_figure(1.2 * style.COLUMN, 2.3, shown=True).subplots()
+        if ax is not None:
             curves.draw_one(ax, self, panel)
-        return ax
+            return ax
+        with style.styled():
+            whole = None if quantity else curves.draw(self, goal, shown=True)
+            return (whole or curves.arranged(self, [[panel]], shown=True)).axes[0]
 
     def save(self, folder: str | Path) -> list[Path]:
         """Write the table as CSV, JSON and LaTeX, the curves as CSV, and each figure as PNG and PDF.

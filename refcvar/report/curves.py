@@ -32,18 +32,21 @@ _ACROSS, _MOST_DECADES, _MARKERS = 4, 5, 5
 def draw(comparison: ComparedRuns, goal: str | None = None, *, shown: bool = False) -> Figure | None:
     """Every panel that has a curve, of one goal or of all. None if there is none."""
     lines = _packed([[(group, one) for one in _leading(group)] for group in _groups(comparison, goal)])
-    if not lines:
-        return None
+    return arranged(comparison, lines, shown=shown) if lines else None
+
+
+def arranged(comparison: ComparedRuns, lines: list[list[Panel]], *, shown: bool) -> Figure:
+    """As wide as a page, or as a column for one panel."""
     panels = [panel for line in lines for panel in line]
     width = PAGE if len(panels) > 1 else COLUMN
-    entries, across = _entries(comparison, panels), 2 if width == COLUMN else 5
-    across = across if max(map(len, entries)) < 19 else across // 2
-    note = textwrap.fill(_note(comparison, panels), int(19.5 * width))
+    entries, across = _entries(comparison, panels), 3 if width == COLUMN else 5
+    across = across if max(map(len, entries)) < 19 else (across + 1) // 2 - (width == COLUMN)
+    note = textwrap.fill(_note(comparison, panels), int(19 * width))
     below = 0.17 * math.ceil(len(entries) / across) + 0.12 * len(note.splitlines())
     figure = new_figure(width, 1.85 * len(lines) + below + 0.2, shown=shown)
     for axes, (group, quantity) in zip(panel_grid(figure, list(map(len, lines))), panels, strict=True):
         _panel(axes, comparison, group, quantity)
-        if quantity == _leading(group)[0]:
+        if len(panels) == 1 or quantity == _leading(group)[0]:
             room = int(13 * width * len(_leading(group)) / _ACROSS)  # Its panels are at least this wide.
             axes.set_title(textwrap.fill(goal_title(group), room if len(panels) > 1 else 40), loc="left", fontweight="bold")
     figure.legend(entries.values(), entries.keys(), loc="outside upper center", ncols=across)
@@ -56,7 +59,7 @@ def draw_one(axes: Axes, comparison: ComparedRuns, panel: Panel) -> None:
     entries, spread = _entries(comparison, [panel]), spread_text(comparison.seeds)
     axes.set_title(goal_title(panel[0]), loc="left")
     axes.set_xlabel(axes.get_xlabel() + f" ({spread})" * (comparison.seeds > 1))
-    axes.legend(entries.values(), entries.keys(), fontsize="small", loc="upper left", bbox_to_anchor=(1, 1), handlelength=1.5)
+    axes.legend(entries.values(), entries.keys(), fontsize="small", frameon=True, edgecolor="none")
 
 
 def chosen_panel(comparison: ComparedRuns, goal: str | None, quantity: Quantity | None) -> Panel:
@@ -181,7 +184,7 @@ def _distance_axis(axes: Axes, values: Floats, results: Sequence[float]) -> None
     smallest = min([max(sizes.min(), sizes.max() / 100), *(abs(result) for result in results if result)])
     first = max(math.floor(math.log10(smallest)), top - _MOST_DECADES + 1)
     linear, (least, most) = 10.0**first, (values.min(initial=0), values.max(initial=0))
-    axes.set_yscale("symlog", linthresh=linear, linscale=0.8)
+    axes.set_yscale("symlog", linthresh=linear, linscale=0.8 if least < 0 or top - first > 2 else 0.45)
     low, high = min(1.6 * least, -linear if least < 0 else -0.2 * linear), max(1.6 * most, 1.2 * linear)
     powers = 10.0 ** np.arange(first, top + 2)
     ticks = [tick for tick in (*-powers, 0.0, *powers) if low <= tick <= high]

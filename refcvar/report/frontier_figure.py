@@ -8,11 +8,11 @@ from matplotlib.figure import Figure
 
 from dp.frontier import TradeOff
 from refcvar.report.frontier_records import is_the_papers, method_name, objective_name, risk_title, rows
-from refcvar.report.style import BLUE, BOUND, EXACT, GREEN, ORANGE, drawable, new_figure
+from refcvar.report.style import BLUE, BOUND, COLUMN, EXACT, GREEN, ORANGE, drawable, new_figure
 
 
 def draw(frontier: TradeOff, *, shown: bool = False) -> Figure:
-    figure = new_figure(4.2, 2.9, shown=shown)
+    figure = new_figure(COLUMN, 2.6, shown=shown)
     paint(figure.subplots(), frontier)
     return figure
 
@@ -33,7 +33,7 @@ def paint(axes: Axes, frontier: TradeOff) -> None:
     total = f" total {'cost' if frontier.model.objective_sign > 0 else 'reward'}" * is_the_papers(frontier)
     axes.set(xlabel=f"bound on {drawable(risk_title(frontier))}", ylabel=f"best {drawable(objective_name(frontier))}{total}")
     axes.set_title(f"{drawable(frontier.model.name)}: the frontier ({method_name(frontier)})", loc="left")
-    axes.legend(loc="best")
+    axes.legend(loc="best", fontsize="small")
 
 
 def _draw_exact(axes: Axes, feasible: list[dict[str, Any]]) -> None:
@@ -55,7 +55,7 @@ def _draw_brackets(axes: Axes, frontier: TradeOff, feasible: list[dict[str, Any]
     """The points are not joined: the optimum may jump between them."""
     bound, lower, upper = _columns(feasible, "bound", "lower", "upper")
     axes.vlines(bound, lower, upper, color=EXACT, linewidth=1.2)
-    axes.plot(bound * 2, lower + upper, "_", color=EXACT, markersize=10, label="brackets on the optimum (it may jump between)")
+    axes.plot(bound * 2, lower + upper, "_", color=EXACT, markersize=10, label="brackets on the optimum")
     axes.axvspan(*frontier.least_bounds, color=BLUE, alpha=0.5, label="least feasible bound")
     axes.use_sticky_edges = False
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -14,6 +15,8 @@ from refcvar.report import choices
 from refcvar.report.rows import ComparedRuns
 from refcvar.report.style import NOTE, PAGE, drawable, new_figure, seed_note
 
+_SHORT_LABEL = 10
+
 
 def draw(comparison: ComparedRuns) -> Figure:
     model, kind = comparison.model, map_for(comparison.model)
@@ -23,10 +26,12 @@ def draw(comparison: ComparedRuns) -> Figure:
         for row in group.rows
         if (numbers := row.typical.map) is not None
     ]
+    drawn = [] if kind else [np.unique(ChoiceMap.unpacked(numbers).plays.state) for _, numbers in mapped]
+    is_wordy = any(len(str(model.states[state])) > _SHORT_LABEL for states in drawn for state in states)
     # The widest grid that leaves the least of its last line unused.
-    across = min(len(mapped), min((5, 4, 3) if kind else (4, 3), key=lambda count: -len(mapped) % count))
-    lines = math.ceil(len(mapped) / across)
-    states = 0 if kind else max(len(set(ChoiceMap.unpacked(numbers).plays.state)) for _, numbers in mapped)
+    choice = (5, 4, 3) if kind else (2,) if is_wordy else (3,)
+    across = min(len(mapped), min(choice, key=lambda count: -len(mapped) % count))
+    lines, states = math.ceil(len(mapped) / across), max(map(len, drawn), default=0)
     figure = new_figure(PAGE, lines * (1.45 if kind else 0.8 + 0.1 * states) + (1.2 if kind and lines == 1 else 0.9))
     figure.suptitle(f"{drawable(model.name)}: {kind.title if kind else 'what each policy plays'}{seed_note(comparison)}")
     grid = figure.add_gridspec(lines, across)
@@ -46,7 +51,7 @@ def _draw_choices(figure: Figure, model: Model, panels: Sequence[tuple[Axes, Flo
     maps = [ChoiceMap.unpacked(numbers) for _, numbers in panels]
     colours = choices.action_colours(maps)
     for (axes, _), found in zip(panels, maps, strict=True):
-        choices.paint(axes, model, found, colours, "spent", longest_label=14)
+        choices.paint(axes, model, found, colours, "spent")
         axes.set_xlabel("\n".join([axes.get_xlabel(), *choices.coverage(found, briefly=True)]), size=6)
         axes.tick_params(labelsize=6)
     title = f"Rows are states, with all steps pooled. {choices.BARS}"

@@ -15,10 +15,10 @@ from dp.relabel import tracked
 from refcvar.policies.forms import PolicyLike, as_policy
 from refcvar.problems.choice_map import Across, choice_map
 from refcvar.report import choices
-from refcvar.report.style import NOTE, drawable, new_figure, styled
+from refcvar.report.style import NOTE, PAGE, drawable, new_figure, styled
 from refcvar.report.writing import write_picture
 
-STATES = 30
+STATES, _COLUMNS = 30, 64
 
 
 def plot_policy(
@@ -28,7 +28,7 @@ def plot_policy(
     """Draw what a policy plays wherever it goes: a row for each state, and what it has spent across.
 
     Each bar is split among the actions by their shares of the decisions made there, and is taller where the policy is
-    more often, on a log scale. A dot marks a random choice. A split bar with no dot pools several steps or budgets at
+    more often, on a log scale. A dot marks a random choice, in which no action has over 99%. A split bar with no dot pools several steps or budgets at
     which the policy plays differently. Shares are exact where the policy's situations are few enough to list, and are
     otherwise estimated by sampling, as the title then says. Discounting for ever discounts the visits too.
 
@@ -51,7 +51,7 @@ def plot_policy(
         >>> model = refcvar.load("two-arm")
         >>> ax = refcvar.plot_policy(model, refcvar.solve(model).policy)
         >>> [label.get_text() for label in ax.get_legend().get_texts()]
-        ['safe', 'risky', 'randomises (≥ 1%)']
+        ['safe', 'risky', 'randomises']
     """
     if not isinstance(model, Model):
         raise InputError(f"the model is a {type(model).__name__}; call plot_policy(model, policy) with a Model")
@@ -73,16 +73,16 @@ def _draw(
     model: Model, given: PolicyLike, step: int | None, by: Across, states: int, ax: Axes | None, *, shown: bool = False
 ) -> Axes:
     policy = as_policy(model, given)
-    found = choice_map(model, policy, states, step, by)
+    found = choice_map(model, policy, states, _COLUMNS, step, by)
     if ax is None:
-        figure = new_figure(5.5, 1.4 + 0.14 * max(len(np.unique(found.plays.state)), 4), shown=shown)
+        figure = new_figure(PAGE, 1.4 + 0.14 * max(len(np.unique(found.plays.state)), 4), shown=shown)
         figure.supxlabel(choices.BARS, color=NOTE)
         ax = figure.subplots()
     colours = choices.action_colours([found])
     choices.paint(ax, model, found, colours, _spent_name(tracked(policy, model)[0]) if by == "spent" else "step")
     ax.legend(*choices.legend_entries(model, [found], colours), loc="upper left", bbox_to_anchor=(1, 1), handlelength=1)
     when = f"step {step}" if step is not None else "all steps pooled" if by == "spent" else "all budgets pooled"
-    lines = [f"{drawable(model.name)}: {when}", *textwrap.wrap("; ".join(choices.coverage(found)), 62)]
+    lines = [f"{drawable(model.name)}: {when}", *textwrap.wrap("; ".join(choices.coverage(found)), 80)]
     ax.set_title("\n".join(lines), loc="left")
     ax.set_ylabel("state")
     return ax

@@ -17,12 +17,13 @@ from refcvar.simulators import observed
 FLOOR = 1e-4
 
 
-def draw(board: ScoredRuns, *, shown: bool = False) -> Figure:
-    count = len(board.panels)
+def draw(board: ScoredRuns, only: Panel | None = None, *, shown: bool = False) -> Figure:
+    panels = [only] if only else board.panels
+    count = len(panels)
     width, lines = PAGE if count > 1 else COLUMN, [2] * (count // 2) + [1] * (count % 2)
     figure = new_figure(width, 1.8 * len(lines) + 0.9, shown=shown)
     entries: dict[str, Artist] = {}
-    for panel, axes in zip(board.panels, panel_grid(figure, lines), strict=True):
+    for panel, axes in zip(panels, panel_grid(figure, lines), strict=True):
         entries |= _panel(axes, board, panel)
     figure.legend(entries.values(), entries.keys(), loc="outside upper center", ncols=5 if count > 1 else 2)
     note = f"{spread_text(board.seeds).capitalize()}. A run that failed, or may never end, has no point."
@@ -33,7 +34,7 @@ def draw(board: ScoredRuns, *, shown: bool = False) -> Figure:
 def draw_one(axes: Axes, board: ScoredRuns, panel: Panel) -> None:
     entries = _panel(axes, board, panel)
     axes.set_xlabel(axes.get_xlabel() + f" ({spread_text(board.seeds)})" * (board.seeds > 1))
-    axes.legend(entries.values(), entries.keys(), fontsize="small", loc="upper left", bbox_to_anchor=(1, 1))
+    axes.legend(entries.values(), entries.keys(), fontsize="small", frameon=True, edgecolor="none")
 
 
 def _panel(axes: Axes, board: ScoredRuns, panel: Panel) -> dict[str, Artist]:

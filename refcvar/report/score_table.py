@@ -60,6 +60,6 @@ def _notes(board: ScoredRuns) -> list[str]:
     if any(math.isinf(spread.max) for spread in spreads if spread):
         notes.append("A score of inf is that of a policy that may never end.")
     if None in spreads:
-        notes.append("A - marks a run in which the learner raised, or refused a budget too small.")
-    failures = failure_notes(one for one in board.records if isinstance(one, RefusedRun))
+        notes.append("A - marks a run in which the learner raised, or refused a budget too small. The CSV says why.")
+    failures = failure_notes(one for one in board.records if isinstance(one, RefusedRun) and one.trial.learner)
     return [" ".join(notes), *failures, *(f"Left out: {why}." for why in board.left_out)]

@@ -84,12 +84,11 @@ class Scoreboard(ScoredRuns):
 
         if (number := whole(panel or 0, "panel", least=0)) >= len(self.panels):
             raise InputError(f"there is no panel {number}; choose from 0 to {len(self.panels) - 1}")
-        with style.styled(ax):
-            if ax is None and panel is None:
-                return score_figure.draw(self, shown=True).axes[0]
-            ax = ax or style.new_figure(1.3 * style.COLUMN, 2.3, shown=True).subplots()
+        if ax is not None:
             score_figure.draw_one(ax, self, self.panels[number])
-        return ax
+            return ax
+        with style.styled():
+            return score_figure.draw(self, None if panel is None else self.panels[number], shown=True).axes[0]
 
     def save(self, folder: str | Path) -> list[Path]:
         """Write `scores.csv`, `scores.tex`, `scores.png` and `scores.pdf`.

@@ -46,6 +46,6 @@ def test_the_figures_draw_the_exact_values():
     tail = distributions.draw(comparison).axes[4].lines
     assert tail[0].get_xydata()[1:-1] == approx(np.array([(0, 1), (2, 0.55), (10, 0.05)]))
     assert any(list(line.get_xdata()) == [4, 4] for line in tail)
-    exact = {axes.get_ylabel(): axes.lines[1].get_ydata()[0] for axes in curves.draw(comparison).axes}
-    assert exact == approx({"mean": 1.5, "CVaR": 4, "lam": 0.25, "nu": 2})
-    assert maps.draw(comparison) is None
+    panels = curves.draw(comparison).axes
+    assert [axes.get_ylabel()[:9] for axes in panels] == ["regret", "violation", "running m", "running m"]
+    assert [axes.lines[1].get_ydata()[0] for axes in panels] == approx([0, 0, 0.25, 2])
