@@ -2,7 +2,9 @@ import argparse
 import importlib
 import sys
 
-BENCHMARKS = ("rollouts", "actor_critic", "tabular", "features", "engine", "goals", "brackets", "paths", "certificates")
+BENCHMARKS = (
+    "rollouts", "vector", "actor_critic", "tabular", "features", "engine", "goals", "brackets", "paths", "certificates",
+)  # fmt: skip
 
 if sys.argv[1:2] == ["observations"]:  # It has options of its own, and is too long to be among the default ones.
     importlib.import_module("benchmarks.observations").main(sys.argv[2:])
