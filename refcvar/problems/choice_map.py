@@ -64,7 +64,9 @@ class ChoiceMap(NamedTuple):
         return cls(plays, width, int(reached), share, bool(is_exact), bool(is_cut))
 
 
-def choice_map(model: Model, policy: Policy, states: int, columns: int, step: int | None = None, by: Across = "spent") -> ChoiceMap:
+def choice_map(
+    model: Model, policy: Policy, states: int, columns: int, step: int | None = None, by: Across = "spent"
+) -> ChoiceMap:
     """Of one `step`, or of all. Where episodes are discounted for ever, so are the visits of all steps."""
     view, policy = tracked(policy, model)
     steps = min(MOST_STEPS + 1 if step is None else step + 1, model.horizon or np.inf)
@@ -126,7 +128,9 @@ def _in_columns(plays: Plays, most: int) -> tuple[Plays, float]:
         width = span / (most - 1)
         column = ((plays.place - first) / width).round()
     shape = plays.state.max() + 1, int(column.max()) + 1, plays.action.max() + 1
-    cells, cell = np.unique(np.ravel_multi_index((plays.state, column.astype(int), plays.action), shape), return_inverse=True)
+    cells, cell = np.unique(
+        np.ravel_multi_index((plays.state, column.astype(int), plays.action), shape), return_inverse=True
+    )
     state, column, action = np.unravel_index(cells, shape)
     visits, by_chance = (np.bincount(cell, weights).astype(float) for weights in (plays.visits, plays.by_chance))
     return Plays(state, first + width * column, action, visits, by_chance), float(width)

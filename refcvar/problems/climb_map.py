@@ -46,6 +46,8 @@ def draw(figure: "Figure", model: Model, panels: Sequence[tuple["Axes", Floats]]
         share = np.divide(moves - roped, moves, out=np.full_like(moves, np.nan), where=moves >= RARELY)
         painted = axes.imshow(share, cmap=colours, vmin=0, vmax=1, origin="lower", aspect="auto")
         axes.set(xlabel="spent", ylabel="ledge")
-    figure.colorbar(painted, ax=figure.axes, shrink=0.6, aspect=30, label="share of moves that scramble (0 ropes, 1 scrambles)")
+    figure.colorbar(
+        painted, ax=figure.axes, shrink=0.6, aspect=30, label="share of moves that scramble (0 ropes, 1 scrambles)"
+    )
     grey = Patch(color=UNREACHED, label=f"left rarely or never (under {RARELY:g} times an episode)")
     figure.legend(handles=[grey], loc="outside lower center")

@@ -24,14 +24,18 @@ _SQUARE = np.array([(0, 0), (1, 0), (1, 1), (0, 1)])
 
 def action_colours(maps: Sequence[ChoiceMap]) -> dict[int, str]:
     """An action keeps its colour from figure to figure, unless there are too many. Then the most played get one."""
-    visits = np.bincount(*(np.concatenate(part) for part in zip(*((one.plays.action, one.plays.visits) for one in maps), strict=True)))
+    visits = np.bincount(
+        *(np.concatenate(part) for part in zip(*((one.plays.action, one.plays.visits) for one in maps), strict=True))
+    )
     played = [action for action in np.argsort(-visits, kind="stable").tolist() if visits[action]]
     if len(visits) <= len(PALETTE):
         return {action: PALETTE[action] for action in sorted(played)}
     return dict(zip(sorted(played[: len(PALETTE)]), PALETTE, strict=False))
 
 
-def paint(axes: Axes, model: Model, found: ChoiceMap, colours: dict[int, str], across: str, longest_label: int = 32) -> None:
+def paint(
+    axes: Axes, model: Model, found: ChoiceMap, colours: dict[int, str], across: str, longest_label: int = 32
+) -> None:
     """`across` names the places. Where there is only one, a bar is split along its length."""
     plays = found.plays
     (states, row), places = np.unique(plays.state, return_inverse=True), np.unique(plays.place)
@@ -62,7 +66,16 @@ def paint(axes: Axes, model: Model, found: ChoiceMap, colours: dict[int, str], a
 
 
 def _dots(across: ArrayLike, down: ArrayLike, size: float) -> Line2D:
-    return Line2D(across, down, linestyle="", marker="o", markersize=size, markerfacecolor="white", color=EXACT, markeredgewidth=size / 6)
+    return Line2D(
+        across,
+        down,
+        linestyle="",
+        marker="o",
+        markersize=size,
+        markerfacecolor="white",
+        color=EXACT,
+        markeredgewidth=size / 6,
+    )
 
 
 def _bars(found: ChoiceMap) -> tuple[np.ndarray, Floats, np.ndarray]:
@@ -74,7 +87,9 @@ def _bars(found: ChoiceMap) -> tuple[np.ndarray, Floats, np.ndarray]:
 
 
 def legend_entries(model: Model, maps: Sequence[ChoiceMap], colours: dict[int, str]) -> tuple[list[Artist], list[str]]:
-    entries: list[tuple[Artist, str]] = [(Patch(color=ink), drawable(model.actions[one], 24)) for one, ink in colours.items()]
+    entries: list[tuple[Artist, str]] = [
+        (Patch(color=ink), drawable(model.actions[one], 24)) for one, ink in colours.items()
+    ]
     if others := {action for one in maps for action in one.plays.action.tolist()} - colours.keys():
         entries.append((Patch(color=_OTHERS), f"{len(others)} other action{'s' * (len(others) > 1)}"))
     if any(_bars(one)[2].any() for one in maps):
@@ -87,6 +102,10 @@ def coverage(found: ChoiceMap, *, briefly: bool = False) -> list[str]:
     shown, notes = len(np.unique(found.plays.state)), []
     if shown < found.reached:
         percent = f"{math.floor(100 * found.share)}%" if found.share >= 0.01 else "under 1%"
-        states = f"top {shown} of {found.reached:,} states: " if briefly else f"the {shown} most visited of {found.reached:,} states reached: "
+        states = (
+            f"top {shown} of {found.reached:,} states: "
+            if briefly
+            else f"the {shown} most visited of {found.reached:,} states reached: "
+        )
         notes.append(f"{states}{percent} of decisions")
     return notes + [f"first {MOST_STEPS:,} steps"] * found.is_cut + ["estimated by sampling"] * (not found.is_exact)

@@ -3,8 +3,8 @@
 import json
 from collections.abc import Iterator
 
-from refcvar.report.rows import ComparedRuns, ComparisonRow, Group, Result
 from refcvar.report.records import Record, ending_record, finite_ends, record_of, solution_record
+from refcvar.report.rows import ComparedRuns, ComparisonRow, Group, Result
 from refcvar.report.runs import CurvePoint, goal_text
 from refcvar.version import __version__
 
@@ -56,7 +56,12 @@ def _all_results(comparison: ComparedRuns) -> list[Record]:
     """A run that failed has no figures, and its cause as its `failure`."""
     records = [_result_record(comparison, *place) for place in _results(comparison)]
     records += [
-        {"policy": trial.algorithm, "seed": trial.seed, "goal": goal_text(comparison.model, trial.goal), "failure": reason}
+        {
+            "policy": trial.algorithm,
+            "seed": trial.seed,
+            "goal": goal_text(comparison.model, trial.goal),
+            "failure": reason,
+        }
         for group in comparison.groups
         for trial, reason in group.failures
     ]

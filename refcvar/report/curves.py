@@ -20,7 +20,19 @@ from refcvar.grading.figure import Method, weakest
 from refcvar.report.rows import ComparedRuns, ComparisonRow, Group
 from refcvar.report.runs import CurvePoint
 from refcvar.report.seeds import Band, Curve, over_seeds
-from refcvar.report.style import COLUMN, EXACT, NOTE, PAGE, Pen, drawable, goal_title, new_figure, panel_grid, pens, spread_text
+from refcvar.report.style import (
+    COLUMN,
+    EXACT,
+    NOTE,
+    PAGE,
+    Pen,
+    drawable,
+    goal_title,
+    new_figure,
+    panel_grid,
+    pens,
+    spread_text,
+)
 from refcvar.report.tables import short_count
 
 Quantity = Literal["regret", "violation", "lam", "nu", "mean", "risk"]
@@ -48,7 +60,9 @@ def arranged(comparison: ComparedRuns, lines: list[list[Panel]], *, shown: bool)
         _panel(axes, comparison, group, quantity)
         if len(panels) == 1 or quantity == _leading(group)[0]:
             room = int(13 * width * len(_leading(group)) / _ACROSS)  # Its panels are at least this wide.
-            axes.set_title(textwrap.fill(goal_title(group), room if len(panels) > 1 else 40), loc="left", fontweight="bold")
+            axes.set_title(
+                textwrap.fill(goal_title(group), room if len(panels) > 1 else 40), loc="left", fontweight="bold"
+            )
     figure.legend(entries.values(), entries.keys(), loc="outside upper center", ncols=across)
     figure.supxlabel(note, color=NOTE)
     return figure
@@ -70,7 +84,9 @@ def chosen_panel(comparison: ComparedRuns, goal: str | None, quantity: Quantity 
         for one in [quantity] if quantity else _leading(group):
             if _has(group, one):
                 return group, one
-    raise InputError(f"no learner has a curve{f' of {quantity}' * bool(quantity)} to plot; print the comparison to see its runs")
+    raise InputError(
+        f"no learner has a curve{f' of {quantity}' * bool(quantity)} to plot; print the comparison to see its runs"
+    )
 
 
 def _groups(comparison: ComparedRuns, goal: str | None) -> list[Group]:
@@ -139,7 +155,16 @@ def _panel(axes: Axes, comparison: ComparedRuns, group: Group, quantity: Quantit
     if target is not None:
         axes.axhline(target, color=EXACT, linestyle="--", linewidth=0.8, zorder=1.5 if quantity in _DISTANCES else 3)
     if np.isinf(drawn).any():
-        axes.text(1, 1, "no point where it may never end", transform=axes.transAxes, ha="right", va="top", size="x-small", color=NOTE)
+        axes.text(
+            1,
+            1,
+            "no point where it may never end",
+            transform=axes.transAxes,
+            ha="right",
+            va="top",
+            size="x-small",
+            color=NOTE,
+        )
     axes.set_ylabel(_name(group, quantity))
 
 
@@ -242,7 +267,12 @@ def _note(comparison: ComparedRuns, panels: Sequence[Panel]) -> str:
     note = f"{drawable(comparison.model.name)}: {spread_text(comparison.seeds)}"
     note += f", without {failed} failed run{'s' * (failed > 1)}." if failed else "."
     note += " Log axes are linear from 0 to the next tick."
-    gaps = [(group, band.least.min()) for group, one in panels for row in group.learners if one == "regret" and (band := _band(group, row, one))]
+    gaps = [
+        (group, band.least.min())
+        for group, one in panels
+        for row in group.learners
+        if one == "regret" and (band := _band(group, row, one))
+    ]
     if below := [group for group, least in gaps if least < 0]:
         points = (point for group in below for row in group.learners for one in row.results for point in one.curve)
         sure = all(group.optimum.exact for group in below) and all(point.method == "exact" for point in points)

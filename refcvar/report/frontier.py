@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import dp.frontier
-from dp.display import frame, html_facts
+from dp.display import frame
 from dp.goals import Goals
 from dp.limits import MAX_SIZE
 from dp.model import Model
@@ -38,7 +38,7 @@ class Frontier(dp.frontier.TradeOff):
     Examples:
         >>> import refcvar
         >>> refcvar.frontier(refcvar.load("two-arm"))
-        <Frontier of two-arm: CVaR at confidence 0.8 from 2 to 5, 50 points, 0 jumps (exact)>
+        <Frontier of two-arm: CVaR at confidence 0.8 from 2 to 5, 50 points, 1 jump (exact)>
     """
 
     def to_frame(self) -> "DataFrame":
@@ -54,7 +54,7 @@ class Frontier(dp.frontier.TradeOff):
         Examples:
             >>> import refcvar
             >>> refcvar.frontier(refcvar.load("two-arm"), bounds=[3]).to_frame().kind.tolist()
-            ['least', 'point', 'goal', 'slack']
+            ['least', 'point', 'goal', 'jump', 'slack']
         """
         return frame(rows(self), COLUMNS)
 
@@ -121,8 +121,8 @@ class Frontier(dp.frontier.TradeOff):
     def __repr__(self) -> str:
         bounds = [row["bound"] for row in rows(self)]
         span = f" from {bounds[0]:.7g} to {bounds[-1]:.7g}" if bounds else ""
-        counts = {"point": self.points} if self.jumps is None else {"point": self.points, "jump": self.jumps}
-        sizes = ", ".join(f"{len(found):,} {name}{'s' * (len(found) != 1)}" for name, found in counts.items())
+        counts = {"point": len(self.points)} | ({} if self.jumps is None else {"jump": len(self.jumps)})
+        sizes = ", ".join(f"{count:,} {name}{'s' * (count != 1)}" for name, count in counts.items())
         return f"<Frontier of {self.model.name}: {risk_title(self)}{span}, {sizes} ({method_name(self)})>"
 
     def _repr_html_(self) -> str:

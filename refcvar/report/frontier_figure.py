@@ -24,14 +24,23 @@ def paint(axes: Axes, frontier: TradeOff) -> None:
         # The sizes differ, so that both show where the frontier is a single point.
         ends = (frontier.least, "s", BLUE, 6, "feasible"), (frontier.slack, "D", GREEN, 4, "slack")
         for point, marker, ink, size, name in ends:
-            axes.plot([point.bound], [point.mean or 0], marker, color=ink, markersize=size, label=f"{name} from {point.bound:.4g}")
+            axes.plot(
+                [point.bound],
+                [point.mean or 0],
+                marker,
+                color=ink,
+                markersize=size,
+                label=f"{name} from {point.bound:.4g}",
+            )
     else:
         _draw_brackets(axes, frontier, feasible)
     if marked := frontier.marked:
         label = f"the goal's bound, {marked.bound:.4g}" + f" ({marked.status})" * (marked.mean is None)
         axes.axvline(marked.bound, color=BOUND, alpha=0.35, linewidth=2, zorder=1, label=label)
     total = f" total {'cost' if frontier.model.objective_sign > 0 else 'reward'}" * is_the_papers(frontier)
-    axes.set(xlabel=f"bound on {drawable(risk_title(frontier))}", ylabel=f"best {drawable(objective_name(frontier))}{total}")
+    axes.set(
+        xlabel=f"bound on {drawable(risk_title(frontier))}", ylabel=f"best {drawable(objective_name(frontier))}{total}"
+    )
     axes.set_title(f"{drawable(frontier.model.name)}: the frontier ({method_name(frontier)})", loc="left")
     axes.legend(loc="best", fontsize="small")
 

@@ -3,7 +3,10 @@
 import re
 import unicodedata
 
-_GREEK = "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi - pi rho - sigma tau upsilon phi chi psi omega"
+_GREEK = (
+    "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi - pi rho - sigma tau upsilon phi chi psi "
+    "omega"
+)
 _SPELLED = (
     {character: "\\" + character for character in "&%$#_{}"}
     | {character: f"${character}$" for character in "<>|"}

@@ -33,7 +33,9 @@ def draw(comparison: ComparedRuns) -> Figure:
     across = min(len(mapped), min(choice, key=lambda count: -len(mapped) % count))
     lines, states = math.ceil(len(mapped) / across), max(map(len, drawn), default=0)
     figure = new_figure(PAGE, lines * (1.45 if kind else 0.8 + 0.1 * states) + (1.2 if kind and lines == 1 else 0.9))
-    figure.suptitle(f"{drawable(model.name)}: {kind.title if kind else 'what each policy plays'}{seed_note(comparison)}")
+    figure.suptitle(
+        f"{drawable(model.name)}: {kind.title if kind else 'what each policy plays'}{seed_note(comparison)}"
+    )
     grid = figure.add_gridspec(lines, across)
     panels = [(figure.add_subplot(grid[place]), numbers) for place, (_, numbers) in enumerate(mapped)]
     (kind.draw if kind else _draw_choices)(figure, model, panels)
@@ -57,6 +59,11 @@ def _draw_choices(figure: Figure, model: Model, panels: Sequence[tuple[Axes, Flo
     title = f"Rows are states, with all steps pooled. {choices.BARS}"
     handles, labels = choices.legend_entries(model, maps, colours)
     legend = figure.legend(
-        handles, labels, loc="outside lower center", ncols=min(9, 110 // (8 + max(map(len, labels)))), title=title, title_fontsize=7
+        handles,
+        labels,
+        loc="outside lower center",
+        ncols=min(9, 110 // (8 + max(map(len, labels)))),
+        title=title,
+        title_fontsize=7,
     )
     legend.get_title().set(color=NOTE, multialignment="center")

@@ -28,9 +28,10 @@ def plot_policy(
     """Draw what a policy plays wherever it goes: a row for each state, and what it has spent across.
 
     Each bar is split among the actions by their shares of the decisions made there, and is taller where the policy is
-    more often, on a log scale. A dot marks a random choice, in which no action has over 99%. A split bar with no dot pools several steps or budgets at
-    which the policy plays differently. Shares are exact where the policy's situations are few enough to list, and are
-    otherwise estimated by sampling, as the title then says. Discounting for ever discounts the visits too.
+    more often, on a log scale. A dot marks a random choice, in which no action has over 99%. A split bar with no dot
+    pools several steps or budgets at which the policy plays differently. Shares are exact where the policy's situations
+    are few enough to list, and are otherwise estimated by sampling, as the title then says. Discounting for ever
+    discounts the visits too.
 
     Args:
         model: The model to play on.

@@ -73,7 +73,7 @@ class Group:
         return self.exact, *self.learners
 
     def gap_at(self, point: CurvePoint) -> Figure | None:
-        """A checkpoint's regret, if there is an optimum. A checkpoint keeps no range, so only value and method count."""
+        """A checkpoint's regret, if there is an optimum. It has a value and a method, but no true range."""
         mean, optimum = Figure.exactly(point.mean)._replace(method=point.method), self.optimal.grade.optimum_figure
         return optimum and gap_between(self.optimum.programme.side, mean, optimum)
 

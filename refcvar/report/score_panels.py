@@ -98,4 +98,13 @@ def _entry(yardstick: Yardstick, record: RunRecord | RefusedRun) -> Entry:
     risk = measured.risk(yardstick.goal)
     violation = risk.past(yardstick.goal.constraint("", yardstick.model.constraint_sign))
     score = yardstick.score_measured(measured)
-    return Entry(run.seed, run.steps, measured.mean.value, risk.value, score, may_never_end=bool(measured.unending), violation=violation.value, violation_method=violation.method)
+    return Entry(
+        run.seed,
+        run.steps,
+        measured.mean.value,
+        risk.value,
+        score,
+        may_never_end=bool(measured.unending),
+        violation=violation.value,
+        violation_method=violation.method,
+    )

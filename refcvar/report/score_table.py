@@ -32,7 +32,9 @@ def _table(board: ScoredRuns, panel: Panel) -> Table:
     goal = panel.goal_text + (f" ({panel.origin})" if panel.origin else "")
     facts = [("model", stick.model.describe()), ("goal", goal), ("scale", f"{scale} ({stick.method})")]
     lines = [
-        Line(line.name + " (baseline)" * line.baseline, [_cell(line.spread(size), board.seeds) for size in board.budgets])
+        Line(
+            line.name + " (baseline)" * line.baseline, [_cell(line.spread(size), board.seeds) for size in board.budgets]
+        )
         for line in panel.lines
     ]
     return Table(facts, ["learner", *_budget_names(board.budgets)], [lines], [])

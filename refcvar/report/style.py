@@ -100,7 +100,8 @@ def panel_grid(figure: Figure, lines: Sequence[int]) -> list[Axes]:
     if len(set(lines)) == 1:
         return list(figure.subplots(len(lines), lines[0], squeeze=False).flat)
     grid = figure.add_gridspec(len(lines), 1)
-    return [figure.add_subplot(cell) for row, count in enumerate(lines) for cell in grid[row].subgridspec(1, count)]
+    rows = (grid[row].subgridspec(1, count) for row, count in enumerate(lines))
+    return [figure.add_subplot(row[place]) for row in rows for place in range(row.ncols)]
 
 
 @functools.cache

@@ -56,7 +56,9 @@ class Table(NamedTuple):
             for block in self.blocks
         ]
         caption = " ".join(f"{name}: {value}." for name, value in self.facts)
-        return latex.table(latex.text(caption), list(map(latex.text, self.headings)), blocks, list(map(latex.text, self.notes)))
+        return latex.table(
+            latex.text(caption), list(map(latex.text, self.headings)), blocks, list(map(latex.text, self.notes))
+        )
 
 
 def failure_notes(failures: Iterable[RefusedRun]) -> list[str]:

@@ -58,8 +58,10 @@ def test_the_frame_has_each_runs_violation_or_its_failure():
 
 def test_every_table_shows_violations_and_failures_and_keeps_names_as_text():
     comparison = compared()
-    text, html, tex = str(comparison), comparison._repr_html_(), comparison.to_latex()
-    assert all(part in table for table in (text, html, tex) for part in ("0.0004", "1 failed", "failed with seeds 0, 1, 2"))
+    text, html, tex = " ".join(str(comparison).split()), comparison._repr_html_(), comparison.to_latex()
+    assert all(
+        part in table for table in (text, html, tex) for part in ("0.0004", "1 failed", "failed with seeds 0, 1, 2")
+    )
     assert NAME in text and "<b>λ" not in html and "&lt;b&gt;λ" in html
     assert r"{[}a{]}\_\$1\$ \& $<$b$>$$\lambda$\textbackslash{}x \textbackslash{}u5b66 &" in tex
     assert len(repr(comparison)) < 200
@@ -71,8 +73,12 @@ def test_every_table_shows_violations_and_failures_and_keeps_names_as_text():
 def test_the_latex_compiles(tmp_path):
     every = latex.text("".join(map(chr, range(0x500)))) + latex.figures("*-1.5e-05 [~2, inf]")
     body = compared().to_latex() + refcvar.frontier(compared().model).to_latex() + every
-    (tmp_path / "paper.tex").write_text(rf"\documentclass{{article}}\usepackage{{booktabs}}\begin{{document}}{body}\end{{document}}", encoding="utf-8")
-    done = subprocess.run(["pdflatex", "-halt-on-error", "-draftmode", "paper.tex"], cwd=tmp_path, capture_output=True, timeout=60)
+    (tmp_path / "paper.tex").write_text(
+        rf"\documentclass{{article}}\usepackage{{booktabs}}\begin{{document}}{body}\end{{document}}", encoding="utf-8"
+    )
+    done = subprocess.run(
+        ["pdflatex", "-halt-on-error", "-draftmode", "paper.tex"], cwd=tmp_path, capture_output=True, timeout=60
+    )
     assert done.returncode == 0, done.stdout[-600:]
 
 
@@ -132,5 +138,6 @@ def test_a_scoreboard_takes_any_name_and_records_violations():
 def test_a_frontier_is_short_and_draws_its_closed_form():
     found = refcvar.frontier(refcvar.load("two-arm"))
     bound, mean = found.plot(Figure().subplots()).lines[0].get_xydata().T
-    assert mean == approx(np.where(bound < 5, 2 - (bound - 2) / 4, 1))
+    assert mean[bound < 5] == approx(2 - (bound[bound < 5] - 2) / 4)
+    assert sorted(set(mean[bound == 5].round(9))) == [1, 1.25]  # Always risky has a CVaR of 5, so the optimum jumps.
     assert len(repr(found)) < 120 and len(str(found)) < 800 and found._repr_html_().count("<tr>") < 25
