@@ -19,7 +19,6 @@ from refcvar.report.runs import goal_text
 STYLE: dict[Any, Any] = {
     "font.size": 8,
     "figure.titlesize": 9,
-    "figure.titleweight": "bold",
     "figure.labelsize": 7,
     "axes.titlesize": 8,
     "axes.linewidth": 0.6,

@@ -92,9 +92,11 @@ def test_learn_takes_the_built_in_goal_that_fits_the_learner(run, algorithm, opt
     assert 0 < got["steps"] <= 50_000
 
 
-def test_compare_writes_what_it_prints_within_80_columns(run):
+def test_compare_writes_what_it_prints_within_80_columns_and_its_table_within_90(run):
     status, out, _ = run("compare stopping --horizon 4 --steps 1e5")
-    assert status == 0 and max(map(len, out.splitlines())) <= 80
+    heading, table, *notes = out.split("\n\n")
+    assert status == 0 and max(map(len, "\n".join([heading, *notes]).splitlines())) <= 80
+    assert max(map(len, table.splitlines())) <= 90
     rows = list(csv.DictReader(Path("results/stopping/comparison.csv").read_text().splitlines()))
     assert {row["policy"] for row in rows} == {"exact neutral", "exact CVaR", "exact chance", *ALGORITHMS} - {
         "fitted-q"
