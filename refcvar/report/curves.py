@@ -240,7 +240,7 @@ def _name(group: Group, quantity: Quantity) -> str:
         return f"running mean of {_AVERAGED[quantity]}"
     if quantity == "risk" and isinstance(group.goal, Requirement):
         return group.goal.term("", 1).name
-    return quantity + " (bounded)" * (quantity == "regret" and not group.optimum.exact)
+    return quantity
 
 
 def _entries(comparison: ComparedRuns, panels: Sequence[Panel]) -> dict[str, Artist]:

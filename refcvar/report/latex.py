@@ -41,19 +41,19 @@ def figures(cell: str) -> str:
     parts = _NUMBER.split(cell)
     written = text(parts[0]) + " " * parts[0].endswith(" ")
     for mark, digits, power, after in zip(*(parts[first::4] for first in (1, 2, 3, 4)), strict=True):
-        number = digits.replace("inf", r"\infty") + (rf"{{\cdot}}10^{{{int(power)}}}" if power else "")
+        number = digits.replace("inf", r"\infty").replace("-", "{-}" if mark else "-") + (rf"{{\cdot}}10^{{{int(power)}}}" if power else "")
         written += f"${_MARKS[mark]}{number}$" + "".join(map(_character, after))
     return written
 
 
-def table(caption: str, headings: list[str], blocks: list[list[list[str]]], notes: list[str]) -> str:
+def table(caption: str, headings: list[str], blocks: list[list[list[str]]], notes: list[str], *, is_wide: bool) -> str:
     """A float. Everything given is LaTeX already."""
     body = "\\midrule\n".join("".join(" & ".join(row) + " \\\\\n" for row in block) for block in [[headings], *blocks])
     lines = [
         r"% Needs \usepackage{booktabs}.",
         r"\begin{table}",
-        r"\centering\footnotesize\setlength{\tabcolsep}{3pt}",
-        rf"\caption{{{caption}}}",
+        r"\centering\setlength{\tabcolsep}{3pt}" + (r"\scriptsize" if is_wide else r"\small"),
+        rf"\caption{{{caption}}}\smallskip",
         rf"\begin{{tabular}}{{l{'r' * (len(headings) - 1)}}}",
         r"\toprule",
         body + r"\bottomrule",

@@ -16,6 +16,7 @@ MARKS = {"exact": "", "bounded": "*", "estimated": "~"}
 _RULES = rich.box.Box("    \n    \n -- \n    \n -- \n    \n    \n    \n", ascii=True)
 # Wider than any table, since a narrow terminal had better wrap a line than lose a digit.
 _UNCROPPED = 1000
+_PAGE_CHARACTERS = 68  # What fits across LaTeX's article in small type.
 
 
 class Line(NamedTuple):
@@ -55,10 +56,11 @@ class Table(NamedTuple):
             [[r"\quad " * is_detail + latex.text(name), *map(latex.figures, cells)] for name, cells, is_detail in block]
             for block in self.blocks
         ]
-        caption = " ".join(f"{name}: {value}." for name, value in self.facts)
-        return latex.table(
-            latex.text(caption), list(map(latex.text, self.headings)), blocks, list(map(latex.text, self.notes))
-        )
+        caption = " ".join(f"{name}: {value}." for name, value in self.facts).replace("\n", "; ")
+        rows = [self.headings, *([line.name, *line.cells] for block in self.blocks for line in block)]
+        width = sum(max(map(len, column)) + 1 for column in zip(*rows, strict=True))
+        headings, notes = (list(map(latex.text, texts)) for texts in (self.headings, self.notes))
+        return latex.table(latex.text(caption), headings, blocks, notes, is_wide=width > _PAGE_CHARACTERS)
 
 
 def failure_notes(failures: Iterable[RefusedRun]) -> list[str]:

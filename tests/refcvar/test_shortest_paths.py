@@ -179,7 +179,7 @@ def test_reports_and_stores_hold_a_learner_that_never_ends(tmp_path, monkeypatch
     assert kept["ac"].typical.curve == made["ac"].typical.curve and kept["ac"].typical.curve[0].mean == math.inf
     results = json.loads(json_text(comparison_record(kept)))["results"]
     assert [one["policy"] for one in results if one["may_never_end"] and one["mean"] is None] == ["ac", "ac-cvar"]
-    assert len(write_report(kept, tmp_path)) == 6 and len(write_scores(board, tmp_path)) == 2
+    assert len(write_report(kept, tmp_path)) == 10 and len(write_scores(board, tmp_path)) == 4
     run = json.loads(json_text(scoreboard_record(board)))["panels"][0]["scores"][0]["runs"][0]
     assert run["score"] is None and run["may_never_end"] and "score of inf" in " ".join(str(board).split())
 

@@ -60,9 +60,9 @@ def test_every_table_shows_violations_and_failures_and_keeps_names_as_text():
     comparison = compared()
     text, html, tex = " ".join(str(comparison).split()), comparison._repr_html_(), comparison.to_latex()
     assert all(
-        part in table for table in (text, html, tex) for part in ("0.0004", "1 failed", "failed with seeds 0, 1, 2")
+        part in table for table in (text, html, tex) for part in ("0.0004", "failed with seeds 0, 1, 2")
     )
-    assert NAME in text and "<b>λ" not in html and "&lt;b&gt;λ" in html
+    assert "1 of 2, 1 failed" in text and NAME in text and "<b>λ" not in html and "&lt;b&gt;λ" in html
     assert r"{[}a{]}\_\$1\$ \& $<$b$>$$\lambda$\textbackslash{}x \textbackslash{}u5b66 &" in tex
     assert len(repr(comparison)) < 200
     with pytest.raises(KeyError, match="no luck"):
@@ -83,7 +83,7 @@ def test_the_latex_compiles(tmp_path):
 
 
 def test_latex_sets_marks_signs_and_powers():
-    assert latex.figures("*-1.5e-05") == r"${}^{*}-1.5{\cdot}10^{-5}$"
+    assert latex.figures("*-1.5e-05") == r"${}^{*}{-}1.5{\cdot}10^{-5}$"
     assert latex.figures("~0.2 [0, inf]") == r"${\sim}0.2$ {[}$0$, $\infty${]}"
 
 
