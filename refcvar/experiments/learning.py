@@ -50,14 +50,40 @@ def learn(
     progress: Progress | bool | None = None,
     **settings: Any,
 ) -> Run:
-    """Train on simulated episodes, for `steps` simulator steps at most. The same seed gives the same run.
+    """Train one of our learners, or one of the paper's, on simulated episodes.
 
-    `plug-in` takes any goal, and the others the best mean under one bound at most. On a model, it may name any totals.
-    The last steps play the policy, for the run's `estimates`. A `BoundWarning` says that they are past a bound.
-    A risk-neutral learner ignores the goal's constraint. `settings` change the algorithm's defaults by name.
-    With `assurance`, such as 0.95, some of the steps go to showing that the policy meets the bound: see `Assurance`.
-    `discount` is for a Gymnasium environment, which has none of its own.
-    `progress` is True for a bar, or a function of the steps done and the steps in all.
+    Args:
+        model: A model, a `Simulator` or a Gymnasium environment. The learner only ever samples it.
+        goal: `plug-in` takes any goal, and the others the best mean under one bound at most. A risk-neutral learner
+            ignores the bound. Only on a model may it name totals. None is the model's own.
+        algorithm: A name from the table in `refcvar.learners`. The default is `plug-in`, or `fitted-q` for real
+            observations and for models too large for the tables.
+        steps: A hard cap on simulator steps. By default, the algorithm's own.
+        seed: The same seed gives the same run on any number of threads, though that of `fitted-q` may depend on the
+            linear algebra library.
+        assurance: A probability, such as 0.95. Some of the steps then go to showing that the policy meets the bound.
+            The paper's learners give none.
+        discount: For a Gymnasium environment, which has none of its own.
+        progress: True for a bar, or a function of the steps done and the steps in all.
+        **settings: Changes to the algorithm's defaults, as listed in `refcvar.learners.settings`.
+
+    Returns:
+        The policy, its checkpoints, and an estimate of whether it meets each bound.
+
+    Raises:
+        InputError: The algorithm cannot take this goal, problem or setting, or the assurance cannot be shown. Or the
+            run overflows, and the message names the step size to lower.
+        TooLargeError: The learner's tables do not fit.
+
+    Warns:
+        BoundWarning: The closing episodes say that the policy breaks a bound.
+
+    Examples:
+        >>> import refcvar
+        >>> model, goal = refcvar.load("two-arm"), refcvar.CVaR(confidence=0.8, bound=4)
+        >>> run = refcvar.learn(model, goal, steps=1e5)
+        >>> run.algorithm, refcvar.grade(model, goal, run.policy).gap < 0.1
+        ('plug-in', True)
     """
     problem, shown = as_problem(model, discount), as_progress(progress, "Learning")
     pursuit = Pursuit.of(problem, goal)

@@ -89,7 +89,18 @@ class ModelEnv(gymnasium.Env):
         return int(self._rules.stand_in[self._state])
 
     def action_masks(self) -> Bools:
-        """Which actions are legal now."""
+        """Which actions are legal now.
+
+        Returns:
+            A flag for each action.
+
+        Examples:
+            >>> import refcvar
+            >>> env = refcvar.to_gym(refcvar.load("two-arm"))
+            >>> observation, info = env.reset(seed=0)
+            >>> env.action_masks().tolist()
+            [True, True]
+        """
         return self.model.legal[self._state] | (self.model.ends[self._state] and not self._over)
 
     def _observation(self) -> Any:

@@ -24,10 +24,26 @@ _MOST_DISCRETE_ENTRIES = 32
 
 
 class GymSimulator(Simulator):
-    """The objective is the reward. The `constraint` is the "cost" in `info` if there is one, else the "reward".
+    """A Gymnasium environment as a `Simulator`, whose objective is the reward.
 
-    A policy's `state` is `encode(observation)`, and its actions count from 0. The time limit is the default horizon.
-    Unless `masked` is False, a policy is confined to `info["action_mask"]` or `action_masks()`.
+    A policy's `state` is `encode(observation)`, and its actions count from 0.
+
+    Args:
+        env: An environment with discrete actions.
+        discount: By default 1, or the model's if the environment is from `to_gym`.
+        horizon: The most decisions in an episode. By default, the time limit.
+        constraint: "cost" for `info["cost"]`, or "reward". By default it is the cost, if a short probe finds one.
+        masked: Whether a policy is confined to `info["action_mask"]` or `action_masks()`.
+
+    Raises:
+        InputError: The environment is of another kind, or the horizon is past its time limit.
+
+    Examples:
+        >>> import refcvar
+        >>> import gymnasium
+        >>> simulator = refcvar.GymSimulator(gymnasium.make("FrozenLake-v1"), discount=0.99)
+        >>> simulator.states, simulator.actions, simulator.horizon
+        (16, 4, 100)
     """
 
     objective_sign, stationary = -1, True

@@ -21,9 +21,27 @@ END = "end"
 def from_gym(
     env: "Env", *, start: Start | None = None, horizon: int | None = None, discount: Number | None = None
 ) -> Model:
-    """The model in `env.unwrapped.P`. States and actions keep their numbers, and the time limit is the horizon.
+    """The model in a Gymnasium environment's table, `env.unwrapped.P`. States and actions keep their numbers.
 
     If a state is entered both terminally and not, the terminal entries go to one more state, "end".
+
+    Args:
+        env: An environment with discrete observations and such a table.
+        start: A state, or a dictionary of states and probabilities. By default, its `initial_state_distrib`.
+        horizon: The most decisions in an episode. By default, its time limit.
+        discount: By default, 1.
+
+    Returns:
+        A model whose objective is the reward.
+
+    Raises:
+        InputError: There is no table or no start, or playing the environment contradicts its table.
+
+    Examples:
+        >>> import refcvar
+        >>> import gymnasium
+        >>> refcvar.solve(refcvar.from_gym(gymnasium.make("CliffWalking-v1"), horizon=20)).mean
+        -13.0
     """
     check_environment(env)
     rows, own_start = _rows(env), _start(env)
