@@ -3,17 +3,9 @@ import importlib
 import sys
 
 BENCHMARKS = (
-    "rollouts",
-    "actor_critic",
-    "tabular",
-    "features",
-    "first_run",
-    "engine",
-    "goals",
-    "brackets",
-    "paths",
-    "certificates",
-)
+    "rollouts", "vector", "actor_critic", "tabular", "features", "first_run",
+    "engine", "goals", "brackets", "paths", "certificates",
+)  # fmt: skip
 
 if sys.argv[1:2] == ["observations"]:  # It has options of its own, and is too long to be among the default ones.
     importlib.import_module("benchmarks.observations").main(sys.argv[2:])
