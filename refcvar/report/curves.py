@@ -60,9 +60,7 @@ def arranged(comparison: ComparedRuns, lines: list[list[Panel]], *, shown: bool)
         _panel(axes, comparison, group, quantity)
         if len(panels) == 1 or quantity == _leading(group)[0]:
             room = int(13 * width * len(_leading(group)) / _ACROSS)  # Its panels are at least this wide.
-            axes.set_title(
-                textwrap.fill(goal_title(group), room if len(panels) > 1 else 40), loc="left", size=9
-            )
+            axes.set_title(textwrap.fill(goal_title(group), room if len(panels) > 1 else 40), loc="left", size=9)
     figure.legend(entries.values(), entries.keys(), loc="outside upper center", ncols=across)
     figure.supxlabel(note, color=NOTE)
     return figure

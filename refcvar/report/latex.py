@@ -41,7 +41,9 @@ def figures(cell: str) -> str:
     parts = _NUMBER.split(cell)
     written = text(parts[0]) + " " * parts[0].endswith(" ")
     for mark, digits, power, after in zip(*(parts[first::4] for first in (1, 2, 3, 4)), strict=True):
-        number = digits.replace("inf", r"\infty").replace("-", "{-}" if mark else "-") + (rf"{{\cdot}}10^{{{int(power)}}}" if power else "")
+        number = digits.replace("inf", r"\infty").replace("-", "{-}" if mark else "-") + (
+            rf"{{\cdot}}10^{{{int(power)}}}" if power else ""
+        )
         written += f"${_MARKS[mark]}{number}$" + "".join(map(_character, after))
     return written
 
@@ -52,7 +54,7 @@ def table(caption: str, headings: list[str], blocks: list[list[list[str]]], note
     lines = [
         r"% Needs \usepackage{booktabs}.",
         r"\begin{table}",
-        r"\centering\setlength{\tabcolsep}{3pt}" + (r"\scriptsize" if is_wide else r"\small"),
+        r"\centering\setlength{\tabcolsep}{2.5pt}" + (r"\scriptsize" if is_wide else r"\small"),
         rf"\caption{{{caption}}}\smallskip",
         rf"\begin{{tabular}}{{l{'r' * (len(headings) - 1)}}}",
         r"\toprule",

@@ -59,9 +59,7 @@ def test_the_frame_has_each_runs_violation_or_its_failure():
 def test_every_table_shows_violations_and_failures_and_keeps_names_as_text():
     comparison = compared()
     text, html, tex = " ".join(str(comparison).split()), comparison._repr_html_(), comparison.to_latex()
-    assert all(
-        part in table for table in (text, html, tex) for part in ("0.0004", "failed with seeds 0, 1, 2")
-    )
+    assert all(part in table for table in (text, html, tex) for part in ("0.0004", "failed with seeds 0, 1, 2"))
     assert "1 of 2, 1 failed" in text and NAME in text and "<b>λ" not in html and "&lt;b&gt;λ" in html
     assert r"{[}a{]}\_\$1\$ \& $<$b$>$$\lambda$\textbackslash{}x \textbackslash{}u5b66 &" in tex
     assert len(repr(comparison)) < 200
