@@ -4,7 +4,9 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -21,6 +23,16 @@ def write_model(path: Path, states: int) -> None:
         for percent in 1 + rng.multinomial(97, rng.dirichlet(np.ones(3))):
             lines.append(f"s{state},a{action},s{rng.integers(states)},{percent / 100},{rng.integers(10)}")
     path.write_text("\n".join(lines))
+
+
+def uniform(env: Any, goal: object, steps: int, seed: int) -> Iterator[Any]:
+    """A learner that learns nothing, so that only the environment and the grading are timed."""
+    envs, rng = env.vector(1000), np.random.default_rng(seed)
+    envs.reset()
+    for tenth in range(1, 11):
+        while env.steps_taken < tenth * steps / 10:
+            envs.step(rng.integers(4, size=1000))
+        yield np.full((len(env.model.states), 4), 0.25)
 
 
 def shell(*arguments: object) -> float:
@@ -51,6 +63,18 @@ def timings(folder: Path, states: int) -> dict[str, tuple[float, float | None]]:
         "learn, 2e7 steps": (lambda: refcvar.learn(model, goal), ("learn", *problem)),
         "frontier (with its plot in the shell)": (
             lambda: refcvar.frontier(model, goal), ("frontier", *problem, "--out", folder / "frontier"),
+        ),
+        "fitted-q, 2e7 steps": (
+            lambda: refcvar.learn(model, goal, algorithm="fitted-q"), ("learn", *problem, "--algorithm", "fitted-q"),
+        ),
+        "compare your learner, 10 checkpoints": (
+            lambda: refcvar.compare(model, goal, learners={"uniform": uniform}),
+            ("compare", *problem, "--learner", "benchmarks.features:uniform", "--out", folder / "compared"),
+        ),
+        "check a critic": (lambda: refcvar.check_critic(model, policy, v=lambda step, state, spent: spent).error, None),
+        "plot a policy": (
+            lambda: refcvar.plot_policy(model, policy).figure.savefig(folder / "policy.png"),
+            ("solve", *problem, "--plot", folder / "policy.png"),
         ),
         "certify": (lambda: refcvar.certify(model, goal, proof), ("solve", *problem, "--certificate", proof)),
         "verify": (lambda: refcvar.verify(proof), ("verify", proof)),

@@ -89,7 +89,7 @@ def _look_up(
     x, row, near_from, near_to = np.int64(-1), np.int64(-1), np.int64(0), np.int64(0)
     for index in range(len(state)):
         if state[index] != x:
-            x, row = state[index], -1
+            x, row = state[index], np.int64(-1)
             place = _bisect(rows.state, x, rows.first[step], rows.first[step + 1])
             if place < rows.first[step + 1] and rows.state[place] == x and t.first_pair[x] < t.first_pair[x + 1]:
                 row, mixtures = place, len(mixed.cell)
