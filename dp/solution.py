@@ -1,18 +1,21 @@
 """What a solver returns."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 from fractions import Fraction
 from functools import cached_property
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
+from dp.display import exact_record, figure_record, frame, html_facts
 from dp.errors import limited_by
 from dp.evaluate import Evaluation, evaluate, mean_of
 from dp.evaluate.counting import Counting
 from dp.evaluate.ending import end_probability
 from dp.evaluate.guarantee import Guarantee
 from dp.evaluate.layers import followed
+from dp.goal_plot import plot_law
 from dp.goals import Goal
 from dp.limits import MAX_SIZE, Limits
 from dp.methods.grid.method import GridMethod
@@ -22,6 +25,10 @@ from dp.policy import Policy
 from dp.programme import Programme, describe, is_plain
 from dp.search.brackets.chain import Chain
 from dp.terms import MeanTerm, TailTerm, Term
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from pandas import DataFrame
 
 Status = Literal["optimal", "bounded", "infeasible", "undecided"]
 _COARSE, _CLOSE = 1e-6, 1e-3
@@ -59,15 +66,34 @@ def _installed_version() -> str:
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Solution:
-    """All figures are in the user's units. `lower` and `upper` enclose the optimum of the objective.
-
-    If the goal is infeasible or undecided, `conflict` numbers constraints that cannot be met together. `policy` then
-    meets all but the last of them, and comes nearest to that: it attains `best_risk`, and the best of all lies in
-    `best_risk_bounds`.
+    """What `solve` returns, in the user's units. Printed, it ends with a line to quote in a paper.
 
     An answer that is not `exact` comes from a grid of budgets, or rests on a tie too large to settle. Its means are
-    still those of the policy, and its other figures are guarantees: the truth is no worse. `stopped_short` says that
-    its bracket is wider than the tolerance.
+    still those of the policy, and its other figures are guarantees: the truth is no worse.
+
+    Attributes:
+        model: The model that was solved.
+        goal: The goal that was solved.
+        status: "optimal"; "bounded" for a bracket; "infeasible"; or "undecided" if the bound is too near the best risk
+            to tell.
+        exact: Whether nothing was discretised.
+        route: The method that ran.
+        policy: A policy that attains `value`. If there is a `conflict`, it meets all but the last of those constraints,
+            and comes nearest to that.
+        lower: With `upper`, it encloses the optimum of the objective. Both are None if there is a `conflict`.
+        upper: The other end.
+        multipliers: For each constraint, the rate at which the optimum improves as its bound is loosened. At a corner
+            it is one of the slopes, and with a CVaR it holds `nu` fixed. A quantile objective has none.
+        conflict: If the goal is infeasible or undecided: constraints, numbered from 0, that cannot hold together,
+            though they can without any one of them.
+        best_risk_bounds: They enclose the best that any policy has for the last of those, while the others hold.
+        stopped_short: Whether the bracket is wider than the tolerance.
+
+    Examples:
+        >>> import refcvar
+        >>> best = refcvar.solve(refcvar.load("two-arm"), refcvar.CVaR(confidence=0.8, bound=4))
+        >>> best.status, best.value, best.risks, best.nu, round(best.lam, 9)
+        ('optimal', 1.5, (4.0,), 2.0, 0.25)
     """
 
     model: Model
@@ -119,21 +145,22 @@ class Solution:
 
     @property
     def mean(self) -> float:
-        """Of the total in the objective's mean, or else of the model's own objective."""
+        """The policy's mean: of the total in the objective's mean, or else of the model's own objective."""
         return self.figure(self.programme.mean)
 
     @property
     def risk(self) -> float | None:
-        """The first tail term, or else the first constraint's."""
+        """What the policy attains in the first CVaR, chance or quantile, or else in the first constraint."""
         return None if self.programme.risk is None else self.figure(self.programme.risk)
 
     @property
     def risks(self) -> tuple[float, ...]:
-        """One for each constraint, in order."""
+        """What the policy attains in each constraint, in order."""
         return tuple(self.figure(constraint.term) for constraint in self.programme.constraints)
 
     @property
     def best_risk(self) -> float | None:
+        """What `policy` attains in the last constraint of the `conflict`, if there is one."""
         return (
             self.best_risk_bounds and self.best_risk_bounds[self.programme.constraints[self.conflict[-1]].term.side > 0]
         )
@@ -151,6 +178,7 @@ class Solution:
 
     @cached_property
     def evaluation(self) -> Evaluation:
+        """The policy's exact mean and law, worked out on first use."""
         with limited_by("max_size"):
             return evaluate(self.programme.model, self.policy, limit=self.max_size // 3, tails=self.programme.tails)
 
@@ -201,7 +229,63 @@ class Solution:
             if term.side * (found - claim) > _COARSE * max(abs(found), size):
                 raise failure
 
+    def to_frame(self) -> "DataFrame":
+        """The policy's figures and the optimum. A guarantee is a bracket whose better end is infinite.
+
+        Returns:
+            A row for each term of the goal and for the optimum, with the columns `figure`, `value`, `low`, `high` and
+            `method`.
+
+        Raises:
+            ImportError: pandas is not installed.
+
+        Examples:
+            >>> import refcvar
+            >>> refcvar.solve(refcvar.load("two-arm")).to_frame()
+                        figure  value  low  high method
+            0       mean(cost)    1.5  1.5   1.5  exact
+            1  cvar(cost, 0.8)    4.0  4.0   4.0  exact
+            2          optimum    1.5  1.5   1.5  exact
+        """
+        rows = []
+        for term in dict.fromkeys([self.programme.mean, *self.programme.terms]):
+            value = self.figure(term)
+            if self.exact or isinstance(term, MeanTerm):
+                rows.append(exact_record(str(term), value))
+            else:
+                low, high = sorted((value, -term.side * math.inf))
+                rows.append(figure_record(str(term), value, low, high, "bounded"))
+        if self.lower is not None and self.upper is not None:
+            method = "exact" if self.exact else "bounded"
+            rows.append(figure_record("optimum", self.value, self.lower, self.upper, method))
+        return frame(rows)
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw the exact law of the policy's constraint total, with the goal's tail, bound and thresholds.
+
+        Args:
+            ax: The axes to draw on. By default, those of a new pyplot figure.
+
+        Returns:
+            The axes.
+
+        Raises:
+            TooLargeError: The policy has too many different totals to list.
+
+        Examples:
+            >>> import refcvar
+            >>> refcvar.solve(refcvar.load("two-arm")).plot().get_xlabel()
+            'total cost'
+        """
+        return plot_law(self.evaluation.law, self.programme, ax)
+
+    def _repr_html_(self) -> str:
+        return html_facts("Solution", self._facts())
+
     def __str__(self) -> str:
+        return aligned(self._facts())
+
+    def _facts(self) -> list[tuple[str, str]]:
         programme, risk = self.programme, self.programme.risk
         facts = [
             ("model", self.model.describe()),
@@ -224,7 +308,7 @@ class Solution:
         facts += [("next step", self.next_step or "")] * bool(self.next_step)
         if self.end_probability is not None and not self.model.always_ends:
             facts.append(("P(end)", ending_text(self.model, f"{self.end_probability:.10g}")))
-        return aligned([*facts, self.quotation(_installed_version())])
+        return [*facts, self.quotation(_installed_version())]
 
     def __repr__(self) -> str:
         risk = "" if self.risk is None else f", risk {'' if self.exact else 'no worse than '}{self.risk:.7g}"

@@ -12,15 +12,33 @@ from dp.numerics.exact import Number, exact, joined
 from dp.policy import Policy, Situations, Table, TablePolicy
 from dp.programme import plain_goal
 from dp.relabel import labels_of
-from refcvar.learners.run import Checkpoint, Run
+from refcvar.learners.run import CHECKPOINTS, Checkpoint, Run
 
 
 def averaged_policy(model: Model, run: Run, since: Number = 0.5) -> Policy:
-    """The Markov policy whose occupation measure is the mean of those of `later_checkpoints(run, since)`.
+    """The Markov policy with the mean occupation measure of a run's later checkpoints.
 
-    Its mean and its law of the constraint total are the averages of theirs. For CVaR this is meaningful only where
-    they share one `nu`: CVaR is concave in a mixture, so feasible policies with different `nu` can mix into an
-    infeasible one.
+    The paper's learners can circle a randomised optimum without settling on it. This policy's mean and law are the
+    averages of the checkpoints'. For CVaR that is meaningful only where they share one `nu`: feasible policies with
+    different `nu` can mix into an infeasible one.
+
+    Args:
+        model: The model that the run learned on.
+        run: The run.
+        since: The share of the run's steps after which checkpoints count. The last always does.
+
+    Returns:
+        A table by step, state and `spent`.
+
+    Raises:
+        InputError: `since` is not from 0 to 1, or the model is a shortest path with a cycle.
+
+    Examples:
+        >>> import refcvar
+        >>> model = refcvar.load("two-arm")
+        >>> run = refcvar.learn(model, algorithm="pg-cvar", steps=1e5)
+        >>> 1 <= refcvar.evaluate(model, refcvar.averaged_policy(model, run)).mean <= 2
+        True
     """
     model, _ = plain_goal(model, run.goal)
     if model.is_shortest_path and model.endless:
@@ -31,11 +49,19 @@ def averaged_policy(model: Model, run: Run, since: Number = 0.5) -> Policy:
 
 
 def later_checkpoints(run: Run, since: Number = 0.5) -> list[Checkpoint]:
-    """The checkpoints taken once the share `since` of the run's steps was spent. The last is always among them."""
+    """The checkpoints taken once the share `since` of the run's steps was spent. The last is always among them.
+
+    Early ones lie closer together, so each equal part of the budget gives only its first.
+    """
     share = exact(since, "since")
     if not 0 <= share <= 1:
         raise InputError(f"since is {since}; give a share of the run from 0 to 1, such as 0.5")
-    return [checkpoint for checkpoint in run.history if checkpoint.steps >= share * run.history[-1].steps]
+    *earlier, last = run.history
+    budget, parts = run.settings.get("steps", last.steps) or 1, dict[int, Checkpoint]()
+    for checkpoint in earlier:
+        if checkpoint.steps >= share * last.steps:
+            parts.setdefault(checkpoint.steps * CHECKPOINTS // budget, checkpoint)
+    return [*parts.values(), last]
 
 
 def pooled_table(visits: Sequence[Visit]) -> Table:

@@ -21,10 +21,11 @@ from dp.proving.frames import Values, free_terms
 from dp.proving.stages import Proof, prove
 from dp.terms import ChanceTerm, CVaRTerm, QuantileTerm, Term
 from proofs_check import checker
+from refcvar.certificates.certificate import Certificate
 from refcvar.files import write_atomically
 from refcvar.version import __version__
 
-Certificate = dict[str, Any]
+Part = dict[str, Any]
 _ROLES, _DIRECTIONS, _RELATIONS = {1: "cost", -1: "reward"}, {1: "minimise", -1: "maximise"}, {1: "<=", -1: ">="}
 _STAY = "stay"
 
@@ -33,11 +34,28 @@ def certify(
     model: Model, goal: Goals | None = None, path: str | os.PathLike[str] | None = None,
     *, progress: Tell | bool | None = None,
 ) -> Certificate:  # fmt: skip
-    """The exact rational optimum with its proof. It has passed the checker, and is written to `path` if given.
+    """The exact rational answer, with a proof that a checker can confirm without trusting the solver.
+
+    Every exact answer can have one, feasible or not: any goal on a model whose episodes end or on a shortest path, and
+    means on an endless discounted model. A bracket has none.
+
+    Args:
+        model: The model.
+        goal: A goal, a list of them with one objective at most, or None for the model's own.
+        path: A JSON file to write it to.
+        progress: A function that is told of each stage, or True to show them.
+
+    Returns:
+        The certificate, which has passed the checker.
 
     Raises:
         InputError: The goal has no exact answer on this model.
-        TooLargeError: The proof would be past the checker's limit.
+        TooLargeError: The proof would be past the checker's limits.
+
+    Examples:
+        >>> import refcvar
+        >>> refcvar.certify(refcvar.load("two-arm"), refcvar.CVaR(confidence=0.8, bound=4))
+        <Certificate: status optimal, optimum 3/2>
     """
     programme = Programme.of(model, goal)
     with progress_line("Proving", progress) as tell:
@@ -53,7 +71,7 @@ def certify(
         _check(text := _one_row_a_line(certificate))
     if path is not None:
         write_atomically(Path(path), text)
-    return certificate
+    return Certificate(certificate)
 
 
 def _check(text: str) -> None:
@@ -65,13 +83,13 @@ def _check(text: str) -> None:
         raise ArithmeticError(f"the checker refused our own certificate ({error}); please report this model") from None
 
 
-def _claim_part(programme: Programme, proof: Proof) -> Certificate:
+def _claim_part(programme: Programme, proof: Proof) -> Part:
     side, ties = programme.side, None if proof.mean is None else programme.tie_break
     summands = [[as_text(weight * term.side * side), *_term_part(term)] for weight, term in programme.objective]
     constraints = [
         [*_term_part(term), _RELATIONS[term.side], as_text(term.shown(bound))] for term, bound in programme.constraints
     ]
-    claims: Certificate = {"status": "optimal", "optimum": as_ratio(programme.shown(proof.optimum))}
+    claims: Part = {"status": "optimal", "optimum": as_ratio(programme.shown(proof.optimum))}
     if proof.conflict:
         best_risk = programme.constraints[proof.conflict[-1]].term.shown(proof.optimum)
         claims = {"status": "infeasible", "optimum": None, "best_risk": as_ratio(best_risk)}
@@ -93,7 +111,7 @@ def _term_part(term: Term) -> list[str]:
     return ["mean", term.total, "0"]
 
 
-def _proof_part(model: Model, proof: Proof) -> Certificate:
+def _proof_part(model: Model, proof: Proof) -> Part:
     frame = EndlessFrame(proof) if proof.stages[-1].exact.model.endless else FiniteFrame(proof)
     states, actions, text = list(map(str, model.states)), list(map(str, model.actions)), cache(as_text)
 
@@ -136,7 +154,7 @@ def _proof_part(model: Model, proof: Proof) -> Certificate:
     }
 
 
-def model_part(model: Model, named: Iterable[str]) -> Certificate:
+def model_part(model: Model, named: Iterable[str]) -> Part:
     """With a column for the model's objective, its constraint total, and each other total that is `named`."""
     states, actions, text = list(map(str, model.states)), list(map(str, model.actions)), cache(as_text)
     totals = list(dict.fromkeys([model.objective_name, model.constraint_name, *named]))
