@@ -3,8 +3,8 @@ theme:
   name: readthedocs
   highlightjs: false
 validation:
-  links:
-    not_found: info  # Pages link to source files outside docs/. tests/test_docs.py checks every link.
+  omitted_files: warn
+  anchors: warn
 markdown_extensions:
   - pymdownx.superfences
 plugins:
@@ -25,3 +25,38 @@ plugins:
             show_overloads: false
             show_root_heading: true
             show_source: false
+nav:
+  - Overview: index.md
+  - tutorial.md
+  - glossary.md
+  - Tasks:
+      - models.md
+      - gymnasium.md
+      - problems.md
+      - goals.md
+      - solving.md
+      - grading.md
+      - comparing.md
+      - gradients.md
+      - critics.md
+      - learners.md
+      - deploying.md
+      - certificates.md
+      - testing.md
+  - Reference:
+      - api.md
+      - commands.md
+      - formats.md
+  - Evidence:
+      - methods.md
+      - brackets.md
+      - paper-map.md
+      - findings.md
+      - results.md
+      - derivations.md
+      - convergence.md
+      - scores.md
+      - performance.md
+      - case-studies.md
+      - mutation.md
+      - architecture.md
