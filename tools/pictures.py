@@ -26,7 +26,7 @@ def pictures(page: Path) -> list[str]:
 
 def main() -> None:
     matplotlib.use("Agg")
-    matplotlib.rcParams.update({"figure.figsize": (6.4, 3.4), "savefig.dpi": 100, "savefig.bbox": "tight"})
+    matplotlib.rcParams.update({"figure.figsize": (6.4, 3.4), "savefig.dpi": 125, "savefig.bbox": "tight"})
     for page in filter(pictures, sorted(DOCS.glob("*.md"))):
         with TemporaryDirectory() as folder, chdir(folder):
             run_blocks(page)
