@@ -1,4 +1,4 @@
-from pathlib import Path
+import re
 
 import numpy as np
 import pytest
@@ -8,6 +8,7 @@ import refcvar
 from refcvar.learners.basis import FeatureRows
 from refcvar.learners.policy_gradient import CompiledBatch, add_scores
 from refcvar.learners.projections import Bounds, Doubling
+from refcvar.learners.settings import PaperSettings, PolicyGradientSettings
 from refcvar.simulators.from_model import simulator_of
 from tests.lagrangians import Point
 from tests.replay import set_up
@@ -112,10 +113,11 @@ def test_a_gradient_that_overflows_stops_the_run_though_the_projection_would_hid
 
 
 def test_the_defaults_are_those_in_the_manual():
-    rows = [line.split("|") for line in (Path(__file__).parents[3] / "docs/learners.md").read_text().splitlines()]
-    stated = {row[1].strip(" `"): row[2].strip(" `") for row in rows if len(row) > 2}
-    given = {name: stated[name] for name in ("nu_step", "theta_step", "lam_step")}
-    given |= {name: int(float(stated[name].replace(",", ""))) for name in ("batch", "patience")}
+    stated = " ".join((PaperSettings.__doc__ + PolicyGradientSettings.__doc__).split())
+    given = dict(re.findall(r'(\w+_step): [^:]*? by default "([^"]+)"', stated))
+    counts = re.findall(r"(batch|patience): [^:]*? The default is ([\de,]*\d)", stated)
+    given |= {name: int(float(count.replace(",", ""))) for name, count in counts}
+    assert set(given) == {"nu_step", "theta_step", "lam_step", "batch", "patience"}
     model = refcvar.load("two-arm")
     assert (
         refcvar.learn(model, algorithm="pg", steps=2e4, **given).settings
