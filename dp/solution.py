@@ -24,6 +24,7 @@ from dp.numerics.arrays import smallest
 from dp.policy import Policy
 from dp.programme import Programme, describe, is_plain
 from dp.search.brackets.chain import Chain
+from dp.version import __version__
 from dp.terms import MeanTerm, TailTerm, Term
 
 if TYPE_CHECKING:
@@ -56,12 +57,6 @@ def ending_text(model: Model, chance: str) -> str:
     return chance + (
         "; other episodes go on for ever" if model.horizon is None else "; the horizon cuts the other episodes"
     )
-
-
-def _installed_version() -> str:
-    from importlib import metadata  # It is slow to import.
-
-    return next((found.version for found in metadata.distributions(name="refcvar")), "(not installed)")
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -309,7 +304,7 @@ class Solution:
         facts += [("next step", self.next_step or "")] * bool(self.next_step)
         if self.end_probability is not None and not self.model.always_ends:
             facts.append(("P(end)", ending_text(self.model, f"{self.end_probability:.10g}")))
-        return [*facts, self.quotation(_installed_version())]
+        return [*facts, self.quotation(__version__)]
 
     def __repr__(self) -> str:
         risk = "" if self.risk is None else f", risk {'' if self.exact else 'no worse than '}{self.risk:.7g}"

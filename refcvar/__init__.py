@@ -6,7 +6,6 @@ import importlib.util
 from pathlib import Path
 
 from refcvar.gym.registration import register_with_gymnasium as _register_with_gymnasium
-from refcvar.version import __version__ as __version__
 
 
 def _require_ours(package: str) -> None:
@@ -20,6 +19,7 @@ def _require_ours(package: str) -> None:
 _require_ours("dp")
 _require_ours("proofs_check")
 _register_with_gymnasium()
+__version__ = importlib.import_module("dp.version").__version__  # Only now is `dp` known to be ours.
 
 
 @functools.cache

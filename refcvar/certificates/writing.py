@@ -23,7 +23,7 @@ from dp.terms import ChanceTerm, CVaRTerm, QuantileTerm, Term
 from proofs_check import checker
 from refcvar.certificates.certificate import Certificate
 from refcvar.files import write_atomically
-from refcvar.version import __version__
+from dp.version import __version__
 
 Part = dict[str, Any]
 _ROLES, _DIRECTIONS, _RELATIONS = {1: "cost", -1: "reward"}, {1: "minimise", -1: "maximise"}, {1: "<=", -1: ">="}

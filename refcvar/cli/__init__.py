@@ -16,7 +16,7 @@ from typing import NoReturn
 from dp.errors import InputError
 from refcvar.cli import compare, frontier, grade, learn, problems, rules, scores, solve, verify
 from refcvar.cli.advice import in_shell_words
-from refcvar.version import __version__
+from dp.version import __version__
 
 COMMANDS = {
     "solve": solve,

@@ -59,7 +59,8 @@ def compare(
         learners: Your own, by name: functions, "module:function" or "file.py:function".
         seeds: How many runs each learner has. The default is 1.
         steps: The budget of each run. By default each of ours has its own, and yours have 200,000.
-        settings: Changes to our learners' defaults, with keys `NAME` or `ALGORITHM.NAME`. Yours have only `steps`.
+        settings: Changes to our learners' defaults, with keys `NAME` or `ALGORITHM.NAME`. The second outranks the
+            first, which outranks `paper`. Yours have only `steps`.
         paper: Whether to take the paper's learners and sizes, and five seeds in place of one.
         jobs: How many runs go at once: by default as `joblib.parallel_config` says, or else one on each core. Several
             runs of your learners go to processes of their own, unless this is 1.

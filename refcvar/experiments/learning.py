@@ -57,12 +57,12 @@ def learn(
         goal: `plug-in` takes any goal, and the others the best mean under one bound at most. A risk-neutral learner
             ignores the bound. Only on a model may it name totals. None is the model's own.
         algorithm: A name from the table in `refcvar.learners`. The default is `plug-in`, or `fitted-q` for real
-            observations and for models too large for the tables.
+            observations and for models too large for the tables. To repeat a run that `fitted-q` took over, name none.
         steps: A hard cap on simulator steps. By default, the algorithm's own.
         seed: The same seed gives the same run on any number of threads, though that of `fitted-q` may depend on the
             linear algebra library.
         assurance: A probability, such as 0.95. Some of the steps then go to showing that the policy meets the bound.
-            The paper's learners give none.
+            The run's `nu` and `lam` are those of the tighter bound that it aimed at. The paper's learners give none.
         discount: For a Gymnasium environment, which has none of its own.
         progress: True for a bar, or a function of the steps done and the steps in all.
         **settings: Changes to the algorithm's defaults, as listed in `refcvar.learners.settings`.

@@ -17,7 +17,7 @@ from refcvar.grading.measuring import Measurement
 from refcvar.learners import ALGORITHMS
 from refcvar.report.runs import CurvePoint, RunRecord, RunSummary, Trial
 from refcvar.simulators.observed import ObservedModel
-from refcvar.version import __version__
+from dp.version import __version__
 
 FORMAT = 3
 # The solver is among them, since a learner may call it on its own estimate.

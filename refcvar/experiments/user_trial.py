@@ -24,7 +24,7 @@ from refcvar.policies.forms import as_policy
 from refcvar.problems.maps import mapped
 from refcvar.report.runs import CurvePoint, RunRecord, RunSummary, Trial
 from refcvar.simulators.agents import Agent
-from refcvar.version import __version__
+from dp.version import __version__
 
 # A learner may finish the batch in which its budget runs out. A score stands under its budget, so it has less room.
 _OVERRUN, _OVERRUN_STEPS, _SCORED_OVERRUN = 2, 100_000, 1.1

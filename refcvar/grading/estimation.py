@@ -22,7 +22,7 @@ from refcvar.gym.wrapping import as_problem
 from refcvar.policies.forms import PolicyLike
 from refcvar.simulators.agents import Agent
 from refcvar.simulators.base import Simulator
-from refcvar.version import __version__
+from dp.version import __version__
 
 if TYPE_CHECKING:
     from gymnasium import Env

@@ -31,7 +31,7 @@ from refcvar.gym.library import is_environment
 from refcvar.policies.forms import PolicyLike, as_policy
 from refcvar.simulators.agents import Agent
 from refcvar.simulators.base import Simulator
-from refcvar.version import __version__
+from dp.version import __version__
 
 if TYPE_CHECKING:
     from gymnasium import Env

@@ -14,7 +14,7 @@
 | `ac-var` | chance or mean | Section 5.2 | 2e7 |
 
 A simulator in Python gets a hundredth of these steps, and a Gymnasium environment 200,000 at most. `fitted-q` gets 1e6
-on either. Give the settings below as keywords to `learn`, or as `--set NAME=VALUE`.
+on either. Give the settings below as keywords to `learn`.
 """
 
 import functools

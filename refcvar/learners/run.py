@@ -17,7 +17,7 @@ from refcvar.learners.risk import RiskBound
 from refcvar.simulators.base import Cut, Episode, Simulator
 from refcvar.simulators.compiled import CompiledSimulator, Dynamics
 from refcvar.simulators.playing import Played
-from refcvar.version import __version__
+from dp.version import __version__
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

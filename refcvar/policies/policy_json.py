@@ -33,7 +33,7 @@ from refcvar.learners.tabular.policy import GridPolicy, SolvedMemoryPolicy, Solv
 from refcvar.learners.tabular.samples import States
 from refcvar.policies.observed import ObservedMemoryPolicy, ObservedPolicy
 from refcvar.simulators.base import Simulator
-from refcvar.version import __version__
+from dp.version import __version__
 
 FORMAT = 4
 MOST_ARRAY_BYTES = 4_000_000_000

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from refcvar.report.records import Record, ending_record, finite_ends, record_of, solution_record
 from refcvar.report.rows import ComparedRuns, ComparisonRow, Group, Result
 from refcvar.report.runs import CurvePoint, goal_text
-from refcvar.version import __version__
+from dp.version import __version__
 
 _OF_THE_MODEL = "model", "fingerprint", "version"
 # Programs that read the CSV by position find the other columns where they expect them.

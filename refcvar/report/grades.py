@@ -15,7 +15,7 @@ from refcvar.grading.sampling import outline
 from refcvar.gym.simulator import GymSimulator
 from refcvar.learners.run import Assurance, RiskEstimate, Run
 from refcvar.report.records import Record, ending_record, finite_ends, record_of
-from refcvar.version import __version__
+from dp.version import __version__
 
 Facts = list[tuple[str, str]]
 _BESIDE_THE_FIGURES = "method", "optimum_method", "std", "var", "value_at_risk", "best_risk", "stopped_short"

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from dp.model import Model
 from dp.programme import describe
 from dp.solution import Solution
-from refcvar.version import __version__
+from dp.version import __version__
 
 if TYPE_CHECKING:
     from refcvar.grading.measuring import Measurement

@@ -5,7 +5,7 @@ from typing import Any
 from refcvar.report.records import Record
 from refcvar.report.score_panels import Entry, Panel, ScoredRuns, ScoreLine, Spread
 from refcvar.simulators.observed import title
-from refcvar.version import __version__
+from dp.version import __version__
 
 
 def scoreboard_record(board: ScoredRuns) -> Record:

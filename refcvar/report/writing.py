@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from dp.errors import InputError
 from refcvar.files import write_atomically
 from refcvar.report.style import STYLE
-from refcvar.version import __version__
+from dp.version import __version__
 
 _MAKER = f"refcvar {__version__}"
 # With no date, the same figure is the same file.
