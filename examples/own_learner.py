@@ -8,13 +8,12 @@ import refcvar
 def reinforce(env, goal, steps, seed):
     """For a CVaR bound on a cost. It descends on G + lam * (J - nu)+ / (1 - confidence), with nu the batch's VaR."""
     torch.manual_seed(seed)
-    envs = env.vector(2048, autoreset_mode="Disabled")  # A finished episode waits for the others, uncounted.
+    envs = env.vector(1024, autoreset_mode="Disabled")  # A finished episode waits for the others, uncounted.
     features = torch.tensor(env.model.observations, dtype=torch.float32)
-    features = (features - features.mean(0)) / features.std(0)
     net = torch.nn.Sequential(
         torch.nn.Linear(features.shape[1], 32), torch.nn.Tanh(), torch.nn.Linear(32, env.action_space.n)
     )
-    optimiser, lam, next_checkpoint = torch.optim.Adam(net.parameters(), 0.02), 0.0, 0
+    optimiser, lam, next_checkpoint = torch.optim.Adam(net.parameters(), 0.01), 0.0, 0
 
     while env.steps_taken < steps:
         log_policy = net(features).log_softmax(1)
@@ -30,8 +29,10 @@ def reinforce(env, goal, steps, seed):
         nu = total.quantile(goal.confidence, interpolation="higher")
         excess = (total - nu).relu() / (1 - goal.confidence)
         violation = float(nu + excess.mean()) - goal.bound
-        lam = max(0.0, lam + 0.002 * violation)
-        payoff = objective + max(0.0, lam + 0.05 * violation) * excess
+        lam = max(0.0, lam + 0.004 * violation)
+        payoff = objective + max(0.0, lam + 0.3 * violation) * excess
+        # A fading entropy bonus keeps the policy from settling before lam does.
+        payoff = payoff + 0.3 * (1.3 - env.steps_taken / steps) * log_likelihood.detach()
         optimiser.zero_grad()
         (log_likelihood * (payoff - payoff.mean())).mean().backward()
         optimiser.step()

@@ -145,12 +145,15 @@ def _after_checkpoint(trial: Trial, budget: _Budget, curve: list[CurvePoint]) ->
 def _place(error: BaseException) -> str:
     """The last line of the user's own code, or else of a library's, that the error passed."""
     frames = [
-        (Path(frame.f_code.co_filename), line)
+        (Path(frame.f_code.co_filename), frame.f_code.co_name, line)
         for frame, line in traceback.walk_tb(error.__traceback__)
         if frame.f_globals.get("__name__", "").partition(".")[0] not in ("refcvar", "dp", "contextlib")
     ]
     frames = [one for one in frames if "site-packages" not in one[0].parts] or frames
-    return f" ({frames[-1][0].name}:{frames[-1][1]})" if frames else ""
+    if not frames:
+        return ""
+    file, function, line = frames[-1]  # Code that was sent to a process may have lost its file's name.
+    return f" ({file.name}:{line})" if file.suffix == ".py" else f" (in {function}, line {line})"
 
 
 @contextlib.contextmanager

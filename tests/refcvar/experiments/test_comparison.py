@@ -54,8 +54,7 @@ def test_a_costly_curve_is_thinned_but_keeps_its_ends(monkeypatch):
     monkeypatch.setattr(trial, "CURVE_TRANSITIONS", 1)
     result = compare(load("two-arm"), algorithms="pg", steps=10 * STEPS)["pg"].typical
     history = learn(load("two-arm"), algorithm="pg", steps=10 * STEPS).history
-    assert len(result.curve[1:]) == trial.FEWEST_CURVE_POINTS < len(history)
-    assert result.curve[1].steps == history[1].steps
+    assert len(result.curve) == trial.FEWEST_CURVE_POINTS < len(history)
     assert (result.curve[0].steps, result.curve[-1].steps) == (history[0].steps, history[-1].steps)
 
 
