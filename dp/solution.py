@@ -24,8 +24,8 @@ from dp.numerics.arrays import smallest
 from dp.policy import Policy
 from dp.programme import Programme, describe, is_plain
 from dp.search.brackets.chain import Chain
-from dp.version import __version__
 from dp.terms import MeanTerm, TailTerm, Term
+from dp.version import __version__
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -35,9 +35,9 @@ Status = Literal["optimal", "bounded", "infeasible", "undecided"]
 _COARSE, _CLOSE = 1e-6, 1e-3
 
 
-def quotation(model: Model, version: str, totals: str | None = None) -> tuple[str, str]:
+def quotation(model: Model, totals: str | None = None) -> tuple[str, str]:
     """The line that names a result in a paper."""
-    return "quote", f"refcvar {version}, model {model.fingerprint}" + (f", totals {totals}" if totals else "")
+    return "quote", f"refcvar {__version__}, model {model.fingerprint}" + (f", totals {totals}" if totals else "")
 
 
 def outward_text(limit: float, direction: int, digits: int = 7) -> str:
@@ -210,8 +210,8 @@ class Solution:
         named = {term.total for term in self.programme.terms} - {self.model.objective_name, self.model.constraint_name}
         return self.model.totals_fingerprint(named) if named else None
 
-    def quotation(self, version: str) -> tuple[str, str]:
-        return quotation(self.model, version, self.totals_fingerprint)
+    def quotation(self) -> tuple[str, str]:
+        return quotation(self.model, self.totals_fingerprint)
 
     def check(self, failure: Exception) -> None:
         """Raise `failure` unless evaluating the policy of an exact answer bears out what the solver says of it."""
@@ -304,7 +304,7 @@ class Solution:
         facts += [("next step", self.next_step or "")] * bool(self.next_step)
         if self.end_probability is not None and not self.model.always_ends:
             facts.append(("P(end)", ending_text(self.model, f"{self.end_probability:.10g}")))
-        return [*facts, self.quotation(__version__)]
+        return [*facts, self.quotation()]
 
     def __repr__(self) -> str:
         risk = "" if self.risk is None else f", risk {'' if self.exact else 'no worse than '}{self.risk:.7g}"

@@ -20,10 +20,10 @@ from dp.proving.finite import FiniteFrame
 from dp.proving.frames import Values, free_terms
 from dp.proving.stages import Proof, prove
 from dp.terms import ChanceTerm, CVaRTerm, QuantileTerm, Term
+from dp.version import __version__
 from proofs_check import checker
 from refcvar.certificates.certificate import Certificate
 from refcvar.files import write_atomically
-from dp.version import __version__
 
 Part = dict[str, Any]
 _ROLES, _DIRECTIONS, _RELATIONS = {1: "cost", -1: "reward"}, {1: "minimise", -1: "maximise"}, {1: "<=", -1: ">="}

@@ -14,9 +14,9 @@ from pathlib import Path
 from typing import NoReturn
 
 from dp.errors import InputError
+from dp.version import __version__
 from refcvar.cli import compare, frontier, grade, learn, problems, rules, scores, solve, verify
 from refcvar.cli.advice import in_shell_words
-from dp.version import __version__
 
 COMMANDS = {
     "solve": solve,

@@ -73,7 +73,7 @@ def run(options: Namespace) -> int:
     if options.json:
         print_json(run_record(best, learned, marks))
     else:
-        print_facts([*run_facts(best, learned, marks), best.quotation(refcvar.__version__)])
+        print_facts([*run_facts(best, learned, marks), best.quotation()])
     _save(view, learned, options.save)
     return exit_status(best)
 
@@ -134,7 +134,7 @@ def _print_estimated(
     if as_json:
         print_json(estimated_run_record(model, learned, figures))
     else:
-        quote = [quotation(model, refcvar.__version__)] if isinstance(model, refcvar.Model) else []
+        quote = [quotation(model)] if isinstance(model, refcvar.Model) else []
         print_facts([*estimated_run_facts(model, learned, figures, unsolved), *quote])
 
 

@@ -47,7 +47,7 @@ def run(options: Namespace) -> int:
     if options.json:
         print_json(solution_record(solution) | written)
     else:
-        print_facts([*solution_facts(solution), *written.items(), solution.quotation(refcvar.__version__)])
+        print_facts([*solution_facts(solution), *written.items(), solution.quotation()])
     if options.save:  # Last, so that a file that cannot be written does not cost the answer.
         refcvar.save_policy(solution.programme.model, solution.policy, options.save)
     write_plot(options, solution.programme.model, solution.policy)

@@ -12,12 +12,12 @@ import numpy as np
 
 from dp.model import Model
 from dp.numerics.exact import Multiples, exact
+from dp.version import __version__
 from refcvar.files import check_writable, write_atomically
 from refcvar.grading.measuring import Measurement
 from refcvar.learners import ALGORITHMS
 from refcvar.report.runs import CurvePoint, RunRecord, RunSummary, Trial
 from refcvar.simulators.observed import ObservedModel
-from dp.version import __version__
 
 FORMAT = 3
 # The solver is among them, since a learner may call it on its own estimate.

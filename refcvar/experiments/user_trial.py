@@ -14,6 +14,7 @@ import numpy as np
 
 from dp.errors import InputError
 from dp.policy import Policy
+from dp.version import __version__
 from refcvar.experiments.trial import curve_point
 from refcvar.experiments.user_code import cause
 from refcvar.grading.measuring import Measurement, measure
@@ -24,7 +25,6 @@ from refcvar.policies.forms import as_policy
 from refcvar.problems.maps import mapped
 from refcvar.report.runs import CurvePoint, RunRecord, RunSummary, Trial
 from refcvar.simulators.agents import Agent
-from dp.version import __version__
 
 # A learner may finish the batch in which its budget runs out. A score stands under its budget, so it has less room.
 _OVERRUN, _OVERRUN_STEPS, _SCORED_OVERRUN = 2, 100_000, 1.1

@@ -14,6 +14,7 @@ from dp.numerics.exact import Number, exact, whole
 from dp.programme import Programme, checked_goal
 from dp.solution import Solution, aligned
 from dp.solve import TOLERANCE, solve
+from dp.version import __version__
 from refcvar.grading.assessment import VERDICTS, Assessment, judged
 from refcvar.grading.figure import Figure
 from refcvar.grading.measuring import CONFIDENCE_LEVEL, Wanted
@@ -22,7 +23,6 @@ from refcvar.gym.wrapping import as_problem
 from refcvar.policies.forms import PolicyLike
 from refcvar.simulators.agents import Agent
 from refcvar.simulators.base import Simulator
-from dp.version import __version__
 
 if TYPE_CHECKING:
     from gymnasium import Env

@@ -31,7 +31,6 @@ from refcvar.gym.library import is_environment
 from refcvar.policies.forms import PolicyLike, as_policy
 from refcvar.simulators.agents import Agent
 from refcvar.simulators.base import Simulator
-from dp.version import __version__
 
 if TYPE_CHECKING:
     from gymnasium import Env
@@ -210,7 +209,7 @@ class Grade(Assessment):
 
     def report(self) -> list[tuple[str, str]]:
         """The figures, the losses, and the line to quote."""
-        return [*self.facts(), *self.losses.facts(), self.solution.quotation(__version__)]
+        return [*self.facts(), *self.losses.facts(), self.solution.quotation()]
 
     def facts(self) -> list[tuple[str, str]]:
         """The figures that apply, each with its name."""

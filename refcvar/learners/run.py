@@ -12,12 +12,12 @@ from dp.errors import InputError
 from dp.goals import Goals, OneBound
 from dp.numerics.arrays import Floats
 from dp.policy import Policy
+from dp.version import __version__
 from refcvar.learners.aim import Aim
 from refcvar.learners.risk import RiskBound
 from refcvar.simulators.base import Cut, Episode, Simulator
 from refcvar.simulators.compiled import CompiledSimulator, Dynamics
 from refcvar.simulators.playing import Played
-from dp.version import __version__
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -22,6 +22,7 @@ from dp.policy import ChoicePolicy, Labels, Policy, Situations, StatePolicy, Tab
 from dp.relabel import labels_of, places
 from dp.runs import RoundedPolicy, Rounding, Runs
 from dp.thresholds import ThresholdPolicy, from_cells
+from dp.version import __version__
 from refcvar.gym.wrapping import labelling_model
 from refcvar.learners.basis import Basis, Cube, FourierRows, FunctionRows, IndicatorRows, MatrixRows, RadialRows
 from refcvar.learners.boltzmann import BoltzmannPolicy, Hats
@@ -33,7 +34,6 @@ from refcvar.learners.tabular.policy import GridPolicy, SolvedMemoryPolicy, Solv
 from refcvar.learners.tabular.samples import States
 from refcvar.policies.observed import ObservedMemoryPolicy, ObservedPolicy
 from refcvar.simulators.base import Simulator
-from dp.version import __version__
 
 FORMAT = 4
 MOST_ARRAY_BYTES = 4_000_000_000

@@ -3,10 +3,10 @@
 import json
 from collections.abc import Iterator
 
+from dp.version import __version__
 from refcvar.report.records import Record, ending_record, finite_ends, record_of, solution_record
 from refcvar.report.rows import ComparedRuns, ComparisonRow, Group, Result
 from refcvar.report.runs import CurvePoint, goal_text
-from dp.version import __version__
 
 _OF_THE_MODEL = "model", "fingerprint", "version"
 # Programs that read the CSV by position find the other columns where they expect them.

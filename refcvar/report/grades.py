@@ -6,6 +6,7 @@ from dp.goals import Goals
 from dp.model import Model
 from dp.programme import Programme, describe
 from dp.solution import Solution, outward_text
+from dp.version import __version__
 from refcvar.grading.assessment import Assessment
 from refcvar.grading.estimation import Estimate
 from refcvar.grading.figure import Figure
@@ -15,7 +16,6 @@ from refcvar.grading.sampling import outline
 from refcvar.gym.simulator import GymSimulator
 from refcvar.learners.run import Assurance, RiskEstimate, Run
 from refcvar.report.records import Record, ending_record, finite_ends, record_of
-from dp.version import __version__
 
 Facts = list[tuple[str, str]]
 _BESIDE_THE_FIGURES = "method", "optimum_method", "std", "var", "value_at_risk", "best_risk", "stopped_short"

@@ -2,10 +2,10 @@
 
 from typing import Any
 
+from dp.version import __version__
 from refcvar.report.records import Record
 from refcvar.report.score_panels import Entry, Panel, ScoredRuns, ScoreLine, Spread
 from refcvar.simulators.observed import title
-from dp.version import __version__
 
 
 def scoreboard_record(board: ScoredRuns) -> Record:

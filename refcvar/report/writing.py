@@ -10,9 +10,9 @@ import matplotlib.style
 from matplotlib.figure import Figure
 
 from dp.errors import InputError
+from dp.version import __version__
 from refcvar.files import write_atomically
 from refcvar.report.style import STYLE
-from dp.version import __version__
 
 _MAKER = f"refcvar {__version__}"
 # With no date, the same figure is the same file.

@@ -8,10 +8,10 @@ from pathlib import Path
 import pytest
 from pytest import approx
 
+from dp.version import __version__
 from refcvar.cli import main
 from refcvar.learners import ALGORITHMS
 from refcvar.problems import PROBLEMS
-from dp.version import __version__
 
 REWARDS = "state,action,next_state,probability,reward\ns,[b]safe,end,1,-2\ns,risky,end,0.9,0\ns,risky,end,0.1,-10\n"
 
