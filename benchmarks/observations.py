@@ -34,6 +34,8 @@ _BUILT_IN_STEPS = {"stopping": STEPS, "gridworld": STEPS, "ads": 5 * STEPS}
 BUDGETS = dict.fromkeys(PROBLEMS, STEPS) | {
     name + ending: steps for name, steps in _BUILT_IN_STEPS.items() for ending in ("", "-jitter")
 }
+# Their thousands of features make a million episodes take half an hour, and their scores need no such precision.
+_RIVAL_EPISODES = 20_000
 _TIMED_STEPS, _COMPILING_STEPS = 50_000, 10_000
 
 
@@ -110,7 +112,7 @@ def timed_run(name: str, algorithm: str, seed: int, steps: float | None, episode
 def rival_run(name: str, algorithm: str, seed: int, steps: float | None, episodes: int) -> Result | None:
     """None if it is refused, as a policy gradient is when the budget cannot fill one batch."""
     try:
-        return one_run(name, algorithm, seed, steps, episodes)
+        return one_run(name, algorithm, seed, steps, min(episodes, _RIVAL_EPISODES))
     except refcvar.InputError:
         return None
 
