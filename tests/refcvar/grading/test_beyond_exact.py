@@ -54,7 +54,7 @@ def test_a_state_policy_is_bracketed(model, sign, bound, feasible):
 
 
 def test_a_policy_that_reads_spent_is_estimated(model, sign):
-    got = grade(model, Chance(threshold=sign * 1.5, bound=0.1), TOSS_READING_SPENT)
+    got = grade(model, Chance(threshold=sign * 1.5, bound=0.1), TOSS_READING_SPENT, tolerance=0.02)
     assert (got.method, got.gap_method, got.feasible) == ("estimated", "estimated", False)
     assert (got.risk, got.mean) == approx((0.25, sign), abs=0.03)
     assert "(estimated)" in str(got)
