@@ -6,13 +6,14 @@ import random
 import sys
 import threading
 import traceback
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NoReturn
 
 import numpy as np
 
 from dp.errors import InputError
+from dp.model import Model
 from dp.policy import Policy
 from dp.version import __version__
 from refcvar.experiments.trial import curve_point
@@ -129,9 +130,30 @@ def _checkpoints(trial: Trial, env: object) -> Generator[Any, None, None]:
 
 
 def _measured(trial: Trial, given: Any) -> tuple[Policy | Agent, Measurement]:
+    if isinstance(given, Mapping) and _may_be_positions(trial.model, given):
+        raise InputError(
+            "a dict goes by the model's labels, and the environment numbers its states or actions otherwise; "
+            "yield an array for the environment's numbers, or write the labels as text"
+        )
     given = given.copy() if isinstance(given, np.ndarray) else given
     policy = given if isinstance(given, Agent) else as_policy(trial.model, given)
     return policy, measure(trial.model, policy, trial.goals, trial.effort)
+
+
+def _may_be_positions(model: Model, choices: Mapping[Any, Any]) -> bool:
+    """Whether a dict could hold the environment's numbers, and they would mean something else as labels."""
+    actions = {one for choice in choices.values() for one in (choice if isinstance(choice, Mapping) else [choice])}
+    sides = (choices, len(model.states), model.state_index), (actions, len(model.actions), model.action_index)
+    if not all(isinstance(one, int | np.integer) and 0 <= one < count for given, count, _ in sides for one in given):
+        return False
+    return not all(_is_own_label(one, index) for given, _, index in sides for one in given)
+
+
+def _is_own_label(number: int, index: Callable[[int], int]) -> bool:
+    try:
+        return index(number) == number
+    except InputError:
+        return False
 
 
 def _after_checkpoint(trial: Trial, budget: _Budget, curve: list[CurvePoint]) -> None:

@@ -192,3 +192,18 @@ def test_the_papers_learners_have_early_checkpoints_that_do_not_weigh_on_the_ave
     steps = np.array([one.steps for one in run.history[1:]])
     assert steps[2] < 500_000 and (steps[1:] <= 1.5 * steps[:-1] + 1000).all() and np.diff(steps).max() <= 501_000
     assert [one.steps // 500_000 for one in later_checkpoints(run, 0)[:-1]] == list(range(40))
+
+
+@pytest.mark.parametrize(("start", "cheap", "dear"), [(0, 1, 0), (1, 0, 1), ("start", "cheap", "dear")])
+def test_a_dict_of_the_environments_numbers_is_not_read_as_other_labels(start, cheap, dear):
+    model = refcvar.from_outcomes([(start, cheap, 9, 1, 0), (start, dear, 9, 1, 5)])
+    for numbers in {0: 0}, {np.int64(0): {0: 1.0}}:
+        comparison = compare(model, Neutral(), learners={"mine": lambda *_, numbers=numbers: numbers})
+        assert "yield an array" in " ".join(str(comparison).split())
+    assert only_run(lambda *_: {str(start): str(cheap)}, model, Neutral()).measured.mean.value == 0
+
+
+@pytest.mark.parametrize(("start", "cheap", "dear"), [(0, 0, 1), (7, 1, 0)])
+def test_a_dict_of_integer_labels_with_one_meaning_is_graded(start, cheap, dear):
+    model = refcvar.from_outcomes([(start, cheap, 9, 1, 0), (start, dear, 9, 1, 5)])
+    assert only_run(lambda *_: {start: dear}, model, Neutral()).measured.mean.value == 5
