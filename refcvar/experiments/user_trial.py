@@ -137,7 +137,12 @@ def _measured(trial: Trial, given: Any) -> tuple[Policy | Agent, Measurement]:
         )
     given = given.copy() if isinstance(given, np.ndarray) else given
     policy = given if isinstance(given, Agent) else as_policy(trial.model, given)
-    return policy, measure(trial.model, policy, trial.goals, trial.effort)
+    try:
+        return policy, measure(trial.model, policy, trial.goals, trial.effort)
+    except InputError as error:
+        if isinstance(given, Policy | Agent):
+            raise
+        raise InputError(f"{error}. If it takes observations or ignores the mask, yield env.policy(function)") from None
 
 
 def _may_be_positions(model: Model, choices: Mapping[Any, Any]) -> bool:

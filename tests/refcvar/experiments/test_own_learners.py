@@ -207,3 +207,10 @@ def test_a_dict_of_the_environments_numbers_is_not_read_as_other_labels(start, c
 def test_a_dict_of_integer_labels_with_one_meaning_is_graded(start, cheap, dear):
     model = refcvar.from_outcomes([(start, cheap, 9, 1, 0), (start, dear, 9, 1, 5)])
     assert only_run(lambda *_: {start: dear}, model, Neutral()).measured.mean.value == 5
+
+
+def test_a_learner_that_ignores_the_mask_is_pointed_to_the_environments_policy():
+    model = refcvar.from_outcomes([("a", "walk", "b", 1, 1), ("b", "run", "end", 1, 2)])
+    comparison = compare(model, Neutral(), learners={"mine": lambda *_: np.zeros(3, int)})
+    assert "yield env.policy(function)" in " ".join(str(comparison).split())
+    assert only_run(lambda env, *_: env.policy(lambda states: 0 * states), model, Neutral()).measured.mean.value == 3
