@@ -64,8 +64,8 @@ def simple_fraction(value: float) -> Fraction | None:
 
 def whole(value: Any, name: str, least: int = 1) -> int:
     """`value` as an integer. It may be written as a float, such as 2e7."""
-    number = exact(value, name)
-    if number.denominator != 1 or number < least:
+    number = None if isinstance(value, list | tuple | range) else exact(value, name)
+    if number is None or number.denominator != 1 or number < least:
         raise InputError(f"{name} is {value}; give a whole number, {least} or more")
     return int(number)
 

@@ -140,6 +140,8 @@ class Simulator(ABC):
 
 
 def checked_simulator(simulator: object) -> Simulator:
+    if isinstance(simulator, type):
+        raise InputError(f"{simulator.__name__} is a class; give an instance, as in {simulator.__name__}()")
     if not isinstance(simulator, Simulator):
         raise InputError(f"cannot simulate a {type(simulator).__name__}; give a model or a refcvar.Simulator")
     whole(getattr(simulator, "actions", "not set"), "the simulator's `actions`")
