@@ -139,8 +139,8 @@ class Controller:
         Where episodes end, amounts are added exactly, and a float stands for the model's own amount that it rounds.
 
         Args:
-            amount: Undiscounted, and in the model's own units and sign. In Gymnasium it is `info["cost"]`, or else the
-                reward.
+            amount: Undiscounted, and in the model's own units and sign. If the controller was given an environment, it
+                is `info["cost"]`, or else the reward.
 
         Raises:
             InputError: There is no action to observe, or the amount is not a finite number.
