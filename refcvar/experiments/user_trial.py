@@ -147,7 +147,7 @@ def _measured(trial: Trial, given: Any) -> tuple[Policy | Agent, Measurement]:
 
 def _may_be_positions(model: Model, choices: Mapping[Any, Any]) -> bool:
     """Whether a dict could hold the environment's numbers, and they would mean something else as labels."""
-    actions = {one for choice in choices.values() for one in (choice if isinstance(choice, Mapping) else [choice])}
+    actions = [one for choice in choices.values() for one in (choice if isinstance(choice, Mapping) else [choice])]
     sides = (choices, len(model.states), model.state_index), (actions, len(model.actions), model.action_index)
     if not all(isinstance(one, int | np.integer) and 0 <= one < count for given, count, _ in sides for one in given):
         return False

@@ -1,7 +1,7 @@
 """The forms in which users have their policies, each turned into a `Policy`."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from typing import Any
 
 import numpy as np
@@ -55,6 +55,11 @@ def _from_labels(model: Model, choices: Mapping[Any, Any]) -> Policy:
     """`{state: action}` or `{state: {action: probability}}`."""
     table = np.zeros(model.legal.shape)
     for state, choice in choices.items():
+        if not isinstance(choice, Mapping | Hashable):
+            raise InputError(
+                f"the policy has a {type(choice).__name__} for state {state!r}; give an action's label or "
+                "{action: probability}, or else one array for all the states"
+            )
         for action, share in (choice if isinstance(choice, Mapping) else {choice: 1}).items():
             probability = exact(share, f"the probability of {action!r} in {state!r}")
             table[model.state_index(state), model.action_index(action)] = float(probability)

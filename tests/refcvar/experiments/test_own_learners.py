@@ -214,3 +214,11 @@ def test_a_learner_that_ignores_the_mask_is_pointed_to_the_environments_policy()
     comparison = compare(model, Neutral(), learners={"mine": lambda *_: np.zeros(3, int)})
     assert "yield env.policy(function)" in " ".join(str(comparison).split())
     assert only_run(lambda env, *_: env.policy(lambda states: 0 * states), model, Neutral()).measured.mean.value == 3
+
+
+@pytest.mark.parametrize("row", [[0.5, 0.5], np.array([0.5, 0.5])])
+def test_a_dict_of_rows_is_refused_by_name(row):
+    with pytest.raises(InputError, match="for state 'start'; give an action's label"):
+        refcvar.grade(MODEL, None, {"start": row})
+    comparison = compare(MODEL, learners={"mine": lambda *_: {"start": row}})
+    assert "give an action's label" in " ".join(str(comparison).split())
