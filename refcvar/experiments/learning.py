@@ -117,7 +117,8 @@ def learn(
     history = [one._replace(policy=on_states(pursuit.problem, one.policy).labelled(labels)) for one in task.history]
     _, nu, lam, policy = history[-1]
     if broken := [str(one) for one in estimates if one.verdict == "broken"]:
-        warnings.warn(f"the policy that {name} learned is past its bound. {'; '.join(broken)}", BoundWarning, 2)
+        why = ", which seems out of reach" if task.attainable is False else ""
+        warnings.warn(f"the policy that {name} learned is past its bound{why}. {'; '.join(broken)}", BoundWarning, 2)
     return Run(
         algorithm=name, goal=pursuit.goal, policy=policy, steps=task.steps, seed=seed,
         settings={"steps": budget, **used.as_json()}, nu=nu, lam=lam, history=history, critic=task.critic,
