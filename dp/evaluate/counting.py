@@ -133,7 +133,7 @@ class Counting:
         start = np.bincount(model.start_states, model.start_probabilities, len(model.states))
         layers[0, 0, plays.place[first]] = start[plays.state[first]]
         at_once = np.array([[model.start_probabilities[~going].sum()], [0.0]])
-        past = _move(at_once, 0, 1, ended, 0, ended.shape[1], -float(rounding.low[-1]), 1.0, 0.0, carried)
+        past = move(at_once, 0, 1, ended, 0, ended.shape[1], -float(rounding.low[-1]), 1.0, 0.0, carried)
         played, filled = np.zeros(len(plays.pair)), np.tile([0, 1], (2, plays.place.max() + 1, 1))
         places = np.full((len(model.states) + 1, 2), -1)
         later, least, most, lost = _push(self._counter, plays, carried, rest, layers, filled, places, ended, played)
@@ -235,7 +235,7 @@ def _push(
                     first, extent = places[target, 1] * room, later_filled[places[target, 1]]
                     extent[0] = min(extent[0], int(min(max(arrival, 0), room - 1)))
                     extent[1] = max(extent[1], int(min(max(arrival + count, 1), room)))
-                past += _move(now, source, count, into, first, room, arrival, weight, error, carried)
+                past += move(now, source, count, into, first, room, arrival, weight, error, carried)
         least, most = least + lowest, most + highest
         for place in range(rows):
             for plane in range(len(now)):
@@ -245,7 +245,7 @@ def _push(
 
 
 @inlined
-def _move(
+def move(
     now: Floats, source: int, count: int, later: Floats, first: int, room: int, arrival: float,
     weight: float, error: float, carried: Carried,
 ) -> float:  # fmt: skip

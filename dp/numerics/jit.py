@@ -12,6 +12,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core.caching import FunctionCache
+from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Result = TypeVar("Result")
@@ -24,7 +25,11 @@ def kernel(function: Function) -> Function:
 
 
 def inlined(function: Function) -> Function:
-    """A lean kernel that is pasted into its callers."""
+    """A lean kernel that is pasted into its callers. A private one gets no code of its own, which saves compiling."""
+    if function.__name__.startswith("_"):
+        return cast(
+            Function, register_jitable(error_model="numpy", fastmath=_SIMD, forceinline=True, _nrt=False)(function)
+        )
     return _compile(function, fastmath=_SIMD, forceinline=True, _nrt=False)
 
 

@@ -32,8 +32,8 @@ _ROUNDS = 0.04, 0.1, 0.2, 0.4, 0.68, 1.0
 _CHEAP_ROUNDS = 0.01, 0.025, 0.05, 0.1, 0.17, 0.27, 0.4, 0.57, 0.77, 1.0
 # Under a bound, this share of the steps goes to trials of the plan, which end at these shares of it.
 _TRIAL_SHARE, _TRIALS = 0.5, (0.15, 0.5, 1.0)
-# With no bound, this share goes to playing the last few rounds' policies, in case the last is not the best.
-_AUDITION_SHARE, _AUDITIONED = 0.12, 6
+# With no bound, this share goes to playing the last few policies. Cells are a matter of luck, so they are cut anew too.
+_AUDITION_SHARE, _AUDITIONED, _RECUTS = 0.12, 8, 2
 _SAMPLES_A_CELL, _MOST_CELLS, _FEWEST_CELLS = 150, 1000, 200
 # The most that a sweep takes, in steps times cells times bins, and in steps times moves times bins.
 _CELL_WORK, _MOVE_WORK = 1.5e6, 4e8
@@ -82,6 +82,9 @@ class FittedQ:
                 task.cut = Cut(min(2 * task.cut.limit, _MOST_STEPS, task.simulator.episode_limit))
             yield
         if not self.risk.active:
+            for _ in range(0 if self.experience.points is None else _RECUTS):
+                self._replan()
+                policies = [self.policy, *policies[: _AUDITIONED - 1]]
             costs = [self._totals(one, (steps - learning) // len(policies))[0] for one in policies]
             self.policy = policies[first_unbeaten(costs)]
             return
