@@ -47,7 +47,8 @@ def compare(
     Your own learner is a function `mine(env, goal, steps, seed)` that yields policies, in any form that `grade` takes,
     or returns one. `env` is `to_gym(model)`, and `env.steps_taken` counts the steps of every environment that the run
     makes. Each checkpoint is graded as it is yielded, and the last is the result. After a checkpoint at or past its
-    budget, the learner's next step ends the run. A run that fails is named in the table, and the others go on.
+    budget, the learner's next step ends the run. Without one, it is stopped at twice the budget and 100,000 steps
+    more. A run that fails is named in the table, and the others go on.
 
     Args:
         model: The problem.
