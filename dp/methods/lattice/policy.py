@@ -9,7 +9,7 @@ import numpy as np
 from dp.methods.lattice.layout import Lattice, Rows
 from dp.model import Transitions
 from dp.numerics.arrays import Floats, Ints
-from dp.numerics.jit import lean_kernel
+from dp.numerics.jit import inlined, lean_kernel
 from dp.policy import Policy
 
 
@@ -106,7 +106,7 @@ def _look_up(
             place += 1
 
 
-@lean_kernel
+@inlined
 def _bisect(ordered: Ints, value: Any, low: Any, high: Any) -> Any:
     """`np.searchsorted` within a range, which would take a second to compile."""
     while low < high:
