@@ -34,6 +34,11 @@ class Situations:
     def spent(self) -> Floats:
         return self.levels.floats[self.level]
 
+    @cached_property
+    def keys(self) -> Ints:
+        """One number for each entry, which sorts them by state and then by level."""
+        return self.state * len(self.levels) + self.level
+
 
 class Labels(NamedTuple):
     """What a policy's state numbers and columns stand for, and what its `spent` is.
@@ -297,10 +302,6 @@ class Table:
     situations: Situations
     probabilities: Floats
 
-    @cached_property
-    def _keys(self) -> Ints:
-        return self.situations.state * len(self.situations.levels) + self.situations.level
-
     def exactly(self, asked: Situations) -> Floats:
         own = self.situations
         levels, rank = joined([own.levels, asked.levels]).distinct()
@@ -308,8 +309,8 @@ class Table:
         own_level[rank[: len(own.levels)]] = np.arange(len(own.levels))
         level = own_level[rank[len(own.levels) :]][asked.level]
         key = asked.state * len(own.levels) + level
-        row = np.searchsorted(self._keys, key).clip(max=len(own) - 1)
-        return self.probabilities[row] * ((level >= 0) & (self._keys[row] == key))[:, None]
+        row = np.searchsorted(own.keys, key).clip(max=len(own) - 1)
+        return self.probabilities[row] * ((level >= 0) & (own.keys[row] == key))[:, None]
 
     def clamped(self, asked: Situations) -> Floats:
         """The row with the state's least level that is not below the one asked for, or else its last."""
@@ -323,7 +324,7 @@ class Table:
     def nearest(self, state: Ints, spent: Floats) -> Floats:
         own = self.situations
         key = state * len(own.levels) + np.searchsorted(own.levels.floats, spent)
-        rows = (np.searchsorted(self._keys, key) + np.array([[-1], [0]])).clip(0, len(own) - 1)
+        rows = (np.searchsorted(own.keys, key) + np.array([[-1], [0]])).clip(0, len(own) - 1)
         distance = np.where(own.state[rows] == state, np.abs(own.levels.floats[own.level[rows]] - spent), np.inf)
         row = np.where(distance[0] <= distance[1], rows[0], rows[1])
         return self.probabilities[row] * (own.state[row] == state)[:, None]

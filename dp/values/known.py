@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -20,19 +19,15 @@ class Block:
     situations: Situations
     figures: Floats
 
-    @cached_property
-    def _keys(self) -> Ints:
-        return self.situations.state * len(self.situations.levels) + self.situations.level
-
     def find(self, asked: Situations) -> tuple[Bools, Ints]:
         """Floats find a level without sorting exact numbers, and the exact numbers then confirm it."""
-        levels = self.situations.levels
+        levels, keys = self.situations.levels, self.situations.keys
         level = np.searchsorted(levels.floats, asked.levels.floats).clip(max=len(levels) - 1)
         if (same := levels.floats[level] == asked.levels.floats).any():
             same[same] = levels.take(level[same]).plus(asked.levels.take(same).times(-1)).numerators == 0
         key = asked.state * len(levels) + level[asked.level]
-        row = np.searchsorted(self._keys, key).clip(max=len(self._keys) - 1)
-        return same[asked.level] & (self._keys[row] == key), row
+        row = np.searchsorted(keys, key).clip(max=len(keys) - 1)
+        return same[asked.level] & (keys[row] == key), row
 
     def updated(self, newer: "Block") -> "Block":
         situations, (old, new) = gathered([self.situations, newer.situations])
