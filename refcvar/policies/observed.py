@@ -8,7 +8,7 @@ from dp.errors import InputError
 from dp.model import Model
 from dp.numerics.arrays import Bools, Floats, Ints
 from dp.numerics.jit import kernel
-from dp.policy import MemoryPolicy, Policy
+from dp.policy import MemoryPolicy, Policy, has_budget
 from refcvar.simulators.base import Simulator
 from refcvar.simulators.observed import ObservedModel, has_jitter
 
@@ -47,8 +47,7 @@ class ObservedPolicy(Policy):
         return result
 
     def _in_state(self, step: int, state: int, memory: Floats) -> Floats:
-        reads_memory = self.reads_spent or isinstance(self, MemoryPolicy)
-        distinct, place = np.unique(memory if reads_memory else np.zeros(len(memory)), return_inverse=True)
+        distinct, place = np.unique(memory if has_budget(self) else np.zeros(len(memory)), return_inverse=True)
         size = max(1, _BATCH // self.points.shape[1])
         answers = (self._across(step, state, distinct[first : first + size]) for first in range(0, len(distinct), size))
         return np.concatenate([_mean_as_played(one, self.legal[state]) for one in answers])[place]

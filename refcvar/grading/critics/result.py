@@ -137,7 +137,7 @@ class CriticCheck:
         """
         ax, centre = display.axes(ax, (4.8, 4.2)), float(self.weight @ self.exact)
         dots(ax, self.exact, self.theirs, self.weight)
-        ax.axline((centre, centre), slope=1, color="#222222", linewidth=0.8)
+        ax.axline((centre, centre), slope=1, color=display.INK, linewidth=0.8)
         ax.set(xlabel="exact", ylabel="critic", title=f"error {self.error:.3g}, tolerance {self.tolerance:g}")
         return ax
 

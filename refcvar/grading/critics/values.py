@@ -308,7 +308,8 @@ class Values:
 def dots(ax: "Axes", x: Floats | Ints, y: Floats, weight: Floats) -> None:
     """The 5,000 of most weight, with areas that show it."""
     shown = np.argsort(-weight, kind="stable")[:5000]
-    ax.scatter(x[shown], y[shown], 4 + 120 * weight[shown] / weight.max(), color="#0072b2", alpha=0.5, linewidths=0)
+    sizes = 4 + 120 * weight[shown] / weight.max()
+    ax.scatter(x[shown], y[shown], sizes, color=display.MAIN, alpha=0.5, linewidths=0)
 
 
 def values(
