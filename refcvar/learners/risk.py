@@ -1,5 +1,6 @@
 """A goal's constraint as kernels read it, and the one penalty that every learner prices. Everything is a cost."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -52,6 +53,10 @@ class RiskBound(NamedTuple):
     def has_budget(self) -> bool:
         """Whether a policy gains from knowing what it has spent."""
         return self.active and not self.is_mean
+
+    def excess_scale(self, constraint_scale: float) -> float:
+        """Roughly how far the penalty varies between episodes, from how far the constraint total does."""
+        return math.sqrt(max(self.bound, 1e-3)) if self.is_probability else constraint_scale * math.sqrt(self.tail)
 
     def tightened(self, room: float) -> "RiskBound":
         return self._replace(bound=max(self.bound - room, 0.0) if self.is_probability else self.bound - room)

@@ -1,6 +1,7 @@
 """The experience as a finite model over cells: what each action led to, in each period."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -56,7 +57,12 @@ class Period:
         tried = self.counts.any(axis=1, keepdims=True)
         self.allowed = tried & (legal | ~(legal & tried).any(axis=0))
         self.cost_range = np.array([constraint.min(), constraint.max()])
-        self.regressions = [Regression(bases, own) if own.any() else None for own in self.counts]
+        self.typical_cost, self._bases = float(np.median(self.singles.cost)), bases
+
+    @cached_property
+    def regressions(self) -> list[Regression | None]:
+        """They are costly, and a period with too many outcomes is dropped unused."""
+        return [Regression(self._bases, own) if own.any() else None for own in self.counts]
 
 
 @dataclass(eq=False)

@@ -138,9 +138,7 @@ class FittedQ:
         forfeit = task.forfeit(experience.totals) if simulator.is_shortest_path else (0.0, 0.0)
         sweeper = Sweeper(estimate, periods, risk, budgets, discount, forfeit)
         cost_scale, constraint_scale = (scale_of(totals) for totals in experience.totals.T)
-        excess_scale = (
-            math.sqrt(max(risk.bound, 1e-3)) if risk.is_probability else constraint_scale * math.sqrt(risk.tail)
-        )
+        excess_scale = risk.excess_scale(constraint_scale)
         guess = self.planner.guess if self._planned and self.plan.feasible else None
         self.planner, self._planned = Planner(sweeper, cost_scale, cost_scale / excess_scale, guess), True
         self._aim(risk.bound, finely=False)
@@ -150,7 +148,7 @@ class FittedQ:
         # Trials speak for one first budget, so the last of them and the result share theirs.
         settled = len(self.trials) > 1 and self.plan.feasible and self.plan.share
         first_bin = self.plan.bin if settled else None
-        self.plan, safe, risky = self.planner.plan(bound, sweeps=3 if finely else 1, finely=finely, first_bin=first_bin)
+        self.plan, safe, risky = self.planner.plan(bound, finely=finely, first_bin=first_bin)
         self.policy = self._policy(self.plan, safe, risky)
         if settled and not self.plan.feasible:
             self._aim(bound, finely=finely)

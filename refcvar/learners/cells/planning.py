@@ -31,12 +31,12 @@ class Planner:
         *self.heads, self.explorer = sweeper.heads(np.append(lams, self.guess), hopeful=1)
         self._mixtures: dict[tuple[float, float], Floats] = {}
 
-    def plan(self, bound: float, *, sweeps: int, finely: bool, first_bin: int | None = None) -> tuple[Plan, Head, Head]:
+    def plan(self, bound: float, *, finely: bool, first_bin: int | None = None) -> tuple[Plan, Head, Head]:
         """With its safe and its risky head. It adds heads around the bound, and `finely` also between those two."""
         if not self.risk.active:
             return Plan(0, 0, 0, 0.0, 0.0, True), self.heads[0], self.heads[0]
         plan = self._cheapest(bound, first_bin)
-        for _ in range(sweeps):
+        for _ in range(3 if finely else 1):
             lams = self._wanted(plan, finely)
             lams = lams[~np.isclose(lams[:, None], [head.lam for head in self.heads], rtol=_SAME, atol=0).any(axis=1)]
             if not len(lams):

@@ -94,7 +94,7 @@ class Sweeper:
                 self.forfeit,
             )
             # Single precision holds only what differs between cells.
-            level = weight * float(np.median(period.singles.cost))
+            level = weight * period.typical_cost
             q = self._backed_up(period.outcomes, padded, stage, heads, level).reshape(2, actions, cells, -1)
             # Values change fastest near the end, so the fit is renewed at doubling distances from it.
             if fit is None or number != fitted[1] or self.steps - step >= 2 * fitted[0]:

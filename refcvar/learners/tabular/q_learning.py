@@ -169,13 +169,9 @@ class QLearner:
             min(scale_of(self._totals[:, 1]), _EXPLAINED * (constraint + self._headroom) or math.inf),
         )
 
-    def _excess_scale(self, constraint_scale: float) -> float:
-        risk = self.risk
-        return math.sqrt(max(risk.bound, 1e-3)) if risk.is_probability else constraint_scale * math.sqrt(risk.tail)
-
     def _heads(self) -> Heads:
         cost_scale, constraint_scale = self.scales
-        excess_scale, lams = self._excess_scale(constraint_scale), np.zeros(1)
+        excess_scale, lams = self.risk.excess_scale(constraint_scale), np.zeros(1)
         if self.risk.active:
             before, self._price_unit = self._price_unit, cost_scale / excess_scale
             if not 1 / 8 < self._price_unit / before < 8:
