@@ -85,7 +85,28 @@ def learn(
         >>> run.algorithm, refcvar.grade(model, goal, run.policy).gap < 0.1
         ('plug-in', True)
     """
-    problem, shown = as_problem(model, discount), as_progress(progress, "Learning")
+    problem = as_problem(model, discount)
+    run = learn_without_warning(problem, goal, algorithm, steps, seed, progress, assurance=assurance, **settings)
+    if broken := [str(one) for one in run.estimates if one.verdict == "broken"]:
+        why = ", which seems out of reach" if run.attainable is False else ""
+        message = f"the policy that {run.algorithm} learned is past its bound{why}. {'; '.join(broken)}"
+        warnings.warn(message, BoundWarning, 2)
+    return run
+
+
+def learn_without_warning(
+    problem: Model | Simulator,
+    goal: Goals | None,
+    algorithm: str | None,
+    steps: int | float | str | None,
+    seed: int,
+    progress: Progress | bool | None,
+    /,
+    assurance: Number | None = None,
+    **settings: Any,
+) -> Run:
+    """For callers that grade the policy. They cannot filter the warning out, since threads share the filters."""
+    shown = as_progress(progress, "Learning")
     pursuit = Pursuit.of(problem, goal)
     given, seed = None if steps is None else whole(steps, "steps"), whole(seed, "seed", least=0)
     simulator, rng = pursuit.simulator(), np.random.default_rng(seed)
@@ -116,9 +137,6 @@ def learn(
     labels = labels_of(labelled) if (labelled := labelling_model(pursuit.problem)) else None
     history = [one._replace(policy=on_states(pursuit.problem, one.policy).labelled(labels)) for one in task.history]
     _, nu, lam, policy = history[-1]
-    if broken := [str(one) for one in estimates if one.verdict == "broken"]:
-        why = ", which seems out of reach" if task.attainable is False else ""
-        warnings.warn(f"the policy that {name} learned is past its bound{why}. {'; '.join(broken)}", BoundWarning, 2)
     return Run(
         algorithm=name, goal=pursuit.goal, policy=policy, steps=task.steps, seed=seed,
         settings={"steps": budget, **used.as_json()}, nu=nu, lam=lam, history=history, critic=task.critic,

@@ -1,16 +1,14 @@
 """One run of one learner, and the record that evaluation makes of it."""
 
-import warnings
-
 import numpy as np
 
 from dp.evaluate import Walk
 from dp.goals import Neutral, PaperGoal
 from dp.model import Model
-from refcvar.experiments.learning import learn
+from refcvar.experiments.learning import learn_without_warning
 from refcvar.grading.figure import weakest
 from refcvar.grading.measuring import Effort, Measurement, measure
-from refcvar.learners.run import BoundWarning, Checkpoint, Progress, Run
+from refcvar.learners.run import Checkpoint, Progress, Run
 from refcvar.problems.maps import mapped
 from refcvar.report.runs import CurvePoint, RunRecord, RunSummary, Trial
 
@@ -23,11 +21,7 @@ _DISCOUNTED_WEIGHT = 10
 
 def carry_out(trial: Trial, progress: Progress | None = None) -> RunRecord:
     model = trial.model
-    with warnings.catch_warnings(action="ignore", category=BoundWarning):  # The policy is graded below.
-        run = learn(
-            model, trial.goal, algorithm=trial.algorithm, steps=trial.steps, seed=trial.seed, progress=progress,
-            **trial.settings,
-        )  # fmt: skip
+    run = learn_without_warning(model, trial.goal, trial.algorithm, trial.steps, trial.seed, progress, **trial.settings)
     summary = RunSummary(*(getattr(run, name) for name in RunSummary._fields))
     measured = measure(model, run.policy, trial.goals, trial.effort)
     if trial.brief:

@@ -166,14 +166,16 @@ def test_the_command_grades_a_policy_that_never_ends(tmp_path, capsys):
 
 
 def test_reports_and_stores_hold_a_learner_that_never_ends(tmp_path, monkeypatch):
+    learn = trial.learn_without_warning
+
     def resting(*arguments, **options):
-        run, policy = refcvar.learn(*arguments, **options), refcvar.StatePolicy(np.tile([0, 0, 1.0], (9, 1)))
+        run, policy = learn(*arguments, **options), refcvar.StatePolicy(np.tile([0, 0, 1.0], (9, 1)))
         return dataclasses.replace(run, policy=policy, history=[one._replace(policy=policy) for one in run.history])
 
-    monkeypatch.setattr(trial, "learn", resting)
+    monkeypatch.setattr(trial, "learn_without_warning", resting)
     options = {"algorithms": ["ac", "ac-cvar"], "steps": 2000, "store": tmp_path / "runs", "seeds": 1}
     made, board = refcvar.compare(CLIMB, **options), refcvar.scores(CLIMB, **options)
-    monkeypatch.setattr(trial, "learn", None)
+    monkeypatch.setattr(trial, "learn_without_warning", None)
     kept = refcvar.compare(CLIMB, **options)
     assert str(kept) == str(made) and "ac, ac-cvar may never end" in " ".join(str(kept).split())
     assert kept["ac"].typical.curve == made["ac"].typical.curve and kept["ac"].typical.curve[0].mean == math.inf

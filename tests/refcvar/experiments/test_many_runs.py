@@ -1,12 +1,13 @@
 import dataclasses
 import signal
 import threading
+import warnings
 
 import joblib
 import numpy as np
 import pytest
 
-from refcvar import CVaR, RadialBasis, compare, load
+from refcvar import BoundWarning, CVaR, RadialBasis, compare, load
 from refcvar.experiments import parallel, store
 from refcvar.learners import ALGORITHMS
 from refcvar.report.comparison_records import comparison_record, curve_records
@@ -37,6 +38,17 @@ def made(monkeypatch):
 
     monkeypatch.setattr(parallel, "carry_out", noting)
     return trials
+
+
+@pytest.mark.filterwarnings("error::refcvar.BoundWarning")
+def test_runs_leave_alone_the_warning_filters_that_threads_share():
+    actions = set()
+
+    def note_action(*_):
+        actions.add(next(one[0] for one in warnings.filters if one[2] is BoundWarning))
+
+    compare(MODEL, jobs=1, progress=note_action, **SEVERAL)
+    assert actions == {"error"}
 
 
 def test_threads_give_the_serial_results(serial):
